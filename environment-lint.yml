@@ -1,0 +1,8 @@
+# The linters that scripts/lint runs.
+name: lockstep-lint
+channels: [conda-forge, nodefaults]
+dependencies:
+  - clang-tools=22.1.0
+  - clang=22.1.0
+  - ruff=0.16.9
+  - shellcheck=0.11.0

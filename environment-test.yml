@@ -1,0 +1,12 @@
+# Python for the launch tests, the cross-checks and the benchmark's peers.
+# This PyTorch is built on the same LibTorch as environment.yml, which makes it a fair peer.
+name: lockstep-test
+channels: [conda-forge, nodefaults]
+dependencies:
+  - python=3.12
+  - pytorch=2.13.0=cpu_mkl*
+  - numpy=2
+  - pillow=12
+  - psutil=7
+  - pytest=9.1.1
+  - mypy=2.3.0

@@ -1,0 +1,39 @@
+#include <algorithm>
+#include <functional>
+
+#include "config/load.hpp"
+
+namespace lockstep {
+namespace {
+
+void require(const Config& config, bool holds, const std::string& key, const std::string& problem) {
+  if (!holds) throw config.error(key, problem);
+}
+
+void check_schedule(const Config& config) {
+  const ScheduleConfig& schedule = config.schedule;
+  const bool takes_milestones = schedule.name == "steps" || schedule.name == "piecewise_linear";
+  require(config, !takes_milestones || !schedule.milestones.empty(), "schedule.name",
+          schedule.name + " needs schedule.milestones");
+  require(config, std::ranges::adjacent_find(schedule.milestones, std::greater_equal()) == schedule.milestones.end(),
+          "schedule.milestones", "must rise from one to the next");
+  require(config, schedule.name != "piecewise_linear" || schedule.multipliers.size() == schedule.milestones.size(),
+          "schedule.multipliers", "takes one number for each of schedule.milestones");
+}
+
+}  // namespace
+
+void check_config(const Config& config) {
+  const TrainConfig& train = config.train;
+  require(config, !config.model.empty(), "model", "has no value; see harness --list models");
+  require(config, config.data.mean.size() == 3, "data.mean", "takes three numbers: red, green, blue");
+  require(config, config.data.deviation.size() == 3, "data.deviation", "takes three numbers: red, green, blue");
+  require(config, config.optimizer.betas.size() == 2, "optimizer.betas", "takes two numbers");
+  require(config, !config.optimizer.nesterov || config.optimizer.momentum > 0, "optimizer.nesterov",
+          "needs optimizer.momentum above 0");
+  require(config, train.epochs || train.max_steps || train.max_samples, "train.target_accuracy",
+          "may never be reached; set train.epochs or train.max_steps as well");
+  check_schedule(config);
+}
+
+}  // namespace lockstep

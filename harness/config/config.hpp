@@ -1,0 +1,118 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/error.hpp"
+#include "core/json.hpp"
+
+namespace lockstep {
+
+using MaybeCount = std::optional<std::int64_t>;
+
+// The defaults are here; keys.cpp gives each field its key, its range and its meaning.
+
+struct DataConfig {
+  std::string path;
+  std::int64_t synthetic_train_samples = 8192;
+  std::int64_t synthetic_test_samples = 1024;
+  std::vector<double> mean = {0.4914, 0.4822, 0.4465};
+  std::vector<double> deviation = {0.2023, 0.1994, 0.2010};
+};
+
+struct AugmentConfig {
+  std::int64_t pad = 4;
+  std::string pad_mode = "zeros";
+  bool flip = true;
+  std::int64_t cutout = 0;
+};
+
+struct TrainConfig {
+  std::int64_t batch_size = 128;
+  std::string scaling = "weak";
+  std::int64_t accumulate = 1;
+  MaybeCount epochs;
+  MaybeCount max_steps;
+  MaybeCount max_samples;
+  Maybe target_accuracy;
+  std::int64_t warmup_steps = 3;
+  std::int64_t evaluate_every = 1;
+  double label_smoothing = 0;
+  bool freeze_norm = false;
+};
+
+struct OptimizerConfig {
+  std::string name = "sgd";
+  double learning_rate = 0.02;
+  double weight_decay = 1e-4;
+  double momentum = 0.9;
+  bool nesterov = false;
+  std::vector<double> betas = {0.9, 0.999};
+  double epsilon = 1e-8;
+};
+
+struct ScheduleConfig {
+  std::string name = "constant";
+  std::string unit = "epochs";
+  bool scale_by_workers = false;
+  double warmup = 0;
+  double warmup_per_doubling = 0;
+  Maybe warmup_from;
+  std::vector<double> milestones;
+  std::vector<double> multipliers;
+  double factor = 0.1;
+  double min_rate = 0;
+  std::int64_t patience = 1;
+  double threshold = 0.01;
+};
+
+struct AggregationConfig {
+  std::string method = "allreduce";
+};
+
+struct CheckpointConfig {
+  MaybeCount every_epochs;
+};
+
+struct InjectConfig {
+  MaybeCount rank;
+  std::string phase = "fwd_pass";
+  double delay_ms = 0;
+};
+
+struct Config {
+  std::string name;
+  std::vector<std::string> tags;
+  std::string model = "resnet20";
+  std::string backend = "auto";
+  std::string device = "auto";
+  std::string precision = "fp32";
+  std::int64_t seed = 1;
+  MaybeCount threads;
+  double timeout_s = 300;
+  std::string interface;
+  Maybe cost_per_hour;
+  bool save_weights = false;
+  DataConfig data;
+  AugmentConfig augment;
+  TrainConfig train;
+  OptimizerConfig optimizer;
+  ScheduleConfig schedule;
+  AggregationConfig aggregation;
+  CheckpointConfig checkpoint;
+  InjectConfig inject;
+
+  /// Where each given key came from: "resnet.yaml:12", or "--set".
+  std::map<std::string, std::string> origins;
+
+  /// An error about one key that says where the key was set.
+  InputError error(const std::string& key, const std::string& problem) const {
+    const auto origin = origins.find(key);
+    return InputError("{}{}: {}", origin == origins.end() ? "" : origin->second + ": ", key, problem);
+  }
+};
+
+}  // namespace lockstep

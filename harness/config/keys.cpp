@@ -1,0 +1,96 @@
+#include "config/keys.hpp"
+
+#include "core/limits.hpp"
+#include "core/phases.hpp"
+
+namespace lockstep {
+namespace {
+
+Rule one_of(Names choices) { return {.choices = std::move(choices)}; }
+
+}  // namespace
+
+std::vector<Key> keys_of(Config& c) {
+  return {
+      {"name", &c.name},
+      {"tags", &c.tags},
+      {"model", &c.model},
+      {"backend", &c.backend, one_of({"auto", "gloo", "nccl", "mpi"})},
+      {"device", &c.device, one_of({"auto", "cpu", "cuda"})},
+      {"precision", &c.precision, one_of({"fp32", "tf32", "bf16", "fp16"})},
+      {"seed", &c.seed, {0, 1e15}},
+      {"threads", &c.threads, {1, 4096}},
+      {"timeout_s", &c.timeout_s, {1, 1e6}},
+      {"interface", &c.interface},
+      {"cost_per_hour", &c.cost_per_hour},
+      {"save_weights", &c.save_weights},
+      {"data.path", &c.data.path},
+      {"data.synthetic_train_samples", &c.data.synthetic_train_samples, {1, 2e6}},
+      {"data.synthetic_test_samples", &c.data.synthetic_test_samples, {1, 2e6}},
+      {"data.mean", &c.data.mean, {0, 1}},
+      {"data.deviation", &c.data.deviation, {1e-6, 1}},
+      {"augment.pad", &c.augment.pad, {0, limits::image_side}},
+      {"augment.pad_mode", &c.augment.pad_mode, one_of({"zeros", "reflect"})},
+      {"augment.flip", &c.augment.flip},
+      {"augment.cutout", &c.augment.cutout, {0, limits::image_side}},
+      {"train.batch_size", &c.train.batch_size, {1, 1e7}},
+      {"train.scaling", &c.train.scaling, one_of({"weak", "strong"})},
+      {"train.accumulate", &c.train.accumulate, {1, 1024}},
+      {"train.epochs", &c.train.epochs, {1, 1e6}},
+      {"train.max_steps", &c.train.max_steps, {1, 2e9}},
+      {"train.max_samples", &c.train.max_samples, {1, 1e15}},
+      {"train.target_accuracy", &c.train.target_accuracy, {1, 100}},
+      {"train.warmup_steps", &c.train.warmup_steps},
+      {"train.evaluate_every", &c.train.evaluate_every, {1, 1e6}},
+      {"train.label_smoothing", &c.train.label_smoothing, {0, 1}},
+      {"train.freeze_norm", &c.train.freeze_norm},
+      {"optimizer.name", &c.optimizer.name, one_of({"sgd", "adam", "adamw"})},
+      {"optimizer.learning_rate", &c.optimizer.learning_rate},
+      {"optimizer.weight_decay", &c.optimizer.weight_decay},
+      {"optimizer.momentum", &c.optimizer.momentum, {0, 1}},
+      {"optimizer.nesterov", &c.optimizer.nesterov},
+      {"optimizer.betas", &c.optimizer.betas, {0, 0.999999}},
+      {"optimizer.epsilon", &c.optimizer.epsilon, {1e-30, 1}},
+      {"schedule.name", &c.schedule.name, one_of({"constant", "steps", "piecewise_linear", "cosine", "plateau"})},
+      {"schedule.unit", &c.schedule.unit, one_of({"epochs", "steps"})},
+      {"schedule.scale_by_workers", &c.schedule.scale_by_workers},
+      {"schedule.warmup", &c.schedule.warmup},
+      {"schedule.warmup_per_doubling", &c.schedule.warmup_per_doubling},
+      {"schedule.warmup_from", &c.schedule.warmup_from},
+      {"schedule.milestones", &c.schedule.milestones},
+      {"schedule.multipliers", &c.schedule.multipliers},
+      {"schedule.factor", &c.schedule.factor, {0, 1}},
+      {"schedule.min_rate", &c.schedule.min_rate},
+      {"schedule.patience", &c.schedule.patience},
+      {"schedule.threshold", &c.schedule.threshold},
+      {"aggregation.method", &c.aggregation.method},
+      {"checkpoint.every_epochs", &c.checkpoint.every_epochs, {1, 1e6}},
+      {"inject.rank", &c.inject.rank, {0, limits::workers}},
+      {"inject.phase", &c.inject.phase, one_of({phase_names.begin(), phase_names.end()})},
+      {"inject.delay_ms", &c.inject.delay_ms, {0, 1e9}},
+  };
+}
+
+Json flatten(Config config) {
+  Json values = Json::object();
+  for (const Key& key : keys_of(config)) values[key.name] = key.value();
+  return values;
+}
+
+std::string to_yaml(const Config& config) {
+  std::string text;
+  std::string section;
+  const Json values = flatten(config);
+  for (const auto& [name, value] : values.items()) {
+    const std::size_t dot = name.find('.');
+    if (dot != std::string::npos && name.substr(0, dot) != section) {
+      section = name.substr(0, dot);
+      text += section + ":\n";
+    }
+    // JSON's scalars and lists are YAML too.
+    text += fmt::format("{}{}: {}\n", dot == std::string::npos ? "" : "  ", name.substr(dot + 1), dump_json(value));
+  }
+  return text;
+}
+
+}  // namespace lockstep

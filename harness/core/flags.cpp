@@ -1,0 +1,148 @@
+#include "core/flags.hpp"
+
+#define CXXOPTS_NO_REGEX
+#include <cxxopts.hpp>
+
+#include <cstdio>
+
+#include "core/files.hpp"
+#include "core/names.hpp"
+#include "core/text.hpp"
+#include "core/version.hpp"
+
+namespace lockstep {
+namespace {
+
+std::vector<Flag> with_standard_flags(std::vector<Flag> flags) {
+  flags.push_back({"help", "", "show this text"});
+  flags.push_back({"version", "", "show the version"});
+  return flags;
+}
+
+cxxopts::ParseResult parse_flags(const std::vector<Flag>& flags, const std::vector<std::string>& arguments) {
+  cxxopts::Options options("");
+  for (const Flag& flag : flags) {
+    const std::string names = flag.name == "help" ? "h,help" : flag.name;
+    if (flag.value.empty()) {
+      options.add_options()(names, flag.help);
+    } else {
+      options.add_options()(names, flag.help, cxxopts::value<std::string>());
+    }
+  }
+  options.allow_unrecognised_options();
+  std::vector<const char*> pointers = {""};
+  for (const std::string& argument : arguments) pointers.push_back(argument.c_str());
+  try {
+    return options.parse(static_cast<int>(pointers.size()), pointers.data());
+  } catch (const std::exception& error) {
+    throw InputError("{}; see --help", error.what());
+  }
+}
+
+double flag_number(const std::string& name, const std::string& text, double lowest, double highest) {
+  const auto value = parse_number(text);
+  if (!value || *value < lowest || *value > highest) {
+    throw InputError("--{} takes a number from {} to {}, not '{}'", name, lowest, highest, text);
+  }
+  return *value;
+}
+
+int flag_count(const std::string& name, const std::string& text, int highest) {
+  const auto value = parse_integer(text);
+  if (!value || *value < 1 || *value > highest) {
+    throw InputError("--{} takes a whole number from 1 to {}, not '{}'", name, highest, text);
+  }
+  return static_cast<int>(*value);
+}
+
+}  // namespace
+
+std::string Usage::help() const {
+  std::string text = fmt::format("Usage: {}\n\n{}\n\nOptions:\n", synopsis, summary);
+  for (const Flag& flag : with_standard_flags(flags)) {
+    text += fmt::format("  {:<30} {}{}\n", "--" + flag.name + " " + flag.value, flag.help,
+                        flag.repeatable ? " (repeatable)" : "");
+  }
+  if (!examples.empty()) text += fmt::format("\nExamples:\n  {}\n", join(examples, "\n  "));
+  return text;
+}
+
+Flags::Flags(const Usage& usage, const std::vector<std::string>& arguments) {
+  const std::vector<Flag> flags = with_standard_flags(usage.flags);
+  const cxxopts::ParseResult result = parse_flags(flags, arguments);
+  for (const std::string& word : result.unmatched()) {
+    if (word.size() > 1 && word[0] == '-') {
+      Names names = names_of(flags);
+      for (std::string& name : names) name.insert(0, "--");
+      throw InputError("{}", unknown_name("flag", word.substr(0, word.find('=')), names));
+    }
+    positional_.push_back(word);
+  }
+  for (const cxxopts::KeyValue& given : result.arguments()) {
+    const Flag& flag = find_named(flags, given.key(), "flag");
+    if (flag.value.empty() && !given.as<bool>()) continue;
+    if (has(flag.name) && !flag.repeatable) throw InputError("--{} is given twice; keep one", flag.name);
+    if (given.value().starts_with("--")) throw InputError("--{} needs its {}", flag.name, flag.value);
+    values_[flag.name].push_back(given.value());
+  }
+  if (has("version")) answer_ = fmt::format("Lockstep {} ({})\n", version(), commit());
+  if (has("help")) answer_ = usage.help();
+}
+
+std::string Flags::text(const std::string& name, const std::string& fallback) const {
+  return has(name) ? values_.at(name).front() : fallback;
+}
+
+std::string Flags::required(const std::string& name) const {
+  if (text(name).empty()) throw InputError("--{} is required; see --help", name);
+  return text(name);
+}
+
+std::vector<std::string> Flags::all(const std::string& name) const {
+  return has(name) ? values_.at(name) : std::vector<std::string>();
+}
+
+std::vector<std::string> Flags::list(const std::string& name) const {
+  std::vector<std::string> items = split(join(all(name), ","), ',');
+  if (has(name) && items.empty()) throw InputError("--{} needs at least one value", name);
+  return items;
+}
+
+std::optional<double> Flags::number(const std::string& name, double lowest, double highest) const {
+  if (!has(name)) return std::nullopt;
+  return flag_number(name, text(name), lowest, highest);
+}
+
+std::optional<int> Flags::count(const std::string& name, int highest) const {
+  if (!has(name)) return std::nullopt;
+  return flag_count(name, text(name), highest);
+}
+
+std::vector<double> Flags::numbers(const std::string& name, double lowest, double highest) const {
+  std::vector<double> values;
+  for (const std::string& item : list(name)) values.push_back(flag_number(name, item, lowest, highest));
+  return values;
+}
+
+std::vector<int> Flags::counts(const std::string& name, int highest) const {
+  std::vector<int> values;
+  for (const std::string& item : list(name)) values.push_back(flag_count(name, item, highest));
+  return values;
+}
+
+void Flags::refuse_positional() const {
+  if (!positional_.empty()) throw InputError("unexpected argument '{}'; see --help", positional_.front());
+}
+
+int run_program(const char* name, int argc, char** argv, int (*body)(const std::vector<std::string>&)) {
+  try {
+    const int status = body({argv + 1, argv + argc});
+    if (std::fflush(stdout) != 0) throw RunError("cannot write to standard output: {}", system_message());
+    return status;
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "{}: error: {}\n", name, error.what());
+    return status_of(error);
+  }
+}
+
+}  // namespace lockstep

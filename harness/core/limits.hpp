@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+/// Bounds on input, far above real use. docs/input.md lists them.
+namespace lockstep::limits {
+
+constexpr std::size_t mebibyte = std::size_t{1} << 20;
+constexpr std::size_t yaml_bytes = mebibyte;
+constexpr std::size_t yaml_nodes = 100'000;
+constexpr std::size_t json_bytes = 64 * mebibyte;
+constexpr std::size_t json_values = 4'000'000;
+constexpr std::size_t json_keys = 10'000;
+constexpr std::size_t journal_frame_bytes = 64 * mebibyte;
+constexpr std::size_t table_rows = 50'000'000;
+constexpr std::size_t dataset_file_bytes = 512 * mebibyte;
+constexpr int image_side = 1024;
+constexpr int nesting = 64;
+constexpr int workers = 65'536;
+
+}  // namespace lockstep::limits

@@ -1,0 +1,28 @@
+#include "core/stats.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace lockstep {
+
+double sum(std::span<const double> values) { return std::accumulate(values.begin(), values.end(), 0.0); }
+
+double mean(std::span<const double> values) {
+  return values.empty() ? NAN : sum(values) / static_cast<double>(values.size());
+}
+
+double least(std::span<const double> values) { return values.empty() ? NAN : std::ranges::min(values); }
+double greatest(std::span<const double> values) { return values.empty() ? NAN : std::ranges::max(values); }
+double median(std::vector<double> values) { return quantile(std::move(values), 0.5); }
+
+double quantile(std::vector<double> values, double fraction) {
+  if (values.empty() || std::ranges::any_of(values, [](double value) { return std::isnan(value); })) return NAN;
+  const double position = fraction * static_cast<double>(values.size() - 1);
+  const auto below = values.begin() + static_cast<std::ptrdiff_t>(position);
+  std::nth_element(values.begin(), below, values.end());
+  const double part = position - std::floor(position);
+  return part == 0 ? *below : *below + part * (*std::min_element(below + 1, values.end()) - *below);
+}
+
+}  // namespace lockstep

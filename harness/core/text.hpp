@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace lockstep {
+
+std::string_view trim(std::string_view text);
+std::string lower(std::string_view text);
+std::string upper(std::string_view text);
+
+/// The trimmed pieces between separators. Empty text has none.
+std::vector<std::string> split(std::string_view text, char separator);
+std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
+
+/// KEY=VALUE, as given to `flag`.
+std::pair<std::string, std::string> split_assignment(std::string_view text, std::string_view flag);
+
+/// The whole text as a finite decimal number, in any locale.
+std::optional<double> parse_number(std::string_view text);
+
+/// The whole text as a decimal whole number: `0010` is ten, and `1e3` a thousand.
+std::optional<std::int64_t> parse_integer(std::string_view text);
+
+/// UTF-8 with LF line ends, from text as editors save it: a byte-order mark, UTF-16, Latin-1, CRLF.
+std::string decode_text(std::string_view bytes);
+
+/// Text that cannot steer a terminal: control characters become spaces.
+std::string printable(std::string_view text);
+
+/// "1 worker", "2 workers".
+std::string count_of(std::int64_t count, std::string_view noun);
+
+}  // namespace lockstep
