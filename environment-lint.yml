@@ -6,3 +6,4 @@ dependencies:
   - clang=22.1.0
   - ruff=0.16.9
   - shellcheck=0.11.0
+  - mypy=2.3.0

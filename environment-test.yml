@@ -9,4 +9,3 @@ dependencies:
   - pillow=12
   - psutil=7
   - pytest=9.1.1
-  - mypy=2.3.0

@@ -22,3 +22,5 @@ dependencies:
   - nlohmann_json=3.12.0
   - yaml-cpp=0.8.0
   - zlib=1.3.2
+  - python=3.12
+  - vl-convert-python=1.9.0

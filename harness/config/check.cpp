@@ -33,6 +33,8 @@ void check_config(const Config& config) {
           "needs optimizer.momentum above 0");
   require(config, train.epochs || train.max_steps || train.max_samples, "train.target_accuracy",
           "may never be reached; set train.epochs or train.max_steps as well");
+  require(config, config.collectives.min_elements <= config.collectives.max_elements, "collectives.min_elements",
+          "must not be above collectives.max_elements");
   check_schedule(config);
 }
 

@@ -71,6 +71,24 @@ struct ScheduleConfig {
 
 struct AggregationConfig {
   std::string method = "allreduce";
+  bool overlap = false;
+  double bucket_mb = 4;
+  std::int64_t powersgd_rank = 2;
+  double topk_fraction = 0.01;
+  std::int64_t period = 8;
+};
+
+struct CollectivesConfig {
+  std::vector<std::string> ops = {"all_reduce", "all_gather", "reduce_scatter", "broadcast", "all_to_all"};
+  std::vector<std::string> dtypes = {"fp32", "fp16"};
+  std::int64_t min_elements = 1;
+  std::int64_t max_elements = 10'000'000;
+  double growth = 10;
+  std::int64_t repeats = 100;
+  double seconds_per_size = 0.5;
+  bool compute = false;
+  bool links = false;
+  double link_mb = 8;
 };
 
 struct CheckpointConfig {
@@ -86,10 +104,12 @@ struct InjectConfig {
 struct Config {
   std::string name;
   std::vector<std::string> tags;
+  std::string task = "train";
   std::string model = "resnet20";
   std::string backend = "auto";
   std::string device = "auto";
   std::string precision = "fp32";
+  std::string kernels = "stock";
   std::int64_t seed = 1;
   MaybeCount threads;
   double timeout_s = 300;
@@ -102,6 +122,7 @@ struct Config {
   OptimizerConfig optimizer;
   ScheduleConfig schedule;
   AggregationConfig aggregation;
+  CollectivesConfig collectives;
   CheckpointConfig checkpoint;
   InjectConfig inject;
 

@@ -1,0 +1,30 @@
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(LibArchive REQUIRED)
+find_package(fmt 9 REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
+find_package(cxxopts 3.1 REQUIRED)
+find_path(BOOST_MATH_INCLUDE boost/math/distributions/students_t.hpp REQUIRED)
+pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
+pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp)
+pkg_check_modules(images REQUIRED IMPORTED_TARGET libturbojpeg libpng)
+
+if(NOT LOCKSTEP_TRAINER)
+  return()
+endif()
+
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI 3 REQUIRED COMPONENTS C)
+
+# LibTorch's own CMake package demands a CUDA compiler for any CUDA build of it. Lockstep has no
+# kernels to compile, so it finds the libraries itself, in a conda prefix, a wheel or the zip.
+find_library(TORCH_CPU_LIBRARY torch_cpu REQUIRED)
+get_filename_component(torch_folder "${TORCH_CPU_LIBRARY}" DIRECTORY)
+find_library(TORCH_C10_LIBRARY c10 PATHS "${torch_folder}" NO_DEFAULT_PATH REQUIRED)
+find_path(TORCH_INCLUDE ATen/ATen.h HINTS "${torch_folder}/../include" REQUIRED)
+
+add_library(libtorch INTERFACE)
+target_include_directories(libtorch SYSTEM INTERFACE "${TORCH_INCLUDE}")
+target_compile_definitions(libtorch INTERFACE USE_DISTRIBUTED USE_C10D_GLOO)
+target_link_libraries(libtorch INTERFACE "${TORCH_CPU_LIBRARY}" "${TORCH_C10_LIBRARY}")

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "aggregate/method.hpp"
+
+namespace lockstep {
+
+/// Moves parameters into one buffer and their gradients into another, and leaves views in their place.
+/// Aggregation and the optimizer then work on one tensor each, without a copy.
+class FlatParameters {
+ public:
+  FlatParameters(std::vector<at::Tensor> tensors, c10::Device device);
+
+  const at::Tensor& parameters() const { return parameters_; }
+  const at::Tensor& gradients() const { return gradients_; }
+  const std::vector<Slot>& slots() const { return slots_; }
+
+  /// The tensors from `first` up to `end` as a bucket.
+  Bucket bucket(int index, std::size_t first, std::size_t end) const;
+
+  /// Has backpropagation report each tensor, by index, once its gradient is complete.
+  void on_gradient(const std::function<void(std::size_t)>& ready) const;
+
+ private:
+  std::vector<at::Tensor> tensors_;
+  std::vector<Slot> slots_;
+  at::Tensor parameters_;
+  at::Tensor gradients_;
+};
+
+}  // namespace lockstep

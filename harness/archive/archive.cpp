@@ -1,0 +1,165 @@
+#include "archive/archive.hpp"
+
+#include <algorithm>
+
+#include "archive/summary.hpp"
+#include "core/version.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr std::size_t member_rows = 65'536;
+
+std::string summary_member(int rank) { return fmt::format("workers/{}/worker.json", rank); }
+
+std::string column_member(int rank, const std::string& table, const Column& column, std::size_t piece) {
+  return fmt::format("workers/{}/{}/{}.{}.{}", rank, table, column.name, piece, column.extension());
+}
+
+/// Regroups a journal's small chunks into members of member_rows values.
+class ColumnPacker {
+ public:
+  ColumnPacker(ZipWriter& zip, int rank) : zip_(zip), rank_(rank) {}
+
+  void add(const Chunk& chunk) {
+    for (std::size_t index = 0; index < chunk.columns.size(); ++index) {
+      const Column& column = chunk.columns[index];
+      Pending& pending = pending_.try_emplace({chunk.table, column.name}, Pending{column}).first->second;
+      pending.bytes += chunk.bytes[index];
+      while (pending.bytes.size() >= member_rows * column.width()) write(chunk.table, pending);
+    }
+  }
+
+  void finish() {
+    for (auto& [key, pending] : pending_) {
+      if (!pending.bytes.empty()) write(key.first, pending);
+    }
+  }
+
+ private:
+  struct Pending {
+    Column column;
+    std::string bytes = {};
+    std::size_t piece = 0;
+  };
+
+  void write(const std::string& table, Pending& pending) {
+    const std::string_view bytes = std::string_view(pending.bytes).substr(0, member_rows * pending.column.width());
+    zip_.add_binary(column_member(rank_, table, pending.column, pending.piece++), bytes);
+    pending.bytes.erase(0, bytes.size());
+  }
+
+  ZipWriter& zip_;
+  int rank_;
+  std::map<std::pair<std::string, std::string>, Pending> pending_;
+};
+
+bool is_wanted(const Names& wanted, const Column& column) { return std::ranges::find(wanted, column.name) != wanted.end(); }
+
+Records archive_records(const Members& members, const Json& declared, int rank, const std::string& table, const Names& wanted) {
+  if (declared.is_null()) return {};
+  const std::string place = members.place(summary_member(rank));
+  const double rows = number_at(declared, "rows").value_or(-1);
+  if (rows < 0 || rows > limits::table_rows) {
+    throw InputError("{}: a table must have 0 to {} rows", place, limits::table_rows);
+  }
+  Records records{.rows = static_cast<std::size_t>(rows)};
+  for (const Column& column : columns_from_json(member(declared, "columns"), place)) {
+    if (!is_wanted(wanted, column)) continue;
+    std::vector<double>& values = records.columns[column.name];
+    for (std::size_t piece = 0; piece * member_rows < records.rows; ++piece) {
+      column.decode(members.read(column_member(rank, table, column, piece), member_rows * column.width()), values);
+    }
+    if (values.size() != records.rows) throw InputError("{}: column '{}' has the wrong length", place, column.name);
+  }
+  return records;
+}
+
+}  // namespace
+
+const Worker& ArchiveWriter::add_worker(const fs::path& journal, int rank) {
+  ColumnPacker packer(zip_, rank);
+  const Json summary = summarize_journal(journal, [&](const Chunk& chunk) { packer.add(chunk); });
+  packer.finish();
+  zip_.add_text(summary_member(rank), dump_json(summary));
+  return workers_.emplace_back(worker_from_summary(summary, journal));
+}
+
+Run ArchiveWriter::run() const { return assemble_run(path_, workers_); }
+
+void ArchiveWriter::commit() {
+  const Run whole = run();
+  Json ranks = Json::array();
+  Json warnings = Json::object();
+  for (const Worker& worker : whole.ranks) ranks.push_back(worker.rank);
+  for (const Warning& warning : whole.warnings) warnings[warning.name] = warning.text;
+  zip_.add_text(manifest_name, dump_json({{"format_version", format_version}, {"written_by", version()}, {"status", whole.status},
+                                          {"workers", whole.workers}, {"warnings", warnings}, {"config", whole.config}, {"ranks", ranks}}, 1));
+  zip_.commit();
+}
+
+Run read_archive(const Members& members) {
+  const Json manifest = parse_json(members.read(manifest_name), members.place(manifest_name));
+  check_format_version(number_at(manifest, "format_version").value_or(0), members.path().string());
+  std::vector<Worker> workers;
+  auto tables = std::make_shared<std::map<int, Json>>();
+  for (const Json& listed : member(manifest, "ranks")) {
+    const auto rank = static_cast<int>(std::clamp<double>(as_number(listed).value_or(-1), -1, limits::workers));
+    const std::string name = summary_member(rank);
+    if (!members.has(name) || tables->contains(rank)) continue;  // The run is then marked as lacking ranks.
+    const Json summary = parse_json(members.read(name), members.place(name));
+    workers.push_back(worker_from_summary(summary, members.place(name)));
+    if (workers.back().rank != rank) throw InputError("{} holds another rank's records", members.place(name));
+    tables->emplace(rank, member(summary, "tables"));
+  }
+  Run run = assemble_run(members.path(), std::move(workers));
+
+  // Hundreds of runs may be loaded at once, so only the one read last is kept open.
+  run.records = [path = members.path(), tables](int rank, const std::string& table, const Names& columns) {
+    thread_local std::optional<Members> open;
+    thread_local std::weak_ptr<void> owner;
+    if (!open || owner.lock() != tables) open.emplace(path);
+    owner = tables;
+    return archive_records(*open, member(tables->at(rank), table), rank, table, columns);
+  };
+  if (run.task != "train") run.trials = [run] { return recorded_trials(run); };
+  return run;
+}
+
+Records journal_records(const fs::path& journal, const std::string& table, const Names& columns) {
+  Records records;
+  const auto add = [&](const Chunk& chunk) {
+    if (chunk.table != table) return;
+    records.rows += chunk.rows;
+    for (std::size_t index = 0; index < chunk.columns.size(); ++index) {
+      const Column& column = chunk.columns[index];
+      if (is_wanted(columns, column)) column.decode(chunk.bytes[index], records.columns[column.name]);
+    }
+  };
+  read_journal(journal, {.chunk = add});
+  return records;
+}
+
+Run read_journals(const std::string& path, const std::vector<fs::path>& journals) {
+  std::vector<Worker> workers;
+  std::map<int, fs::path> files;
+  std::string first_problem;
+  for (const fs::path& journal : journals) {
+    try {
+      Worker worker = worker_from_summary(summarize_journal(journal), journal);
+      if (files.emplace(worker.rank, journal).second) workers.push_back(std::move(worker));
+    } catch (const InputError& problem) {
+      if (first_problem.empty()) first_problem = problem.what();
+    }
+  }
+  if (workers.empty() && !first_problem.empty()) throw InputError("{}", first_problem);
+  Run run = assemble_run(path, std::move(workers));
+  if (!first_problem.empty()) run.warnings.push_back({"damaged_journal", first_problem});
+  run.records = [files](int rank, const std::string& table, const Names& columns) {
+    return journal_records(files.at(rank), table, columns);
+  };
+  if (run.task != "train") run.trials = [run] { return recorded_trials(run); };
+  return run;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <functional>
+#include <mutex>
+#include <optional>
+
+#include "archive/records.hpp"
+#include "core/files.hpp"
+#include "core/periodic.hpp"
+
+namespace lockstep {
+
+/// One worker's append-only record. Callers only enqueue; a background thread writes.
+class Journal {
+ public:
+  /// Appends to `path` when that holds a journal already.
+  explicit Journal(const fs::path& path);
+  Journal(const Journal&) = delete;
+  Journal& operator=(const Journal&) = delete;
+  ~Journal();
+
+  void event(const std::string& kind, Json fields);
+
+  /// Returns the number by which append() knows the table.
+  std::size_t declare(const std::string& name, std::vector<Column> columns);
+  void append(std::size_t table, std::span<const double> row);
+
+  /// Writes all that is enqueued. After one failure nothing more is written, so the file stays whole.
+  void flush() noexcept;
+  std::optional<std::string> failure() const;
+
+ private:
+  struct Table {
+    std::string name;
+    std::vector<Column> columns;
+    std::vector<double> rows;
+  };
+
+  std::string take_frames();
+
+  OutputFile file_;
+  std::mutex writing_;
+  mutable std::mutex queue_;
+  std::vector<Table> tables_;
+  std::string declarations_;
+  std::string events_;
+  std::optional<std::string> failure_;
+  std::optional<Periodic> writer_;
+};
+
+/// Some rows of a table, column after column.
+struct Chunk {
+  const std::string& table;
+  const std::vector<Column>& columns;
+  std::size_t rows;
+  std::vector<std::string_view> bytes;
+};
+
+struct JournalVisitor {
+  std::function<void(Json)> event = [](const Json&) {};
+  std::function<void(const Chunk&)> chunk = [](const Chunk&) {};
+};
+
+/// Visits every whole frame up to the first that is cut off or damaged.
+void read_journal(const fs::path& path, const JournalVisitor& visitor);
+bool is_journal(const fs::path& path);
+
+}  // namespace lockstep

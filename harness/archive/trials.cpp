@@ -1,0 +1,43 @@
+#include <algorithm>
+
+#include "archive/archive.hpp"
+
+namespace lockstep {
+namespace {
+
+Trial trial_from_event(const Json& event, int workers) {
+  const auto rank_at = [&](const char* key) {
+    return static_cast<int>(std::clamp<double>(number_at(event, key).value_or(0), 0, workers - 1));
+  };
+  return {text_at(event, "kind"), text_at(event, "op"), text_at(event, "dtype"), text_at(event, "device"),
+          number_at(event, "bytes").value_or(0), number_at(event, "flops").value_or(0), rank_at("rank"), rank_at("peer"), {}};
+}
+
+}  // namespace
+
+std::vector<Trial> recorded_trials(const Run& run) {
+  // Every rank records a collective under the same number, and it is over when the slowest is done.
+  std::map<double, Trial> numbered;
+  for (const Worker& worker : run.ranks) {
+    for (const Json& event : worker.events_of("trial")) {
+      numbered.try_emplace(number_at(event, "trial").value_or(-1), trial_from_event(event, run.workers));
+    }
+    const Records records = run.records(worker.rank, "trials", {"trial", "seconds"});
+    std::map<const Trial*, std::size_t> seen;
+    for (std::size_t row = 0; row < records.rows; ++row) {
+      const auto trial = numbered.find(records["trial"][row]);
+      if (trial == numbered.end()) continue;
+      std::vector<double>& seconds = trial->second.seconds;
+      const std::size_t repeat = seen[&trial->second]++;
+      seconds.resize(std::max(seconds.size(), repeat + 1));
+      seconds[repeat] = std::max(seconds[repeat], records["seconds"][row]);
+    }
+  }
+  std::vector<Trial> trials;
+  for (auto& [number, trial] : numbered) {
+    if (!trial.seconds.empty()) trials.push_back(std::move(trial));
+  }
+  return trials;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,70 @@
+#include "comm/backend.hpp"
+
+#include <ATen/ops/empty.h>
+
+#include "core/names.hpp"
+#include "device/device.hpp"
+
+namespace lockstep {
+namespace {
+
+double bytes_in(const at::Tensor& tensor) { return tensor.defined() ? static_cast<double>(tensor.nbytes()) : 0; }
+
+/// Carries GPU tensors over a host backend, through pinned memory.
+class StagedBackend : public Backend {
+ public:
+  StagedBackend(std::unique_ptr<Backend> host, Device& device) : host_(std::move(host)), device_(device) {}
+
+  void execute(const Operation& operation) override {
+    Operation staged = operation;
+    staged.input = pinned_like(operation.input);
+    staged.output = pinned_like(operation.output);
+    if (staged.input.defined()) staged.input.copy_(operation.input, /*non_blocking=*/true);
+    device_.synchronize();
+    host_->execute(staged);
+    // LibTorch's pinned allocator holds a block back until the copies that read it are done.
+    if (operation.op == Op::all_reduce || operation.op == Op::broadcast) operation.input.copy_(staged.input, true);
+    if (staged.output.defined()) operation.output.copy_(staged.output, true);
+  }
+
+  std::string transport() const override { return host_->transport() + ", staged through pinned memory"; }
+
+ private:
+  static at::Tensor pinned_like(const at::Tensor& tensor) {
+    if (!tensor.defined()) return {};
+    return at::empty(tensor.sizes(), at::TensorOptions().dtype(tensor.dtype()).pinned_memory(true));
+  }
+
+  std::unique_ptr<Backend> host_;
+  Device& device_;
+};
+
+}  // namespace
+
+double Operation::bytes() const { return std::max(bytes_in(input), bytes_in(output)); }
+
+double Operation::sent_bytes(int rank, int size) const {
+  if (size == 1) return 0;
+  const double others = static_cast<double>(size - 1) / size;
+  if (op == Op::all_reduce) return 2 * others * bytes();
+  if (op == Op::broadcast) return (rank + 1) % size == from ? 0 : bytes();
+  return op == Op::exchange ? bytes_in(input) : others * bytes();
+}
+
+const std::vector<BackendEntry>& backend_table() {
+  static const std::vector<BackendEntry> table = {
+      {"gloo", true, false, make_gloo},
+      {"mpi", true, false, make_mpi},
+      {"nccl", nccl_is_compiled(), true, make_nccl},
+  };
+  return table;
+}
+
+std::unique_ptr<Backend> make_backend(const std::string& name, Session& session, Device& device) {
+  const BackendEntry& entry = find_named(backend_table(), name, "backend");
+  std::unique_ptr<Backend> backend = entry.make(session, device);
+  if (device.where().is_cpu() || entry.takes_gpu_tensors) return backend;
+  return std::make_unique<StagedBackend>(std::move(backend), device);
+}
+
+}  // namespace lockstep

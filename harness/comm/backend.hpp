@@ -1,0 +1,63 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <array>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace lockstep {
+
+class Device;
+class Session;
+
+/// Archives store these numbers, so new ones go at the end.
+enum class Op : std::uint8_t { all_reduce, all_gather, reduce_scatter, broadcast, all_to_all, exchange };
+constexpr std::array<std::string_view, 6> op_names = {"all_reduce", "all_gather", "reduce_scatter", "broadcast", "all_to_all", "exchange"};
+
+/// A collective on contiguous tensors. Reductions are sums, and all_reduce and broadcast work in place on `input`.
+struct Operation {
+  Op op = Op::all_reduce;
+  at::Tensor input = {};
+  at::Tensor output = {};
+  int from = 0;  ///< The root of a broadcast; for an exchange, who fills `output`, if there is one.
+  int to = 0;    ///< For an exchange, who gets `input`, if there is one.
+
+  /// The size of the whole array, as nccl-tests counts it.
+  double bytes() const;
+
+  /// What one rank sends under a bandwidth-optimal algorithm, such as a ring.
+  double sent_bytes(int rank, int size) const;
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// On return, later work in the calling thread's queue sees the result.
+  virtual void execute(const Operation& operation) = 0;
+
+  /// How the bytes travel, as far as that can be known.
+  virtual std::string transport() const = 0;
+};
+
+struct BackendEntry {
+  std::string_view name;
+  bool compiled;
+  bool takes_gpu_tensors;  ///< The others are given pinned copies.
+  std::unique_ptr<Backend> (*make)(Session&, Device&);
+};
+
+const std::vector<BackendEntry>& backend_table();
+
+/// A backend for the tensors of `device`.
+std::unique_ptr<Backend> make_backend(const std::string& name, Session& session, Device& device);
+
+std::unique_ptr<Backend> make_gloo(Session& session, Device& device);
+std::unique_ptr<Backend> make_mpi(Session& session, Device& device);
+std::unique_ptr<Backend> make_nccl(Session& session, Device& device);
+bool nccl_is_compiled();
+
+}  // namespace lockstep

@@ -1,0 +1,109 @@
+#include <ATen/ops/from_blob.h>
+#include <mpi.h>
+
+#include <limits>
+
+
+#include "comm/backend.hpp"
+#include "comm/lane.hpp"
+#include "comm/mpi_session.hpp"
+#include "comm/session.hpp"
+#include "core/time.hpp"
+
+namespace lockstep {
+namespace {
+
+/// MPI has no 16-bit floats. LibTorch adds them, with the processor's vector instructions.
+template <at::ScalarType type>
+void add_halves(void* addend, void* total, int* count, MPI_Datatype* /*datatype*/) {  // NOLINT(readability-non-const-parameter)
+  at::from_blob(total, {*count}, type).add_(at::from_blob(addend, {*count}, type));
+}
+
+void* address_of(const at::Tensor& tensor) { return tensor.defined() ? tensor.data_ptr() : nullptr; }
+
+int count_in(const at::Tensor& tensor) {
+  if (!tensor.defined()) return 0;
+  if (tensor.numel() > std::numeric_limits<int>::max()) throw RunError("MPI takes 2^31 - 1 elements at most; use gloo or nccl");
+  return static_cast<int>(tensor.numel());
+}
+
+class MpiBackend : public Backend {
+ public:
+  explicit MpiBackend(const Session& session) : size_(session.size()), one_host_(session.launch().one_host) {
+    check_mpi(MPI_Op_create(add_halves<at::kHalf>, 1, &add_fp16_));
+    check_mpi(MPI_Op_create(add_halves<at::kBFloat16>, 1, &add_bf16_));
+  }
+
+  void execute(const Operation& operation) override {
+    
+    const at::Tensor& typed = operation.input.defined() ? operation.input : operation.output;
+    MPI_Datatype type = datatype_of(typed);
+    MPI_Op sum = sum_of(typed);
+    void* in = address_of(operation.input);
+    void* out = address_of(operation.output);
+    const int count = count_in(operation.input);
+    MPI_Comm world = MPI_COMM_WORLD;
+    switch (operation.op) {
+      case Op::all_reduce:
+        if (const Lane* lane = Lane::current()) return all_reduce_politely(operation.input, *lane);
+        return check_mpi(MPI_Allreduce(MPI_IN_PLACE, in, count, type, sum, world));
+      case Op::all_gather: return check_mpi(MPI_Allgather(in, count, type, out, count, type, world));
+      case Op::reduce_scatter: return check_mpi(MPI_Reduce_scatter_block(in, out, count / size_, type, sum, world));
+      case Op::broadcast: return check_mpi(MPI_Bcast(in, count, type, operation.from, world));
+      case Op::all_to_all: return check_mpi(MPI_Alltoall(in, count / size_, type, out, count / size_, type, world));
+      case Op::exchange:
+        return check_mpi(MPI_Sendrecv(in, count, type, operation.input.defined() ? operation.to : MPI_PROC_NULL, 0, out, count_in(operation.output), type,
+                                      operation.output.defined() ? operation.from : MPI_PROC_NULL, 0, world, MPI_STATUS_IGNORE));
+    }
+  }
+
+  std::string transport() const override {
+    return process_variable("OMPI_MCA_btl") == "self,sm,vader" && one_host_ ? "shared memory" : "chosen by MPI";
+  }
+
+ private:
+  static MPI_Datatype datatype_of(const at::Tensor& tensor) {
+    switch (tensor.scalar_type()) {
+      case at::kFloat: return MPI_FLOAT;
+      case at::kDouble: return MPI_DOUBLE;
+      case at::kInt: return MPI_INT32_T;
+      case at::kLong: return MPI_INT64_T;
+      case at::kHalf: case at::kBFloat16: return MPI_UINT16_T;
+      case at::kByte: return MPI_UINT8_T;
+      default: throw RunError("the MPI back end cannot carry {}", c10::toString(tensor.scalar_type()));
+    }
+  }
+
+  MPI_Op sum_of(const at::Tensor& tensor) const {
+    if (tensor.scalar_type() == at::kHalf) return add_fp16_;
+    return tensor.scalar_type() == at::kBFloat16 ? add_bf16_ : MPI_SUM;
+  }
+
+  /// A blocking call spins, which takes the processor from backpropagation, and a non-blocking one
+  /// moves only while MPI is being called. So this polls, with naps while others have work to do.
+  void all_reduce_politely(const at::Tensor& tensor, const Lane& lane) const {
+    constexpr double nap_s = 100e-6;
+    MPI_Request request = MPI_REQUEST_NULL;
+    check_mpi(MPI_Iallreduce(MPI_IN_PLACE, tensor.data_ptr(), count_in(tensor), datatype_of(tensor), sum_of(tensor), MPI_COMM_WORLD, &request));
+    for (int done = 0;;) {
+      for (int poll = 0; poll < 8 && done == 0; ++poll) check_mpi(MPI_Test(&request, &done, MPI_STATUS_IGNORE));
+      if (done != 0) return;
+      if (!lane.awaited()) sleep_seconds(nap_s);
+    }
+  }
+
+  int size_;
+  bool one_host_;
+  MPI_Op add_fp16_ = MPI_OP_NULL;
+  MPI_Op add_bf16_ = MPI_OP_NULL;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_mpi(Session& session, Device& /*device*/) {
+  const Watchdog::Waiting waiting(session.watchdog());
+  start_mpi(session.launch(), "");
+  return std::make_unique<MpiBackend>(session);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include "launch/launcher.hpp"
+
+namespace lockstep {
+
+/// "openmpi" or "mpich": whose launcher the MPI that was linked needs.
+std::string mpi_family();
+std::string mpi_version();
+
+/// Joins the launcher's ranks, once. Fails if MPI counts other ranks than the launcher does.
+void start_mpi(const Launch& launch, const std::string& interface);
+
+/// Leaves MPI, if it was started. Every rank must call it.
+void finish_mpi();
+
+std::string mpi_broadcast(std::string text);
+void check_mpi(int code);
+
+}  // namespace lockstep

@@ -1,0 +1,236 @@
+#include "comm/watchdog.hpp"
+
+#include <c10/util/Exception.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+#include "core/time.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr double beat_period_s = 0.25;
+constexpr double grace_s = 2;
+
+std::atomic<int> caught_signal = 0;
+
+std::string rank_key(const char* kind, int rank) { return fmt::format("{}/{}", kind, rank); }
+
+}  // namespace
+
+std::string brief_message(const std::exception& error) {
+  const auto* from_torch = dynamic_cast<const c10::Error*>(&error);
+  std::string_view text = trim(from_torch != nullptr ? from_torch->what_without_backtrace() : error.what());
+  // TorchScript puts a traceback first, and Gloo the place in its source.
+  if (text.starts_with("The following operation failed")) text.remove_prefix(text.rfind('\n') + 1);
+  if (text.starts_with('[') && text.find("] ") != std::string_view::npos) text.remove_prefix(text.find("] ") + 2);
+  return std::string(text.substr(0, text.find('\n')));
+}
+
+Watchdog::Watchdog(int rank, int size, double timeout_s)
+    : rank_(rank), size_(size), timeout_s_(timeout_s), deadline_s_(steady_seconds() + timeout_s + grace_s) {
+  if (size > 1) sentinel_.emplace(beat_period_s, [this] { check_own_pulse(); });
+}
+
+void Watchdog::watch(Store store) {
+  store_ = std::move(store);
+  put_text(*store_, rank_key("beat", rank_), "0 0");
+  neighbour_heard_s_ = steady_seconds();
+  deadline_s_ = neighbour_heard_s_ + timeout_s_ + grace_s;
+  connected_ = true;
+  heart_.emplace(beat_period_s, [this] {
+    try {
+      tick();
+    } catch (const std::exception&) {
+      end(fmt::format("lost the connection to {}, which has ended or been cut off", describe(0)), true);
+    }
+  });
+}
+
+void Watchdog::retire() {
+  heart_.reset();
+  sentinel_.reset();
+}
+
+void Watchdog::name_hosts(std::vector<std::string> hosts) {
+  const std::scoped_lock lock(mutex_);
+  hosts_ = std::move(hosts);
+}
+
+void Watchdog::on_abort(std::function<void(const std::string&)> last_words) {
+  const std::scoped_lock lock(ending_);
+  last_words_ = std::move(last_words);
+}
+
+std::string Watchdog::describe(int rank) {
+  const std::scoped_lock lock(mutex_);
+  return fmt::format("rank {}{}", rank, hosts_.empty() ? "" : " on " + hosts_.at(static_cast<std::size_t>(rank)));
+}
+
+Watchdog::Waiting::Waiting(Watchdog& watchdog) : watchdog_(watchdog) {
+  
+  watchdog.waiting_since_s_ = steady_seconds();
+}
+
+Watchdog::Beat Watchdog::beat_of(int rank) {
+  if (!store_->check({rank_key("beat", rank)})) return {.count = -1};
+  const std::vector<std::string> parts = split(get_text(*store_, rank_key("beat", rank)), ' ');
+  return {std::stoll(parts.at(0)), parts.at(1) == "1"};
+}
+
+/// Each rank listens to the next one only, so the store's load grows no faster than the ranks.
+void Watchdog::tick() {
+  const double waiting_since_s = waiting_since_s_;
+  put_text(*store_, rank_key("beat", rank_), fmt::format("{} {:d}", ++beats_, waiting_since_s > 0));
+  if (store_->check({"abort"})) end(get_text(*store_, "abort"), false);
+  agree_on_stop();
+  if (size_ == 1) return;
+
+  const int neighbour = (rank_ + 1) % size_;
+  const std::int64_t count = beat_of(neighbour).count;
+  const double now_s = steady_seconds();
+  deadline_s_ = now_s + timeout_s_ + grace_s;
+  if (count > neighbour_beats_) neighbour_heard_s_ = now_s;
+  neighbour_beats_ = std::max(neighbour_beats_, count);
+  if (now_s - neighbour_heard_s_ > timeout_s_) {
+    abort(count < 0 ? fmt::format("rank {} did not connect within {} s; check that it was started, and its own output", neighbour, timeout_s_)
+                    : fmt::format("{} has been silent for {} s: it was killed, is frozen or is cut off", describe(neighbour), timeout_s_));
+  }
+  if (waiting_since_s > 0 && now_s - waiting_since_s > timeout_s_ + grace_s) abort(describe_stall());
+}
+
+/// A frozen store blocks the heartbeat thread itself, so a second thread watches that one.
+void Watchdog::check_own_pulse() {
+  if (steady_seconds() < deadline_s_) return;
+  std::unique_lock lock(mutex_);
+  const std::string failure = failure_;
+  lock.unlock();
+  if (!failure.empty()) end(failure, true);
+  end(connected_ ? fmt::format("{} has been silent for {} s: it is frozen, or rank {} is cut off from it", describe(0), timeout_s_, rank_)
+                 : fmt::format("rank {} could not join the others within {} s: rank 0 or another did not start, or cannot be reached", rank_, timeout_s_),
+      true);
+}
+
+std::string Watchdog::describe_stall() {
+  for (int rank = 0; rank < size_; ++rank) {
+    if (!beat_of(rank).waiting) {
+      return fmt::format("{} is alive but has kept the others waiting for {} s; raise timeout_s if a step can take that long", describe(rank), timeout_s_);
+    }
+  }
+  return fmt::format("a collective has not ended after {} s although every rank is in it; check the network, or raise timeout_s", timeout_s_);
+}
+
+std::optional<int> Watchdog::find_silent_rank() {
+  std::vector<std::int64_t> counts;
+  counts.reserve(static_cast<std::size_t>(size_));
+  for (int rank = 0; rank < size_; ++rank) counts.push_back(beat_of(rank).count);
+  sleep_seconds(5 * beat_period_s);
+  for (int rank = 0; rank < size_; ++rank) {
+    if (beat_of(rank).count == counts[static_cast<std::size_t>(rank)]) return rank;
+  }
+  return std::nullopt;
+}
+
+void Watchdog::abort_for_peer(const std::string& symptom) {
+  std::optional<int> silent = 0;
+  try {
+    silent = find_silent_rank();
+  } catch (const std::exception&) {
+    silent = 0;  // The store lives in rank 0.
+  }
+  abort(silent ? fmt::format("{} has ended or been cut off ({})", describe(*silent), symptom.substr(0, symptom.find(". ")))
+               : fmt::format("{}: {}", describe(rank_), symptom));
+}
+
+void Watchdog::abort(const std::string& reason) {
+  {
+    const std::scoped_lock lock(mutex_);
+    failure_ = reason;
+  }
+  deadline_s_ = steady_seconds() + grace_s;
+  try {
+    if (!store_ || store_->add("aborters", 1) == 1) {
+      if (store_) put_text(*store_, "abort", reason);
+      
+      end(reason, true);
+    }
+    end(get_text(*store_, "abort"), false);
+  } catch (const std::exception&) {
+    end(reason, true);
+  }
+}
+
+void Watchdog::end(const std::string& reason, bool speak) {
+  ending_.lock();  // For good: the first thread to come here ends the process.
+  if (last_words_) last_words_(reason);
+  // Other launchers keep each rank's output apart, so there every rank has to say it.
+  const bool merged = process_variable("OMPI_COMM_WORLD_RANK") || process_variable("PMI_RANK") || process_variable("SLURM_PROCID");
+  if (speak || !merged) fmt::print(stderr, "harness: error: {}\n", reason);
+  // The others need a moment to learn why, before the store goes or the launcher kills them.
+  if (size_ > 1) sleep_seconds((rank_ == 0 ? 4 : 3) * beat_period_s);
+  _exit(exit_status::failed);
+}
+
+void Watchdog::catch_signals() {
+  struct sigaction action {};
+  action.sa_handler = [](int number) {
+    // A second Ctrl-C means now.
+    if (caught_signal.exchange(number) == SIGINT && number == SIGINT) _exit(exit_status::signal_base + number);
+  };
+  action.sa_flags = SA_RESTART;
+  for (const int number : {SIGTERM, SIGINT, SIGUSR1}) sigaction(number, &action, nullptr);
+}
+
+void Watchdog::request_stop(const Stop& stop) {
+  const std::scoped_lock lock(mutex_);
+  if (!requested_) requested_ = stop;
+}
+
+/// Each rank proposes the number of steps that it has begun, and begins no more until all have
+/// proposed. The greatest proposal is then a step that every rank can reach and none has passed.
+void Watchdog::agree_on_stop() {
+  if (const int number = caught_signal; number != 0) {
+    request_stop({exit_status::signal_base + number, fmt::format("stopped by signal {} ({})", number, strsignal(number))});
+  }
+  std::unique_lock lock(mutex_);
+  const std::optional<Stop> requested = requested_;
+  const bool proposed = proposal_.has_value();
+  if (decision_) return;
+  lock.unlock();
+
+  if (requested && !std::exchange(stop_posted_, true) && store_->add("stoppers", 1) == 1) {
+    put_text(*store_, "stop", fmt::format("{} {}", requested->status, requested->reason));
+  }
+  if (!proposed) {
+    if (!store_->check({"stop"})) return;
+    lock.lock();
+    const std::int64_t proposal = proposal_.emplace(begun_);
+    lock.unlock();
+    put_text(*store_, rank_key("proposal", rank_), std::to_string(proposal));
+    if (store_->add("proposals", 1) == size_) {
+      std::int64_t last = 0;
+      for (int rank = 0; rank < size_; ++rank) last = std::max<std::int64_t>(last, std::stoll(get_text(*store_, rank_key("proposal", rank))));
+      put_text(*store_, "decision", std::to_string(last));
+    }
+  }
+  if (!store_->check({"decision"})) return;
+  const std::int64_t last = std::stoll(get_text(*store_, "decision"));
+  const std::string stop = get_text(*store_, "stop");
+  lock.lock();
+  decision_.emplace(last, Stop{std::stoi(stop), stop.substr(stop.find(' ') + 1)});
+  decided_.notify_all();
+}
+
+std::optional<Stop> Watchdog::stop_before(std::int64_t step) {
+  std::unique_lock lock(mutex_);
+  decided_.wait(lock, [this] { return !proposal_ || decision_; });
+  if (decision_ && step >= decision_->first) return decision_->second;
+  begun_ = step + 1;
+  return std::nullopt;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,110 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+#include <optional>
+
+#include "comm/store.hpp"
+#include "core/periodic.hpp"
+
+namespace lockstep {
+
+/// An error's own words, without LibTorch's backtrace.
+std::string brief_message(const std::exception& error);
+
+/// Why the ranks stop before their end.
+struct Stop {
+  int status;
+  std::string reason;
+};
+
+/// Carries heartbeats and stop requests through the store, on a thread of its own. It ends the process
+/// when a peer falls silent or fails, since the main thread may be in a call that cannot time out.
+class Watchdog {
+ public:
+  /// Starts the clock: unless watch() follows within the timeout, the process ends.
+  Watchdog(int rank, int size, double timeout_s);
+  Watchdog(const Watchdog&) = delete;
+  Watchdog& operator=(const Watchdog&) = delete;
+  ~Watchdog() { retire(); }
+
+  void watch(Store store);
+  void name_hosts(std::vector<std::string> hosts);
+  void retire();
+
+  /// Called with the reason just before the watchdog ends the process.
+  void on_abort(std::function<void(const std::string&)> last_words);
+
+  /// From now on SIGTERM, SIGINT and SIGUSR1 ask for a stop instead of ending the process.
+  static void catch_signals();
+  void request_stop(const Stop& stop);
+
+  /// Asked before each step. All ranks get their stop before the same step, yet none waits for
+  /// another until a stop has been requested.
+  std::optional<Stop> stop_before(std::int64_t step);
+
+  /// Ends every rank, with one message.
+  [[noreturn]] void abort(const std::string& reason);
+
+  /// The same for a failed collective, after a look at whose heartbeat has ended.
+  [[noreturn]] void abort_for_peer(const std::string& symptom);
+
+  /// Marks a wait for other ranks, which may last the timeout at most.
+  class Waiting {
+   public:
+    explicit Waiting(Watchdog& watchdog);
+    Waiting(const Waiting&) = delete;
+    Waiting& operator=(const Waiting&) = delete;
+    ~Waiting() { watchdog_.waiting_since_s_ = 0; }
+
+   private:
+    Watchdog& watchdog_;
+  };
+
+ private:
+  struct Beat {
+    std::int64_t count = 0;
+    
+    bool waiting = false;
+  };
+
+  void tick();
+  void check_own_pulse();
+  void agree_on_stop();
+  Beat beat_of(int rank);
+  std::string describe(int rank);
+  std::optional<int> find_silent_rank();
+  std::string describe_stall();
+  [[noreturn]] void end(const std::string& reason, bool speak);
+
+  int rank_;
+  int size_;
+  double timeout_s_;
+  Store store_;
+  std::int64_t beats_ = 0;
+  std::int64_t neighbour_beats_ = 0;
+  double neighbour_heard_s_ = 0;
+  bool stop_posted_ = false;
+  std::atomic<bool> connected_ = false;
+  std::atomic<double> deadline_s_;
+  std::atomic<double> waiting_since_s_ = 0;
+  
+
+  std::mutex mutex_;
+  std::mutex ending_;
+  std::condition_variable decided_;
+  std::vector<std::string> hosts_;
+  std::function<void(const std::string&)> last_words_;
+  std::string failure_;
+  std::int64_t begun_ = 0;
+  std::optional<Stop> requested_;
+  std::optional<std::int64_t> proposal_;
+  std::optional<std::pair<std::int64_t, Stop>> decision_;
+
+  std::optional<Periodic> sentinel_;
+  std::optional<Periodic> heart_;
+};
+
+}  // namespace lockstep

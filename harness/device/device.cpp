@@ -1,0 +1,41 @@
+#include "device/device.hpp"
+
+#include <ATen/Parallel.h>
+#include <ATen/Version.h>
+#include <ATen/cpu/FlushDenormal.h>
+#include <malloc.h>
+#include <torch/csrc/api/include/torch/version.h>
+
+#include <limits>
+
+#include "core/files.hpp"
+#include "core/text.hpp"
+#include "launch/launcher.hpp"
+
+namespace lockstep {
+
+bool gpu_is_present() {
+  const auto visible = process_variable("CUDA_VISIBLE_DEVICES");
+  if (visible && (visible->empty() || *visible == "-1" || *visible == "NoDevFiles")) return false;
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator("/dev", ignored)) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with("nvidia") && parse_integer(name.substr(6))) return true;
+  }
+  return false;
+}
+
+void keep_freed_memory() {
+  mallopt(M_MMAP_MAX, 0);
+  mallopt(M_TRIM_THRESHOLD, std::numeric_limits<int>::max());
+}
+
+bool prepare_compute_threads(int threads) {
+  at::set_num_threads(threads);
+  at::parallel_for(0, threads, 1, [](std::int64_t, std::int64_t) { at::cpu::set_flush_denormal(true); });
+  return at::cpu::set_flush_denormal(true);
+}
+
+Json libtorch_facts() { return {{"libtorch", TORCH_VERSION}, {"cpu_capability", at::get_cpu_capability()}}; }
+
+}  // namespace lockstep

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <c10/core/Device.h>
+
+#include <memory>
+
+#include "launch/placement.hpp"
+#include "timing/clock.hpp"
+
+namespace lockstep {
+
+/// A point in one thread's queue of device work.
+class Fence {
+ public:
+  virtual ~Fence() = default;
+
+  /// Makes the calling thread's queue wait for the point. The host does not wait.
+  virtual void join() {}
+};
+
+/// Where tensors live. As it stands this is the CPU, whose work is done when its call returns.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual c10::Device where() const { return c10::kCPU; }
+  virtual Clock& clock() { return host_clock_; }
+  virtual std::unique_ptr<Fence> fence() { return std::make_unique<Fence>(); }
+
+  /// Gives the calling thread a queue of its own, which runs beside the main one.
+  virtual void use_side_queue() {}
+
+  /// Waits until the calling thread's queue is empty.
+  virtual void synchronize() {}
+
+  /// Names and versions, for the archive's environment.
+  virtual Json facts() const { return Json::object(); }
+
+  /// Clocks, throttling and energy used so far; null where there are none.
+  virtual Json telemetry() { return {}; }
+  virtual Maybe peak_memory_bytes() const { return std::nullopt; }
+
+  /// While on, whatever makes the host wait for the device throws.
+  virtual void forbid_synchronizing(bool /*forbidden*/) {}
+
+ private:
+  HostClock host_clock_;
+};
+
+// The build takes these two from cuda/ or from no_cuda.cpp.
+GpuInventory probe_gpus();
+std::unique_ptr<Device> open_gpu(int index, const std::string& precision);
+
+/// Whether the host shows this process an NVIDIA device, whether or not its driver works.
+bool gpu_is_present();
+
+/// Makes malloc keep its pages, which spares each step thousands of page faults.
+void keep_freed_memory();
+
+/// Sets the calling thread's number of compute threads, and has each flush denormals to zero.
+/// Returns whether the processor can.
+bool prepare_compute_threads(int threads);
+
+/// LibTorch's version and the instruction set that it chose.
+Json libtorch_facts();
+
+}  // namespace lockstep

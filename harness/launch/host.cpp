@@ -1,0 +1,143 @@
+#include "launch/host.hpp"
+
+#include <sched.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+#include "core/version.hpp"
+#include "launch/launcher.hpp"
+
+namespace lockstep {
+namespace {
+
+/// Variables that change speed and hold neither secrets nor paths. No others are recorded.
+constexpr std::array recorded_variables = {
+    "OMP_NUM_THREADS", "OMP_WAIT_POLICY", "OMP_PROC_BIND", "MKL_NUM_THREADS", "ONEDNN_MAX_CPU_ISA", "ATEN_CPU_CAPABILITY",
+    "CUDA_VISIBLE_DEVICES", "CUDA_LAUNCH_BLOCKING", "PYTORCH_CUDA_ALLOC_CONF", "GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME",
+    "NCCL_ALGO", "NCCL_PROTO", "NCCL_NET", "NCCL_IB_DISABLE", "NCCL_IB_HCA", "NCCL_P2P_DISABLE", "NCCL_P2P_LEVEL",
+    "NCCL_SHM_DISABLE", "NCCL_NET_GDR_LEVEL", "OMPI_MCA_btl", "OMPI_MCA_pml", "UCX_TLS", "UCX_NET_DEVICES", "FI_PROVIDER"};
+
+std::string first_line(const fs::path& path) { return std::string(trim(read_start(path, 256))); }
+
+/// The value in a file of "key: value" or "key=value" lines.
+std::string field_in(const fs::path& path, std::string_view key, char separator) {
+  for (const std::string& line : split(read_start(path, 16'384), '\n')) {
+    const std::size_t at = line.find(separator);
+    if (at == std::string::npos || trim(line.substr(0, at)) != key) continue;
+    std::string value(trim(line.substr(at + 1)));
+    std::erase(value, '"');
+    return value;
+  }
+  return {};
+}
+
+std::string link_target(const fs::path& link) {
+  std::error_code ignored;
+  return fs::read_symlink(link, ignored);
+}
+
+utsname system_names() {
+  utsname names{};
+  uname(&names);
+  return names;
+}
+
+/// "0-3,8".
+std::string cpu_ranges(const std::vector<int>& cpus) {
+  std::vector<std::string> ranges;
+  for (std::size_t first = 0, last = 0; first < cpus.size(); first = ++last) {
+    while (last + 1 < cpus.size() && cpus[last + 1] == cpus[last] + 1) ++last;
+    ranges.push_back(first == last ? std::to_string(cpus[first]) : fmt::format("{}-{}", cpus[first], cpus[last]));
+  }
+  return join(ranges, ",");
+}
+
+Maybe quota_in(const fs::path& group) {
+  std::vector<std::string> parts = split(first_line(group / "cpu.max"), ' ');
+  if (parts.size() != 2) parts = {first_line(group / "cpu.cfs_quota_us"), first_line(group / "cpu.cfs_period_us")};
+  const double quota = parse_number(parts[0]).value_or(0);
+  const double period = parse_number(parts[1]).value_or(0);
+  return quota > 0 && period > 0 ? Maybe(quota / period) : std::nullopt;
+}
+
+}  // namespace
+
+std::string host_name() { return system_names().nodename; }
+
+std::string machine_id() {
+  const std::string boot = first_line("/proc/sys/kernel/random/boot_id");
+  return boot.empty() ? host_name() : boot;
+}
+
+std::string host_id() { return machine_id() + link_target("/proc/self/ns/net") + host_name(); }
+
+std::vector<int> allowed_cpus() {
+  std::array<cpu_set_t, 8> sets{};
+  if (sched_getaffinity(0, sizeof sets, sets.data()) != 0) return {0};
+  std::vector<int> cpus;
+  for (int cpu = 0; cpu < static_cast<int>(sizeof sets) * 8; ++cpu) {
+    if (CPU_ISSET_S(cpu, sizeof sets, sets.data())) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
+int threads_per_core() {
+  const auto count = [](const char* key) { return parse_integer(field_in("/proc/cpuinfo", key, ':')).value_or(1); };
+  return static_cast<int>(std::max<std::int64_t>(1, count("siblings") / std::max<std::int64_t>(1, count("cpu cores"))));
+}
+
+Maybe cpu_quota(const fs::path& root) {
+  Maybe tightest;
+  for (const std::string& line : split(read_start(root / "proc/self/cgroup", 16'384), '\n')) {
+    const std::vector<std::string> fields = split(line, ':');
+    if (fields.size() != 3) continue;
+    const std::vector<std::string> controllers = split(fields[1], ',');
+    if (!controllers.empty() && std::ranges::find(controllers, "cpu") == controllers.end()) continue;
+    for (fs::path group = fs::path(fields[2]).relative_path();; group = group.parent_path()) {
+      const Maybe quota = quota_in(root / "sys/fs/cgroup" / fields[1] / group);
+      if (quota && (!tightest || *quota < *tightest)) tightest = quota;
+      if (group.empty()) break;
+    }
+  }
+  return tightest;
+}
+
+double peak_memory_bytes() {
+  // Unlike getrusage, this does not count the launcher's pages from before exec.
+  const std::string text = field_in("/proc/self/status", "VmHWM", ':');
+  return 1024 * parse_number(text.substr(0, text.find(' '))).value_or(0);
+}
+
+Maybe load_average() {
+  double load = 0;
+  return getloadavg(&load, 1) == 1 ? Maybe(load) : std::nullopt;
+}
+
+Json host_environment() {
+  Json variables = Json::object();
+  for (const char* name : recorded_variables) {
+    if (const auto value = process_variable(name)) variables[name] = *value;
+  }
+  const utsname names = system_names();
+  const std::string cpu = field_in("/proc/cpuinfo", "model name", ':');
+  return {{"lockstep", version()}, {"commit", commit()}, {"compiler", __VERSION__},
+          {"build", is_debug_build() ? "debug" : "release"}, {"os", field_in("/etc/os-release", "PRETTY_NAME", '=')},
+          {"kernel", names.release}, {"cpu", cpu.empty() ? names.machine : cpu}, {"cpus", sysconf(_SC_NPROCESSORS_ONLN)},
+          {"affinity", cpu_ranges(allowed_cpus())}, {"cpu_quota", or_null(cpu_quota())},
+          {"memory_bytes", sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)}, {"load", or_null(load_average())}, {"variables", variables}};
+}
+
+bool stderr_is_terminal() {
+  if (process_variable("TERM").value_or("dumb") == "dumb") return false;
+  if (!process_variable("OMPI_COMM_WORLD_RANK") && !process_variable("PMI_RANK")) return isatty(STDERR_FILENO) != 0;
+  const std::string launcher_stderr = link_target(fmt::format("/proc/{}/fd/2", getppid()));
+  return launcher_stderr.starts_with("/dev/pts/") || launcher_stderr.starts_with("/dev/tty");
+}
+
+}  // namespace lockstep

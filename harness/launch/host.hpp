@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/files.hpp"
+#include "core/json.hpp"
+
+namespace lockstep {
+
+std::string host_name();
+
+/// Equal for processes that share processors: the kernel's boot id.
+std::string machine_id();
+
+/// Equal for processes that share a loopback interface and a host name.
+std::string host_id();
+
+/// The processors that this process may run on.
+std::vector<int> allowed_cpus();
+
+/// How many hardware threads share a core here.
+int threads_per_core();
+
+/// The tightest cgroup limit on this process, in processors.
+Maybe cpu_quota(const fs::path& root = "/");
+
+double peak_memory_bytes();
+Maybe load_average();
+
+/// Versions, processor, affinity, load and the allow-listed variables.
+Json host_environment();
+
+/// Whether a person watches standard error, also through a launcher that forwards it.
+bool stderr_is_terminal();
+
+}  // namespace lockstep

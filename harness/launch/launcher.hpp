@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+namespace lockstep {
+
+/// What the launcher told this process.
+struct Launch {
+  /// How the ranks can learn where rank 0 listens.
+  enum class Bootstrap : std::uint8_t { alone, mpi, pmi, address };
+
+  std::string launcher = "none";
+  int rank = 0;
+  int size = 1;
+  bool one_host = true;
+  Bootstrap bootstrap = Bootstrap::alone;
+  bool suits_mpi = true;  ///< Whether the MPI that was linked can join these ranks.
+  std::string address;
+  int port = 0;
+  bool agent_owns_store = false;
+  std::string attempt;  ///< Differs between restarts that share a store.
+};
+
+using Variables = std::function<std::optional<std::string>(const std::string&)>;
+std::optional<std::string> process_variable(const std::string& name);
+
+/// `mpi_family` is that of the MPI that was linked: "openmpi" or "mpich".
+Launch detect_launch(const std::string& mpi_family, const Variables& variables = process_variable);
+
+/// The first name in a Slurm host list such as "gpu[07-09,12],login".
+std::string first_slurm_host(const std::string& list);
+
+}  // namespace lockstep

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace lockstep {
+
+/// An interface that is up, with its IPv4 address.
+struct Interface {
+  std::string name;
+  std::string address;
+  std::uint32_t netmask = 0;
+
+  bool loopback() const { return address.starts_with("127."); }
+  bool shares_subnet(const std::string& other) const;
+};
+
+std::vector<Interface> list_interfaces();
+
+/// "eth0 (10.0.0.2), ib0 (10.1.0.2)", without loopback.
+std::string describe_usable(const std::vector<Interface>& interfaces);
+
+/// Whether the text itself means this host: "localhost" or 127.x. Nothing is looked up.
+bool names_loopback(const std::string& host);
+
+/// The IPv4 address of a host name.
+std::optional<std::string> resolve_host(const std::string& host);
+
+/// The interface that the kernel would use to reach an address. Nothing is sent.
+std::optional<Interface> route_to(const std::string& address);
+
+/// The one of rank 0's addresses that this host should dial: one on a subnet of ours, else the first.
+std::string choose_address(const std::vector<std::string>& offered, const std::vector<Interface>& own);
+
+struct Listener {
+  int descriptor;
+  int port;
+};
+
+/// A listening socket. Port 0 takes a free one, so that two jobs never race for it.
+Listener listen_on(bool loopback_only, int port);
+
+}  // namespace lockstep

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "config/config.hpp"
+
+namespace lockstep {
+
+struct GpuInventory {
+  bool compiled = false;  ///< Whether this build has CUDA and NCCL.
+  bool present = false;   ///< Whether the host has a GPU that is not hidden, usable or not.
+  std::vector<std::string> uuids = {};  ///< Of the usable ones, by CUDA's index.
+  std::string problem = {};
+};
+
+/// What one rank tells the others about where it runs.
+struct Seat {
+  std::string host;
+  std::string host_id;
+  std::string machine_id;
+  std::vector<int> cpus;
+  int threads_per_core = 1;
+  double cpu_quota = 0;  ///< 0 for none.
+  GpuInventory gpus;
+};
+
+Seat own_seat(GpuInventory gpus);
+Json seat_to_json(const Seat& seat);
+
+/// Hosts that share a name get a number after it, so that a name means one host.
+std::vector<Seat> seats_from_json(const std::vector<Json>& seats);
+
+/// Where and how one rank works. Every rank computes it from the same seats, so all agree.
+struct Placement {
+  std::string device;
+  std::string backend;
+  std::string reason;  ///< Why `auto` chose so.
+  int gpu = 0;
+  int threads = 1;
+  int hosts = 1;
+  std::string oversubscribed;  ///< Empty when every worker has processors and a GPU of its own.
+  bool gpu_unused = false;
+};
+
+/// Throws an InputError for a choice that cannot work.
+Placement place_rank(const Config& config, const std::vector<Seat>& seats, int rank);
+
+}  // namespace lockstep

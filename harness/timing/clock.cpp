@@ -1,0 +1,24 @@
+#include "timing/clock.hpp"
+
+#include "core/time.hpp"
+
+namespace lockstep {
+namespace {
+
+class HostEvent : public Event {
+ public:
+  void record() override { at_s_ = steady_seconds(); }
+  bool reached() override { return true; }
+  void wait() override {}
+  double seconds_since(const Event& earlier) const override { return at_s_ - static_cast<const HostEvent&>(earlier).at_s_; }
+
+ private:
+  double at_s_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Event> HostClock::make_event() { return std::make_unique<HostEvent>(); }
+void HostClock::delay(double seconds) { sleep_seconds(seconds); }
+
+}  // namespace lockstep

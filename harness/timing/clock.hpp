@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+
+#include "core/phases.hpp"
+
+namespace lockstep {
+
+/// A point in a device's queue of work, which gets its time when the device reaches it.
+class Event {
+ public:
+  virtual ~Event() = default;
+
+  /// Enqueues the point on the calling thread's queue, and returns at once.
+  virtual void record() = 0;
+  virtual bool reached() = 0;
+  virtual void wait() = 0;
+
+  /// Both must have been reached.
+  virtual double seconds_since(const Event& earlier) const = 0;
+};
+
+/// The time of the device that does the work.
+class Clock {
+ public:
+  virtual ~Clock() = default;
+
+  virtual std::unique_ptr<Event> make_event() = 0;
+
+  /// Whether the device runs behind the host, so that the two have different times.
+  virtual bool asynchronous() const = 0;
+
+  /// Holds up the device's queue.
+  virtual void delay(double seconds) = 0;
+
+  /// Tells a profiler where a phase begins and ends.
+  virtual void open_range(Phase /*phase*/) {}
+  virtual void close_range() {}
+};
+
+/// For work that is done when its call returns.
+class HostClock : public Clock {
+ public:
+  std::unique_ptr<Event> make_event() override;
+  bool asynchronous() const override { return false; }
+  void delay(double seconds) override;
+};
+
+}  // namespace lockstep

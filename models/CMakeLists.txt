@@ -1,0 +1,1 @@
+lockstep_folder(models IN . USES core libtorch ZLIB::ZLIB)

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <ATen/core/Generator.h>
+
+#include "models/model.hpp"
+
+namespace lockstep {
+
+/// A square convolution without bias, padded to keep the size.
+struct Conv {
+  at::Tensor weight;
+  std::int64_t stride = 1;
+  std::int64_t groups = 1;
+
+  at::Tensor operator()(const at::Tensor& input, const Pass& pass) const;
+};
+
+/// Batch norm, then an optional residual, then an optional ReLU.
+struct Norm {
+  at::Tensor weight;
+  at::Tensor bias;
+  at::Tensor mean;
+  at::Tensor variance;
+  bool relu = true;
+
+  at::Tensor operator()(const at::Tensor& input, const Pass& pass, const at::Tensor& residual = {}) const;
+};
+
+Layer sequence(std::vector<Layer> layers);
+
+/// Makes layers, and registers their tensors with the model in the order made.
+class Builder {
+ public:
+  Builder(Model& model, const ModelRequest& request);
+
+  const ModelRequest& request() const { return request_; }
+
+  Conv conv(std::int64_t in, std::int64_t out, std::int64_t kernel, std::int64_t stride = 1, std::int64_t groups = 1);
+  Norm norm_relu(std::int64_t width) { return norm(width, true); }
+  Norm norm(std::int64_t width, bool relu = false);
+  Layer linear(std::int64_t in, std::int64_t out, bool bias = true);
+
+  /// A convolution, batch norm and ReLU.
+  Layer conv_unit(std::int64_t in, std::int64_t out, std::int64_t kernel, std::int64_t stride = 1, std::int64_t groups = 1);
+
+  /// Global average pooling and the linear layer.
+  Layer classifier(std::int64_t width);
+
+  /// Makes a block from `in` channels, and says how many it gives.
+  using Block = std::function<Layer(std::int64_t& channels, std::int64_t width, std::int64_t stride)>;
+
+  /// Stages whose width doubles, each after the first halving the resolution in its first block.
+  Layer stages(std::int64_t& channels, std::int64_t first_width, const std::vector<int>& blocks, const Block& block);
+
+ private:
+  at::Tensor add(TensorList& list, const std::string& name, const at::Tensor& tensor) const;
+
+  Model& model_;
+  ModelRequest request_;
+  at::Generator generator_;
+  int layers_ = 0;
+};
+
+}  // namespace lockstep

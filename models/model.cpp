@@ -1,0 +1,52 @@
+#include "models/model.hpp"
+
+#include <algorithm>
+
+#include "core/files.hpp"
+#include "core/names.hpp"
+#include "models/families.hpp"
+
+namespace lockstep {
+namespace {
+
+const ModelEntry* built_in(const std::string& name) {
+  const auto entry = std::ranges::find(model_table(), name, &ModelEntry::name);
+  return entry == model_table().end() ? nullptr : &*entry;
+}
+
+}  // namespace
+
+const std::vector<ModelEntry>& model_table() {
+  static const std::vector<ModelEntry> table = [] {
+    std::vector<ModelEntry> all;
+    for (const auto family : {resnets, preact_resnets, wide_resnets, stochastic_resnets, resnexts, densenets, resnet9s, mlps}) {
+      std::ranges::move(family(), std::back_inserter(all));
+    }
+    return all;
+  }();
+  return table;
+}
+
+std::int64_t Model::parameter_count() const {
+  std::int64_t count = 0;
+  for (const auto& [name, tensor] : parameters) count += tensor.numel();
+  return count;
+}
+
+void check_model_name(const std::string& name) {
+  if (built_in(name) != nullptr || fs::is_regular_file(name)) return;
+  if (fs::path(name).has_extension() || fs::path(name).has_parent_path()) throw InputError("'{}': no such TorchScript file", name);
+  throw InputError("{}", unknown_name("model", name, names_of(model_table())));
+}
+
+Model make_model(const std::string& name, const ModelRequest& request) {
+  check_model_name(name);
+  const ModelEntry* entry = built_in(name);
+  if (entry == nullptr) return load_torchscript(name, request);
+  Model model{.family = entry->family};
+  Builder builder(model, request);
+  model.forward = entry->build(builder);
+  return model;
+}
+
+}  // namespace lockstep
