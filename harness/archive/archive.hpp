@@ -6,6 +6,7 @@
 namespace lockstep {
 
 constexpr const char* manifest_name = "lockstep.json";
+constexpr const char* checkpoint_manifest_name = "checkpoint.json";
 
 /// Packs journals into an archive one at a time, so that memory does not grow with the worker count.
 class ArchiveWriter {

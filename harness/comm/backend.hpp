@@ -8,14 +8,12 @@
 #include <string_view>
 #include <vector>
 
+#include "core/step_times.hpp"
+
 namespace lockstep {
 
 class Device;
 class Session;
-
-/// Archives store these numbers, so new ones go at the end.
-enum class Op : std::uint8_t { all_reduce, all_gather, reduce_scatter, broadcast, all_to_all, exchange };
-constexpr std::array<std::string_view, 6> op_names = {"all_reduce", "all_gather", "reduce_scatter", "broadcast", "all_to_all", "exchange"};
 
 /// A collective on contiguous tensors. Reductions are sums, and all_reduce and broadcast work in place on `input`.
 struct Operation {

@@ -36,8 +36,7 @@ void Session::agree(const std::function<void()>& work) {
   try {
     work();
   } catch (const std::exception& error) {
-    const bool ours = dynamic_cast<const Error*>(&error) != nullptr;
-    own = {{"status", status_of(error)}, {"message", ours ? error.what() : brief_message(error)}, {"host", host_name()}};
+    own = {{"status", status_of(error)}, {"message", explain_failure(error)}, {"host", host_name()}};
   }
   const std::vector<Json> outcomes = share(own);
   const auto failed = std::ranges::find_if_not(outcomes, &Json::is_null);

@@ -37,6 +37,9 @@ class Session {
   void announce(const std::string& word) { put_text(*rendezvous_.main, "word/" + word, "1"); }
   void await(const std::string& word) { get_text(*rendezvous_.main, "word/" + word); }
 
+  /// A beginning for such words that no earlier call has given. Every rank must call it.
+  std::string fresh_word() { return fmt::format("{}/", uses_++); }
+
   /// Chooses the interface that peers reach this rank on. `wanted` may be empty.
   void choose_interface(const std::string& wanted, bool one_host);
   const Interface& interface() const { return interface_; }

@@ -31,6 +31,15 @@ std::string brief_message(const std::exception& error) {
   return std::string(text.substr(0, text.find('\n')));
 }
 
+std::string explain_failure(const std::exception& error) {
+  if (dynamic_cast<const Error*>(&error) != nullptr) return error.what();
+  const std::string message = brief_message(error);
+  const bool on_gpu = dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr || message.find("CUDA out of memory") != std::string::npos;
+  const bool on_host = dynamic_cast<const std::bad_alloc*>(&error) != nullptr || message.find("can't allocate memory") != std::string::npos;
+  if (!on_gpu && !on_host) return message;
+  return fmt::format("out of {}memory; lower train.batch_size and raise train.accumulate, use precision bf16, or put fewer ranks on each {}", on_host ? "" : "GPU ", on_host ? "host" : "GPU");
+}
+
 Watchdog::Watchdog(int rank, int size, double timeout_s)
     : rank_(rank), size_(size), timeout_s_(timeout_s), deadline_s_(steady_seconds() + timeout_s + grace_s) {
   if (size > 1) sentinel_.emplace(beat_period_s, [this] { check_own_pulse(); });
@@ -223,6 +232,11 @@ void Watchdog::agree_on_stop() {
   lock.lock();
   decision_.emplace(last, Stop{std::stoi(stop), stop.substr(stop.find(' ') + 1)});
   decided_.notify_all();
+}
+
+bool Watchdog::stopping() {
+  const std::scoped_lock lock(mutex_);
+  return proposal_.has_value();
 }
 
 std::optional<Stop> Watchdog::stop_before(std::int64_t step) {

@@ -14,6 +14,9 @@ namespace lockstep {
 /// An error's own words, without LibTorch's backtrace.
 std::string brief_message(const std::exception& error);
 
+/// The same, with a remedy where memory has run out. Our own errors are left whole.
+std::string explain_failure(const std::exception& error);
+
 /// Why the ranks stop before their end.
 struct Stop {
   int status;
@@ -44,6 +47,9 @@ class Watchdog {
   /// Asked before each step. All ranks get their stop before the same step, yet none waits for
   /// another until a stop has been requested.
   std::optional<Stop> stop_before(std::int64_t step);
+
+  /// Whether this rank has heard that a stop is coming.
+  bool stopping();
 
   /// Ends every rank, with one message.
   [[noreturn]] void abort(const std::string& reason);

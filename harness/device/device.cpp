@@ -3,6 +3,7 @@
 #include <ATen/Parallel.h>
 #include <ATen/Version.h>
 #include <ATen/cpu/FlushDenormal.h>
+#include <c10/util/Logging.h>
 #include <malloc.h>
 #include <torch/csrc/api/include/torch/version.h>
 
@@ -23,6 +24,18 @@ bool gpu_is_present() {
     if (name.starts_with("nvidia") && parse_integer(name.substr(6))) return true;
   }
   return false;
+}
+
+Json telemetry_between(const Json& before, const Json& after) {
+  Json epoch = after;
+  const Maybe from_j = number_at(before, "energy_j");
+  const Maybe to_j = number_at(after, "energy_j");
+  epoch["energy_j"] = from_j && to_j ? Json(*to_j - *from_j) : Json();
+  return epoch;
+}
+
+void quiet_libtorch() {
+  if (!process_variable("TORCH_CPP_LOG_LEVEL")) FLAGS_caffe2_log_level = c10::GLOG_ERROR;
 }
 
 void keep_freed_memory() {

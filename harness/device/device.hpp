@@ -54,6 +54,12 @@ std::unique_ptr<Device> open_gpu(int index, const std::string& precision);
 /// Whether the host shows this process an NVIDIA device, whether or not its driver works.
 bool gpu_is_present();
 
+/// An epoch's telemetry from the readings at its two ends.
+Json telemetry_between(const Json& before, const Json& after);
+
+/// Keeps LibTorch's log to errors, unless the user has set its level.
+void quiet_libtorch();
+
 /// Makes malloc keep its pages, which spares each step thousands of page faults.
 void keep_freed_memory();
 

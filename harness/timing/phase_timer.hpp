@@ -4,34 +4,10 @@
 #include <mutex>
 #include <vector>
 
+#include "core/step_times.hpp"
 #include "timing/clock.hpp"
 
 namespace lockstep {
-
-/// A piece of aggregation work. It lies within `agg` or, when overlapped, partly beside other phases.
-struct Span {
-  enum class Kind : std::uint8_t { encode, collective, decode };
-
-  Kind kind = Kind::collective;
-  int op = 0;
-  int bucket = 0;
-  double sequence = 0;
-  double bytes = 0;
-  double sent_bytes = 0;
-  double enqueue_s = 0;  ///< On the host's steady clock, as are the next two.
-  double start_s = 0;
-  double end_s = 0;
-  double hidden_s = 0;  ///< The part outside `agg`.
-};
-
-struct StepTimes {
-  std::size_t slot = 0;  ///< Its place in the ring, for callers that keep rings of their own.
-  double start_s = 0;
-  PhaseSeconds device{};
-  PhaseSeconds host{};
-  PhaseSeconds cpu{};
-  std::vector<Span> spans;
-};
 
 struct Injection {
   Phase phase = Phase::fwd_pass;

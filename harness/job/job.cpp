@@ -1,0 +1,213 @@
+#include "job/job.hpp"
+
+#include <c10/util/Exception.h>
+
+#include <random>
+
+#include "archive/archive.hpp"
+#include "comm/mpi_session.hpp"
+#include "config/keys.hpp"
+#include "core/text.hpp"
+#include "core/version.hpp"
+#include "job/agreement.hpp"
+#include "job/gather.hpp"
+#include "job/trials.hpp"
+#include "launch/host.hpp"
+#include "report/run_summary.hpp"
+#include "train/safetensors.hpp"
+
+namespace lockstep {
+namespace {
+
+/// Paths and the interface may differ by host. What they lead to is compared once it is loaded.
+Json common_settings(const Request& request) {
+  Json settings = flatten(request.config);
+  for (const char* key : {"name", "data.path", "interface"}) settings.erase(key);
+  settings["model"] = fs::path(request.config.model).filename();
+  settings["--resume"] = request.resume;
+  return settings;
+}
+
+std::string fresh_run_id() {
+  std::random_device entropy;
+  return fmt::format("{:08x}{:08x}", entropy(), entropy());
+}
+
+}  // namespace
+
+Job::Job(Session& session, Request request) : session_(session), request_(std::move(request)), config_(request_.config) {}
+
+int Job::run() {
+  place();
+  connect();
+  if (request_.resume) {
+    resumption_ = fetch_checkpoint(session_, *host_, layout_, config_);
+    layout_.repeat = resumption_->repeat;
+    if (already_complete()) return exit_status::done;
+  }
+  try {
+    open_journal();
+    record_start();
+    if (const std::optional<Stop> stop = perform()) {
+      finish("incomplete", stop->reason);
+      if (!trainer_) pack();
+      rig_->say(trainer_ ? fmt::format("{}; wrote {}. Go on with --resume.", stop->reason, layout_.checkpoint().string()) : stop->reason);
+      return stop->status;
+    }
+    finish("complete", "");
+    session_.agree([this] {
+      if (const auto failure = journal_->failure()) throw RunError("{}", *failure);
+    });
+  } catch (const AgreedError& error) {
+    // Bad input measured nothing, so it leaves nothing; a resumed run's journal stays.
+    if (error.status() == exit_status::bad_input) {
+      if (!resumption_) remove_journal();
+      throw;
+    }
+    if (!rig_) throw;
+    finish("failed", error.what());
+    if (std::ranges::none_of(session_.share(journal_->failure().has_value()), [](const Json& full) { return full == true; })) pack();
+    throw;
+  }
+  pack();
+  return exit_status::done;
+}
+
+void Job::place() {
+  require_alike(session_, "version", {{"Lockstep", version()}, {"the commit", commit()}, {"LibTorch", libtorch_facts()["libtorch"]}});
+  require_alike(session_, "config", common_settings(request_));
+  seats_ = seats_from_json(session_.share(seat_to_json(own_seat(config_.device == "cpu" ? GpuInventory() : probe_gpus()))));
+  Names hosts;
+  for (const Seat& seat : seats_) hosts.push_back(seat.host);
+  session_.watchdog().name_hosts(hosts);
+  session_.agree([this] {
+    placement_ = place_rank(config_, seats_, session_.rank());
+    if (config_.inject.rank >= session_.size()) throw config_.error("inject.rank", fmt::format("ranks count from 0, and this launch has {}", session_.size()));
+    if (placement_.backend == "mpi") check_mpi_launcher(session_.launch());
+    if (placement_.device == "cuda") gpu_ = open_gpu(placement_.gpu, config_.precision);
+  });
+  config_.device = placement_.device;
+  config_.backend = placement_.backend;
+  config_.threads = placement_.threads;
+  flushes_denormals_ = prepare_compute_threads(placement_.threads);
+  layout_ = {request_.output, fmt::format("{}-{}", config_.backend, session_.size())};
+}
+
+void Job::connect() {
+  session_.choose_interface(config_.interface, placement_.hosts == 1);
+  const auto join = [this](const std::string& backend, Device& device) {
+    return std::make_unique<Communicator>(make_backend(backend, session_, device), device, session_.rank(), session_.size(), &session_.watchdog());
+  };
+  host_ = join(config_.backend == "nccl" ? "gloo" : config_.backend, cpu_);
+  if (gpu_) gpu_group_ = join(config_.backend, *gpu_);
+}
+
+/// So that a job which is queued again with --resume ends at once.
+bool Job::already_complete() const {
+  bool complete = false;
+  session_.agree([&] {
+    if (session_.rank() != 0 || !fs::exists(layout_.archive())) return;
+    const Run done = read_archive(Members(layout_.archive()));
+    complete = done.complete() && done.config == flatten(config_);
+    if (complete) fmt::print(stderr, "{} is complete; there is nothing to resume\n", done.path);
+  });
+  return session_.share(complete).front();
+}
+
+void Job::open_journal() {
+  session_.agree([this] {
+    if (session_.rank() == 0 && (!resumption_ || fs::exists(layout_.archive()))) layout_.claim();
+  });
+  const Json claim = session_.share({layout_.repeat, resumption_ ? resumption_->run_id : fresh_run_id()}).front();
+  layout_.repeat = claim[0];
+  run_id_ = claim[1];
+  session_.agree([this] {
+    const fs::path path = layout_.journal(session_.rank(), run_id_);
+    make_folder(layout_.journals());
+    if (resumption_) write_file(path, resumption_->journal);
+    journal_ = std::make_unique<Journal>(path);
+  });
+  const double origin_s = resumption_ ? steady_seconds() - resumption_->time_s : request_.launched_s;
+  rig_ = std::make_unique<Rig>(config_, session_, seats_, gpu_ ? *gpu_ : cpu_, gpu_ ? *gpu_group_ : *host_, *host_, *journal_, origin_s);
+  session_.watchdog().on_abort([this](const std::string& reason) { finish("incomplete", reason); });
+}
+
+void Job::record_start() {
+  Json environment = host_environment();
+  environment.update(libtorch_facts());
+  environment.update(rig_->device.facts());
+  environment.update({{"threads", placement_.threads}, {"flush_denormals", flushes_denormals_}, {"mpi", mpi_version()}, {"launcher", session_.launch().launcher},
+                      {"interface", session_.interface().name}, {"transport", rig_->group.transport()}});
+  journal_->event("start", {{"run_id", run_id_}, {"rank", session_.rank()}, {"workers", session_.size()}, {"hosts", placement_.hosts}, {"host", seats_[session_.rank()].host},
+                            {"unix_s", unix_seconds()}, {"at_s", rig_->now_s()}, {"config", flatten(config_)}, {"environment", environment}});
+  if (!placement_.oversubscribed.empty()) rig_->warn("oversubscribed", placement_.oversubscribed + ", so the times show contention, not scaling");
+  if (is_debug_build()) rig_->warn("debug", "this is a debug build, so its times are not the product's");
+  if (placement_.gpu_unused) rig_->warn("gpu_unused", "a GPU is present, but this build has no CUDA; build with scripts/build --cuda");
+  if (const InjectConfig& inject = config_.inject; inject.delay_ms > 0) {
+    rig_->warn("injected", fmt::format("{} ms were injected into {} on {}", inject.delay_ms, inject.phase, inject.rank ? fmt::format("rank {}", *inject.rank) : "every rank"));
+  }
+  journal_->flush();
+}
+
+std::optional<Stop> Job::perform() {
+  const std::string where = fmt::format("{} of {}, {} over {}{}", count_of(session_.size(), "worker"), count_of(placement_.threads, "thread"), config_.device, config_.backend,
+                                        placement_.reason.empty() ? "" : " (" + placement_.reason + ")");
+  if (config_.task != "train") {
+    rig_->say("collectives: " + where);
+    Watchdog::catch_signals();
+    return run_trials(*rig_);
+  }
+  session_.agree([this] {
+    trainer_ = std::make_unique<Trainer>(*rig_);
+    if (resumption_) trainer_->restore(std::exchange(resumption_->snapshot, {}), resumption_->place);
+  });
+  Json setup = trainer_->describe();
+  require_alike(session_, "dataset", setup["data"]);
+  require_alike(session_, "model", setup["model"]);
+  setup["seconds"] = steady_seconds() - request_.launched_s;
+  journal_->event("setup", setup);
+  rig_->say(fmt::format("{} on {}: {}", printable(config_.model), printable(text_at(setup["data"], "name")), where));
+
+  Watchdog::catch_signals();
+  std::optional<Stop> stop = trainer_->run([this](const Snapshot& snapshot) { save_checkpoint(*rig_, layout_, run_id_, snapshot); });
+  fingerprint_ = trainer_->fingerprint();
+  session_.agree([&] {
+    if (!stop && config_.save_weights && session_.rank() == 0) write_file(layout_.weights(), encode_safetensors(trainer_->weights()));
+  });
+  return stop;
+}
+
+void Job::finish(const std::string& status, const std::string& error) {
+  if (!journal_ || finished_.exchange(true)) return;
+  journal_->event("finish", {{"status", status}, {"error", or_null(error)}, {"peak_memory_bytes", peak_memory_bytes()},
+                             {"peak_gpu_bytes", gpu_ ? or_null(gpu_->peak_memory_bytes()) : Json()}, {"parameters_crc32", or_null(fingerprint_)}});
+  journal_->flush();
+}
+
+void Job::pack() {
+  std::vector<JournalCopy> journals(session_.size());
+  for (int rank = 0; rank < session_.size(); ++rank) journals[rank] = {rank, rank, layout_.journal(rank, run_id_)};
+  const std::optional<Run> run = gather_archive(session_, *host_, journals, layout_.archive());
+  session_.share({});
+  remove_journal();
+  if (run) fmt::print("{}", run_summary(*run));
+}
+
+void Job::remove_journal() {
+  std::error_code ignored;
+  const bool claimed = !run_id_.empty();
+  if (claimed) fs::remove(layout_.journal(session_.rank(), run_id_), ignored);
+  session_.share({});
+  if (claimed) fs::remove(layout_.journals(), ignored);
+  if (claimed && layout_.repeat > 1) fs::remove(layout_.folder(), ignored);  // Only if it is empty.
+}
+
+void Job::abort(const std::exception& error) {
+  if (dynamic_cast<const PeerError*>(&error) != nullptr) session_.watchdog().abort_for_peer(error.what());
+  std::string reason = fmt::format("rank {} on {}: {}", session_.rank(), host_name(), explain_failure(error));
+  finish("failed", reason);
+  if (journal_) reason += fmt::format(". What was measured is in {}", layout_.journals().string());
+  session_.watchdog().abort(reason);
+}
+
+}  // namespace lockstep

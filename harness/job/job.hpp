@@ -1,0 +1,61 @@
+#pragma once
+
+#include <atomic>
+
+#include "job/checkpoint.hpp"
+
+namespace lockstep {
+
+struct Request {
+  Config config;
+  fs::path output;
+  bool resume = false;
+  double launched_s = 0;  ///< On the steady clock.
+};
+
+/// One rank's part in one launch, from placement to the archive.
+class Job {
+ public:
+  Job(Session& session, Request request);
+  Job(const Job&) = delete;
+  Job& operator=(const Job&) = delete;
+  ~Job() { session_.watchdog().on_abort(nullptr); }
+
+  /// Returns the exit status. What all ranks share is thrown as an AgreedError.
+  int run();
+
+  /// Records a failure that is this rank's alone, and ends all ranks.
+  [[noreturn]] void abort(const std::exception& error);
+
+ private:
+  void place();
+  void connect();
+  bool already_complete() const;
+  void open_journal();
+  void record_start();
+  std::optional<Stop> perform();
+  void finish(const std::string& status, const std::string& error);
+  void pack();
+  void remove_journal();
+
+  Session& session_;
+  Request request_;
+  Config& config_;
+  std::vector<Seat> seats_;
+  Placement placement_;
+  bool flushes_denormals_ = false;
+  Layout layout_;
+  std::string run_id_;
+  Device cpu_;
+  std::unique_ptr<Device> gpu_;
+  std::optional<Resumption> resumption_;
+  std::unique_ptr<Communicator> host_;
+  std::unique_ptr<Communicator> gpu_group_;
+  std::unique_ptr<Journal> journal_;
+  std::unique_ptr<Rig> rig_;
+  std::unique_ptr<Trainer> trainer_;
+  std::string fingerprint_;
+  std::atomic<bool> finished_ = false;
+};
+
+}  // namespace lockstep

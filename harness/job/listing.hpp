@@ -1,0 +1,10 @@
+#pragma once
+
+#include "analysis/table.hpp"
+
+namespace lockstep {
+
+/// What `harness --list KIND` prints.
+Table listing(const std::string& kind);
+
+}  // namespace lockstep

@@ -1,0 +1,163 @@
+#include "job/trials.hpp"
+
+#include <ATen/ops/arange.h>
+#include <ATen/ops/full.h>
+#include <ATen/ops/mm.h>
+#include <ATen/ops/ones.h>
+#include <ATen/ops/zeros.h>
+
+#include <cmath>
+
+#include "core/stats.hpp"
+#include "job/known_values.hpp"
+#include "launch/pairing.hpp"
+
+namespace lockstep {
+namespace {
+
+class Trials {
+ public:
+  explicit Trials(const Rig& rig)
+      : rig_(rig), config_(rig.config.collectives), rank_(rig.group.rank()), table_(rig.journal.declare("trials", {{"trial", Column::Type::f64}, {"seconds"}})) {}
+
+  /// The ranks of a machine take turns, so that each has it to itself.
+  void measure_compute() {
+    const std::int64_t side = rig_.device.where().is_cpu() ? 1024 : 8192;
+    const at::Tensor matrix = at::ones({side, side}, rig_.device.where());
+    at::Tensor product = matrix.clone();
+    for (const std::vector<int>& turn : machine_turns(rig_.seats)) {
+      rig_.session.share({});
+      if (std::ranges::find(turn, rank_) == turn.end()) continue;
+      const auto multiply = [&] { at::mm_out(product, matrix, matrix); };
+      time(2, multiply);
+      record(rank_, {{"kind", "compute"}, {"op", "matmul"}, {"dtype", "fp32"}, {"flops", 2 * std::pow(side, 3)}, {"rank", rank_}}, time(9, multiply));
+    }
+    number_ += rig_.group.size();
+  }
+
+  void measure_links() {
+    for (const std::vector<RankPair>& round : link_rounds(rig_.seats)) {
+      rig_.session.share({});
+      for (const auto& [low, high] : round) {
+        if (rank_ != low && rank_ != high) continue;
+        const auto bytes = static_cast<std::int64_t>(config_.link_mb * 1024 * 1024);
+        measure_link(0, low, high, 1, 30);
+        measure_link(1, low, high, bytes, 5);
+        measure_link(2, high, low, bytes, 5);
+      }
+      number_ += 3.0 * rig_.group.size();
+    }
+  }
+
+  std::optional<Stop> sweep() {
+    std::int64_t done = 0;
+    for (const std::string& op : config_.ops) {
+      for (const std::string& dtype : config_.dtypes) {
+        rig_.say(fmt::format("{} in {}", op, dtype));
+        for (const std::int64_t elements : sizes(op)) {
+          if (auto stop = rig_.session.watchdog().stop_before(done++)) return stop;
+          measure_collective(op, dtype, elements);
+        }
+      }
+    }
+    return std::nullopt;
+  }
+
+ private:
+  /// Back to back on the device's clock, as nccl-tests runs them.
+  std::vector<double> time(std::int64_t repeats, const std::function<void()>& work) const {
+    std::vector<std::unique_ptr<Event>> events(repeats + 1);
+    for (auto& event : events) event = rig_.device.clock().make_event();
+    events[0]->record();
+    for (std::size_t repeat = 1; repeat < events.size(); ++repeat) {
+      work();
+      events[repeat]->record();
+    }
+    events.back()->wait();
+    std::vector<double> seconds;
+    for (std::size_t repeat = 1; repeat < events.size(); ++repeat) seconds.push_back(events[repeat]->seconds_since(*events[repeat - 1]));
+    return seconds;
+  }
+
+  void record(int offset, Json event, const std::vector<double>& seconds) const {
+    event["trial"] = number_ + offset;
+    event["device"] = rig_.config.device;
+    rig_.journal.event("trial", std::move(event));
+    for (const double each : seconds) rig_.journal.append(table_, std::array{number_ + offset, each});
+  }
+
+  /// The time from sending a message until a one-byte answer is back.
+  void measure_link(int kind, int from, int to, std::int64_t bytes, std::int64_t repeats) {
+    const at::Tensor message = at::zeros({bytes}, at::device(rig_.device.where()).dtype(at::kByte));
+    const at::Tensor answer = at::zeros({1}, message.options());
+    const auto trip = [&] {
+      if (rank_ == from) {
+        rig_.group.run({.op = Op::exchange, .input = message, .to = to});
+        rig_.group.run({.op = Op::exchange, .output = answer, .from = to});
+      } else {
+        rig_.group.run({.op = Op::exchange, .output = message, .from = from});
+        rig_.group.run({.op = Op::exchange, .input = answer, .to = from});
+      }
+    };
+    time(1, trip);
+    const std::vector<double> seconds = time(repeats, trip);
+    if (rank_ == from) record(3 * from + kind, {{"kind", "link"}, {"op", "exchange"}, {"bytes", bytes}, {"rank", from}, {"peer", to}}, seconds);
+  }
+
+  /// Where the array is dealt out to the ranks, its size is rounded up to a multiple of them.
+  std::vector<std::int64_t> sizes(const std::string& op) const {
+    const std::int64_t unit = op == "all_reduce" || op == "broadcast" ? 1 : rig_.group.size();
+    std::vector<std::int64_t> all;
+    for (int power = 0;; ++power) {
+      const std::int64_t size = std::llround(static_cast<double>(config_.min_elements) * std::pow(config_.growth, power));
+      if (size > config_.max_elements) return all;
+      const std::int64_t rounded = (size + unit - 1) / unit * unit;
+      if (all.empty() || rounded > all.back()) all.push_back(rounded);
+    }
+  }
+
+  void measure_collective(const std::string& op, const std::string& dtype, std::int64_t elements) {
+    const at::ScalarType half = dtype == "fp16" ? at::kHalf : at::kBFloat16;
+    const auto options = at::device(rig_.device.where()).dtype(dtype == "fp32" ? at::kFloat : half);
+    const KnownCollective known = known_collective(static_cast<Op>(std::ranges::find(op_names, op) - op_names.begin()), elements, options, rank_, rig_.group.size());
+    const auto run = [&] { rig_.group.run(known.operation); };
+    run();
+    rig_.session.agree([&] {
+      if (!known.holds()) throw RunError("{} of {} {} elements gave wrong values; check the network and the hosts' memory", op, elements, dtype);
+    });
+    known.operation.input.zero_();  // Summed in place again and again, any other value would overflow.
+
+    const double slowest_s = std::ranges::max(rig_.session.share(least(time(2, run)))).get<double>();
+    const double repeats = std::clamp(config_.seconds_per_size / std::max(slowest_s, 1e-9), 3.0, static_cast<double>(config_.repeats));
+    // The first of them brings the ranks together.
+    std::vector<double> seconds = time(static_cast<std::int64_t>(repeats) + 1, run);
+    seconds.erase(seconds.begin());
+    record(0, {{"kind", "collective"}, {"op", op}, {"dtype", dtype}, {"bytes", known.operation.bytes()}}, seconds);
+    ++number_;
+  }
+
+  const Rig& rig_;
+  const CollectivesConfig& config_;
+  int rank_;
+  std::size_t table_;
+  double number_ = 0;
+};
+
+}  // namespace
+
+std::optional<Stop> run_trials(const Rig& rig) {
+  Trials trials(rig);
+  // NCCL connects on first use, and that needs every rank.
+  rig.group.run({Op::all_reduce, at::zeros({1}, rig.device.where())});
+  if (rig.config.collectives.compute) {
+    rig.say("each worker's compute");
+    trials.measure_compute();
+  }
+  if (rig.config.collectives.links) {
+    rig.say("the links between hosts");
+    trials.measure_links();
+  }
+  return trials.sweep();
+}
+
+}  // namespace lockstep

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "train/rig.hpp"
+
+namespace lockstep {
+
+/// Runs `task: collectives`: each worker's compute, the links between hosts, and the sweep of collectives.
+std::optional<Stop> run_trials(const Rig& rig);
+
+}  // namespace lockstep

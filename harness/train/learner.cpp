@@ -1,0 +1,182 @@
+#include "train/learner.hpp"
+
+#include <ATen/Context.h>
+#include <ATen/core/grad_mode.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/cross_entropy_loss.h>
+#include <ATen/ops/full.h>
+
+#include <numeric>
+
+#include "core/time.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr std::int64_t least_test_batch = 32;
+
+ModelRequest request_for(const Config& config, const Dataset& dataset, const Device& device) {
+  return {dataset.classes, dataset.height, dataset.width, device.where(), config.seed};
+}
+
+std::unique_ptr<Batches> batches_for(const Dataset& dataset, const Split& split, const Augmenter& augmenter, const Device& device) {
+  return device.where().is_cpu() ? host_batches(dataset, split, augmenter) : resident_batches(dataset, split, augmenter, device.where());
+}
+
+std::vector<at::Tensor> tensors_in(const TensorList& list) {
+  std::vector<at::Tensor> tensors;
+  for (const auto& [name, tensor] : list) tensors.push_back(tensor);
+  return tensors;
+}
+
+at::Tensor mean_loss(const at::Tensor& scores, const at::Tensor& labels, double smoothing) {
+  return at::cross_entropy_loss(scores.to(at::kFloat), labels, {}, at::Reduction::Mean, /*ignore_index=*/-100, smoothing);
+}
+
+at::Tensor mean_over(Communicator& group, const at::Tensor& own) {
+  const at::Tensor first = own.clone();
+  group.run({Op::broadcast, first});
+  const at::Tensor difference = own.sub(first).masked_fill_(own.eq(first), 0);
+  group.run({Op::all_reduce, difference});
+  return first.add_(difference.div_(group.size()));
+}
+
+}  // namespace
+
+Learner::Learner(const Config& config, const Dataset& dataset, Device& device, Communicator& group)
+    : config_(config), dataset_(dataset), device_(device), group_(group),
+      sharding_(config, dataset.train.size(), group.size()),
+      own_batch_(sharding_.batch(0, 0, group.rank()).count),
+      augmenter_(config, dataset),
+      train_(batches_for(dataset, dataset.train, augmenter_, device)),
+      test_(batches_for(dataset, dataset.test, augmenter_, device)),
+      model_(make_model(config.model, request_for(config, dataset, device))),
+      flops_(forward_flops(model_, request_for(config, dataset, device))),
+      flat_(tensors_in(model_.parameters), device.where()),
+      aggregator_(config, flat_, group, [this](const at::Tensor& gradients) { if (scaler_) scaler_->unscale(gradients); }),
+      optimizer_(config.optimizer, flat_),
+      loss_weight_(at::full({}, aggregator_.loss_weight(own_batch_, sharding_.global_batch()) / static_cast<double>(config.train.accumulate), device.where())) {
+  if (config.precision == "fp16") scaler_.emplace(device.where());
+}
+
+void Learner::step(std::int64_t step, double rate, PhaseTimer& timer, Scoreboard& scores) {
+  std::vector<std::array<at::Tensor, 3>> outcomes;
+  for (std::int64_t pass = 0; pass < config_.train.accumulate; ++pass) {
+    timer.enter(Phase::batch_load);
+    const Batch batch = load(step, pass);
+
+    timer.enter(Phase::init);
+    Random random = begin_pass(step, pass);
+
+    timer.enter(Phase::fwd_pass);
+    const at::Tensor output = forward(batch.images, &random);
+
+    timer.enter(Phase::comp_loss);
+    const at::Tensor loss = mean_loss(output, batch.labels, config_.train.label_smoothing);
+
+    timer.enter(Phase::backprop);
+    loss.backward(scaler_ ? loss_weight_.mul(scaler_->scale()) : loss_weight_);
+    outcomes.push_back({output.detach(), batch.labels.clone(), loss.detach()});
+  }
+  timer.enter(Phase::agg);
+  const std::optional<at::Tensor> overflowed = aggregate();
+
+  timer.enter(Phase::opt_step);
+  optimizer_.step(rate, overflowed);
+  if (scaler_) scaler_->update();
+
+  if (aggregator_.mixes_after(step)) {
+    timer.enter(Phase::agg);
+    aggregator_.mix();
+  }
+  timer.enter(Phase::comp_metrics);
+  for (const auto& [output, labels, loss] : outcomes) scores.add(timer.slot(), output, labels, loss);
+
+  timer.enter(Phase::end);
+  scores.send(timer.slot());
+}
+
+Batch Learner::load(std::int64_t step, std::int64_t pass) {
+  const std::int64_t epoch = step / sharding_.steps_per_epoch();
+  if (std::exchange(epoch_, epoch) != epoch) order_ = epoch_order(dataset_.train.size(), config_.seed, epoch);
+  const Range own = sharding_.batch(step, pass, group_.rank());
+  return train_->load(std::span(order_).subspan(own.first, own.count), epoch);
+}
+
+/// Randomness is keyed by the step, so a resumed run draws what an unbroken one would.
+Random Learner::begin_pass(std::int64_t step, std::int64_t pass) {
+  if (pass == 0) flat_.gradients().zero_();
+  if (pass + 1 == config_.train.accumulate) aggregator_.expect_gradients();
+  Random random(Purpose::model, {config_.seed, step, pass, group_.rank()});
+  at::Generator generator = at::globalContext().defaultGenerator(device_.where());
+  generator.set_current_seed(random.next());
+  return random;
+}
+
+at::Tensor Learner::forward(const at::Tensor& images, Random* random) const {
+  const Autocast autocast(device_.where(), config_.precision);
+  return model_.forward(images, {random != nullptr, config_.train.freeze_norm, config_.kernels == "tuned", random});
+}
+
+std::optional<at::Tensor> Learner::aggregate() {
+  aggregator_.finish();
+  return scaler_ ? std::optional(scaler_->decide(group_)) : std::nullopt;
+}
+
+Evaluation Learner::evaluate() {
+  const at::NoGradGuard no_grad;
+  const Range own = part_of(dataset_.test.size(), group_.size(), group_.rank());
+  Evaluation result{.samples = static_cast<double>(own.count)};
+  Scoreboard scores(1, device_.where());
+  for (std::int64_t done = 0; done < own.count;) {
+    std::vector<std::int64_t> indices(std::min(own.count - done, std::max(own_batch_, least_test_batch)));
+    std::iota(indices.begin(), indices.end(), own.first + done);
+    done += std::ssize(indices);
+    const double began_s = steady_seconds();
+    const Batch batch = test_->load(indices, std::nullopt);
+    result.load_s += steady_seconds() - began_s;
+    const at::Tensor output = forward(batch.images, nullptr);
+    scores.add(0, output, batch.labels, mean_loss(output, batch.labels, 0));
+  }
+  scores.send(0);
+  device_.synchronize();
+  result.score = scores.read(0);
+  return result;
+}
+
+void Learner::average_buffers() {
+  std::vector<at::Tensor> buffers;
+  std::vector<at::Tensor> pieces;
+  for (const auto& [name, buffer] : model_.buffers) {
+    if (buffer.scalar_type() != at::kFloat) continue;
+    buffers.push_back(buffer);
+    pieces.push_back(buffer.flatten());
+  }
+  if (buffers.empty()) return;
+  const at::Tensor mean = mean_over(group_, at::cat(pieces));
+  std::int64_t offset = 0;
+  for (const at::Tensor& buffer : buffers) {
+    buffer.copy_(mean.narrow(0, offset, buffer.numel()).view(buffer.sizes()));
+    offset += buffer.numel();
+  }
+}
+
+void Learner::average_parameters() { parameters().copy_(mean_over(group_, parameters())); }
+
+NamedTensors Learner::replica_state() const {
+  NamedTensors state = optimizer_.state();
+  state["parameters"] = parameters();
+  if (scaler_) state.merge(scaler_->state());
+  return state;
+}
+
+NamedTensors Learner::shared_state() const { return aggregator_.method().local ? NamedTensors() : replica_state(); }
+
+NamedTensors Learner::own_state() const {
+  NamedTensors state = aggregator_.state();
+  for (const auto& [name, buffer] : model_.buffers) state["buffer." + name] = buffer;
+  if (aggregator_.method().local) state.merge(replica_state());
+  return state;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,74 @@
+#pragma once
+
+#include "aggregate/aggregator.hpp"
+#include "data/sharding.hpp"
+#include "models/model.hpp"
+#include "train/batches.hpp"
+#include "train/optimizer.hpp"
+#include "train/precision.hpp"
+#include "train/scores.hpp"
+
+namespace lockstep {
+
+/// One rank's share of an evaluation.
+struct Evaluation {
+  double samples = 0;
+  Score score;
+  double load_s = 0;
+};
+
+/// One replica: its model, its data and its optimizer.
+class Learner {
+ public:
+  /// Talks to no other rank, so that it may fail on one alone.
+  Learner(const Config& config, const Dataset& dataset, Device& device, Communicator& group);
+
+  const Model& model() const { return model_; }
+  const Sharding& sharding() const { return sharding_; }
+  const Aggregator& aggregator() const { return aggregator_; }
+  const at::Tensor& parameters() const { return flat_.parameters(); }
+  double flops() const { return flops_; }
+  std::int64_t step_samples() const { return own_batch_ * config_.train.accumulate; }
+
+  /// Runs the phases up to `end`. The step's loss and hits go to the timer's slot of `scores`.
+  void step(std::int64_t step, double rate, PhaseTimer& timer, Scoreboard& scores);
+
+  /// Scores this rank's part of the test set.
+  Evaluation evaluate();
+
+  /// These two leave every rank with the mean. Values that the ranks agree on stay exactly as they are.
+  void average_buffers();
+  void average_parameters();
+
+  /// What a checkpoint holds: the part that is equal on all ranks, and the rest.
+  NamedTensors shared_state() const;
+  NamedTensors own_state() const;
+
+ private:
+  Batch load(std::int64_t step, std::int64_t pass);
+  Random begin_pass(std::int64_t step, std::int64_t pass);
+  at::Tensor forward(const at::Tensor& images, Random* random) const;
+  std::optional<at::Tensor> aggregate();
+  NamedTensors replica_state() const;
+
+  const Config& config_;
+  const Dataset& dataset_;
+  Device& device_;
+  Communicator& group_;
+  Sharding sharding_;
+  std::int64_t own_batch_;
+  Augmenter augmenter_;
+  std::unique_ptr<Batches> train_;
+  std::unique_ptr<Batches> test_;
+  Model model_;
+  double flops_;
+  FlatParameters flat_;
+  std::optional<LossScaler> scaler_;
+  Aggregator aggregator_;
+  Optimizer optimizer_;
+  at::Tensor loss_weight_;
+  std::int64_t epoch_ = -1;
+  std::vector<std::int64_t> order_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "aggregate/method.hpp"
+
+namespace lockstep {
+
+/// While it lives, this thread's operators run in the mixed precision named, if it is one.
+class Autocast {
+ public:
+  Autocast(c10::Device device, const std::string& precision);
+  Autocast(const Autocast&) = delete;
+  Autocast& operator=(const Autocast&) = delete;
+  ~Autocast();
+
+ private:
+  c10::DeviceType type_;
+  bool mixed_;
+};
+
+/// Dynamic loss scaling for fp16. Its state stays on the device, so no step waits for it.
+class LossScaler {
+ public:
+  static constexpr double first_scale = 65536;
+  static constexpr std::int64_t growth_steps = 2000;
+
+  explicit LossScaler(c10::Device device);
+
+  const at::Tensor& scale() const { return scale_; }
+
+  /// Undoes the scale. Values that overflowed are noted and become zero, lest error feedback keep them.
+  void unscale(const at::Tensor& gradients);
+
+  /// A tensor that holds 1 on every rank if any rank overflowed.
+  const at::Tensor& decide(Communicator& group);
+
+  /// Halves the scale after an overflow, and doubles it after growth_steps without one.
+  void update();
+
+  NamedTensors state() const { return {{"loss_scale.scale", scale_}, {"loss_scale.good_steps", good_steps_}}; }
+
+ private:
+  at::Tensor scale_;
+  at::Tensor good_steps_;
+  at::Tensor overflow_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "archive/journal.hpp"
+#include "comm/communicator.hpp"
+#include "comm/session.hpp"
+#include "config/config.hpp"
+#include "core/time.hpp"
+
+namespace lockstep {
+
+/// What one rank's task works with.
+struct Rig {
+  const Config& config;  ///< With every `auto` resolved.
+  Session& session;
+  const std::vector<Seat>& seats;
+  Device& device;
+  Communicator& group;  ///< For the device's tensors.
+  Communicator& host;   ///< For the host's; the same one on the CPU.
+  Journal& journal;
+  double origin_s;  ///< Where the steady clock stood at this rank's time zero.
+
+  /// This rank's time in its records. It runs on through a resume.
+  double now_s() const { return steady_seconds() - origin_s; }
+
+  /// A line for the person who watches, from rank 0 alone.
+  void say(const std::string& line) const {
+    if (session.rank() == 0) fmt::print(stderr, "{}\n", line);
+  }
+
+  void warn(const std::string& name, const std::string& text) const { journal.event("warning", {{"name", name}, {"text", text}}); }
+};
+
+}  // namespace lockstep

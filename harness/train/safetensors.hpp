@@ -1,0 +1,13 @@
+#pragma once
+
+#include "aggregate/method.hpp"
+
+namespace lockstep {
+
+/// The safetensors format: a JSON header and raw values, with nothing in it that runs.
+std::string encode_safetensors(const NamedTensors& tensors);
+
+/// Copies the values into `tensors`, each of which must be there with its type and shape.
+void restore_safetensors(std::string_view bytes, const NamedTensors& tensors, const std::string& place);
+
+}  // namespace lockstep

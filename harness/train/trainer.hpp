@@ -1,0 +1,64 @@
+#pragma once
+
+#include "train/learner.hpp"
+#include "train/progress.hpp"
+#include "train/rig.hpp"
+#include "train/schedule.hpp"
+
+namespace lockstep {
+
+/// One rank's part of a checkpoint.
+struct Snapshot {
+  Json position;       ///< The step, the schedule and the like; equal on all ranks.
+  std::string shared;  ///< Tensors that are equal on all ranks; only rank 0 gives them.
+  std::string own;
+};
+
+/// Runs the epochs: timed stretches of steps, with evaluations and checkpoints between them.
+class Trainer {
+ public:
+  using Save = std::function<void(const Snapshot&)>;
+
+  /// Talks to no other rank, and neither does restore().
+  explicit Trainer(const Rig& rig);
+  void restore(const Snapshot& snapshot, const std::string& place);
+
+  /// What the "setup" event says of the model and the data.
+  Json describe() const;
+
+  /// Returns why the ranks stopped early, if they did. A failure that all share is an AgreedError.
+  std::optional<Stop> run(const Save& save);
+
+  NamedTensors weights() const;
+
+  /// A checksum of the parameters' bits, which shows whether the replicas ended equal.
+  std::string fingerprint() const;
+
+ private:
+  std::optional<Stop> run_stretch();
+  void record(const StepTimes& times);
+  void check_health();
+  void evaluate();
+  void checkpoint(const Save& save);
+  std::int64_t epoch_of(std::int64_t step) const { return step / learner_.sharding().steps_per_epoch() + 1; }
+  bool finished() const { return goal_met_ || step_ >= learner_.sharding().total_steps(); }
+
+  const Rig& rig_;
+  const Config& config_;
+  Dataset dataset_;
+  std::string data_id_;
+  Learner learner_;
+  Schedule schedule_;
+  Scoreboard scores_;
+  StepLog log_;
+  PhaseTimer timer_;
+  std::array<StepFacts, PhaseTimer::ring_steps> facts_;
+  std::optional<Progress> progress_;
+  std::int64_t step_ = 0;
+  std::int64_t first_step_ = 0;
+  std::int64_t evaluated_step_ = 0;
+  bool goal_met_ = false;
+  Maybe diverged_step_;
+};
+
+}  // namespace lockstep
