@@ -25,6 +25,6 @@ find_library(TORCH_C10_LIBRARY c10 PATHS "${torch_folder}" NO_DEFAULT_PATH REQUI
 find_path(TORCH_INCLUDE ATen/ATen.h HINTS "${torch_folder}/../include" REQUIRED)
 
 add_library(libtorch INTERFACE)
-target_include_directories(libtorch SYSTEM INTERFACE "${TORCH_INCLUDE}")
+target_include_directories(libtorch SYSTEM INTERFACE "${TORCH_INCLUDE}" "${TORCH_INCLUDE}/torch/csrc/api/include")
 target_compile_definitions(libtorch INTERFACE USE_DISTRIBUTED USE_C10D_GLOO)
 target_link_libraries(libtorch INTERFACE "${TORCH_CPU_LIBRARY}" "${TORCH_C10_LIBRARY}")

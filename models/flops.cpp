@@ -18,7 +18,7 @@ void count_operator(const at::RecordFunction& call, at::ObserverContext* /*conte
   const bool multiplies = name == "aten::mm" || name == "aten::addmm" || name == "aten::bmm";
   if ((!convolves && !multiplies) || call.outputs().empty()) return;
   const at::Tensor& output = call.outputs()[0].toTensor();
-  const at::Tensor& weight = call.inputs()[name == "aten::addmm" ? 2 : 1].toTensor();
+  const at::Tensor weight = call.inputs()[name == "aten::addmm" ? 2 : 1].toTensor();
   const std::int64_t summed = convolves ? weight.numel() / weight.size(0) : weight.size(-2);
   const bool transposed = convolves && call.inputs()[6].toBool();
   counted_flops += 2 * static_cast<double>((transposed ? call.inputs()[0].toTensor() : output).numel() * summed);

@@ -82,10 +82,18 @@ const Worker& ArchiveWriter::add_worker(const fs::path& journal, int rank) {
   const Json summary = summarize_journal(journal, [&](const Chunk& chunk) { packer.add(chunk); });
   packer.finish();
   zip_.add_text(summary_member(rank), dump_json(summary));
+  if (summary["tables"].contains("trials")) trials_[rank] = journal_records(journal, "trials", {"trial", "seconds"});
   return workers_.emplace_back(worker_from_summary(summary, journal));
 }
 
-Run ArchiveWriter::run() const { return assemble_run(path_, workers_); }
+Run ArchiveWriter::run() const {
+  Run run = assemble_run(path_, workers_);
+  if (run.task == "train") return run;
+  Run with_trials = run;
+  with_trials.records = [this](int rank, const std::string&, const Names&) { return trials_.contains(rank) ? trials_.at(rank) : Records(); };
+  run.trials = [trials = recorded_trials(with_trials)] { return trials; };
+  return run;
+}
 
 void ArchiveWriter::commit() {
   const Run whole = run();

@@ -15,7 +15,7 @@ class ArchiveWriter {
 
   const Worker& add_worker(const fs::path& journal, int rank);
 
-  /// The run that the workers added so far make up.
+  /// The run that the workers added so far make up. Of their tables it has only the trials.
   Run run() const;
   ZipWriter& zip() { return zip_; }
   void commit();
@@ -24,6 +24,7 @@ class ArchiveWriter {
   fs::path path_;
   ZipWriter zip_;
   std::vector<Worker> workers_;
+  std::map<int, Records> trials_;
 };
 
 Run read_archive(const Members& members);

@@ -11,7 +11,7 @@ namespace {
 
 /// Keys that change neither the work nor how it is done, or that the setup gives in a better form.
 bool is_incidental(const std::string& key) {
-  static const std::set<std::string> keys = {"name",      "tags",      "seed",          "model",        "backend",
+  static const std::set<std::string> keys = {"name", "seed",          "model",        "backend",
                                              "timeout_s", "data.path", "cost_per_hour", "save_weights", "task"};
   return keys.contains(key) || key.starts_with("data.synthetic_");
 }
@@ -31,6 +31,7 @@ void describe_case(Run& run, const Json& setup) {
   }
   run.settings["hosts"] = member(run.ranks.front().last("start"), "hosts");
   run.settings["machine"] = member(run.environment, run.environment.contains("gpu") ? "gpu" : "cpu");
+  for (const char* key : {"commit", "libtorch", "driver"}) run.settings[key] = member(run.environment, key);
 }
 
 Maybe ratio(double over, double under) {
@@ -49,6 +50,9 @@ void add_figures(Run& run) {
     step_s = std::max(step_s, ratio(worker.steady.seconds, worker.steady.steps).value_or(0));
     step_samples += ratio(worker.steady.samples, worker.steady.steps).value_or(0);
   }
+  for (const std::string& phase : run.phases) {
+    if (total_s > 0) run.phase_s[phase] = step_s > 0 ? run.steady_seconds(phase) : run.warmup_seconds(phase);
+  }
   if (total_s > 0) run.total_s = total_s;
   if (step_s > 0) run.step_s = step_s;
   if (std::ssize(run.ranks) != run.workers || samples == 0) return;
@@ -66,7 +70,7 @@ Epoch training_epoch(const Run& run, std::size_t index) {
     for (const char* name : {"loss", "top1", "top5"}) all.sums[name] += own[name];
     epoch.duration_s = std::max(epoch.duration_s.value_or(0), own.seconds);
     epoch.batch_s = std::max(epoch.batch_s.value_or(0), own.seconds - own["batch_load"]);
-    epoch.elapsed_s = std::max(epoch.elapsed_s.value_or(0), own["end_s"]);
+    
   }
   epoch.samples = all.samples;
   epoch.loss = ratio(all["loss"], all.samples);
@@ -79,14 +83,15 @@ void add_epochs(Run& run) {
   const std::vector<Json> evaluations = run.ranks.front().events_of("evaluation");
   auto evaluation = evaluations.begin();
   std::vector<double> trained_s(run.ranks.size());
+  double elapsed_s = run.ranks.front().epochs.empty() ? 0 : -run.ranks.front().epochs.front()["first_step_s"];
   for (std::size_t index = 0; index < run.ranks.front().epochs.size(); ++index) {
     for (std::size_t rank = 0; rank < run.ranks.size(); ++rank) {
       if (index < run.ranks[rank].epochs.size()) trained_s[rank] += run.ranks[rank].epochs[index].seconds;
     }
     Epoch train = training_epoch(run, index);
     train.train_s = std::ranges::max(trained_s);
+    train.elapsed_s = elapsed_s += train.duration_s.value_or(0);
     run.epochs.push_back(train);
-    if (train.loss) run.train_losses.push_back(*train.loss);
 
     // A run that was resumed with a later end has evaluated twice in one epoch; the last counts.
     Json test;
@@ -96,7 +101,7 @@ void add_epochs(Run& run) {
     const Maybe seconds = number_at(test, "seconds");
     const auto share = [&](const char* key) { return ratio(number_at(test, key).value_or(NAN), samples); };
     run.epochs.push_back({"test", train.epoch, samples, share("top1"), share("top5"), number_at(test, "loss"), seconds,
-                          number_at(test, "batch_s"), train.elapsed_s.value_or(0) + seconds.value_or(0), train.train_s});
+                          number_at(test, "batch_s"), elapsed_s += seconds.value_or(0), train.train_s});
   }
 }
 

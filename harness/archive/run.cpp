@@ -39,6 +39,15 @@ Maybe Run::final_accuracy() const {
   return std::nullopt;
 }
 
+Losses Run::loss_curves() const {
+  if (losses) return losses();
+  Losses curves;
+  for (const Epoch& epoch : epochs) {
+    if (epoch.loss) (epoch.mode == "train" ? curves.train : curves.test).push_back(*epoch.loss);
+  }
+  return curves;
+}
+
 void Run::aim_at(double percent) {
   target = percent;
   has_goal = true;

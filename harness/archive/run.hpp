@@ -46,7 +46,7 @@ struct Epoch {
   Maybe loss = {};
   Maybe duration_s = {};
   Maybe batch_s = {};    ///< The duration less the time between batches.
-  Maybe elapsed_s = {};  ///< Since training began, evaluation included.
+  Maybe elapsed_s = {};  ///< Training and evaluation since the first batch ended, as DAWNBench counts.
   Maybe train_s = {};    ///< Training time alone, up to here.
 };
 
@@ -67,6 +67,12 @@ struct Trial {
   int rank = 0;  ///< For a link, who sends; for compute, who computes.
   int peer = 0;
   std::vector<double> seconds;
+};
+
+/// Loss curves, as the mean over ranks, at whatever points the source sampled.
+struct Losses {
+  std::vector<double> train;
+  std::vector<double> test;
 };
 
 /// The stages that a case passes, in order.
@@ -98,9 +104,10 @@ struct Run {
   Json environment = Json::object();
 
   Names phases;  ///< Those recorded, in step order.
+  std::map<std::string, double> phase_s;  ///< What shares are made of: steady steps, where a source tells them apart.
   std::vector<Worker> ranks;
   std::vector<Epoch> epochs;
-  std::vector<double> train_losses;
+  
   std::vector<Warning> warnings;
 
   Maybe total_s;  ///< Training time, warm-up included; the slowest rank's.
@@ -117,10 +124,13 @@ struct Run {
   /// Reads the named columns of one rank's table. Empty for sources without step records.
   std::function<Records(int rank, const std::string& table, const Names& columns)> records;
   std::function<std::vector<Trial>()> trials;
+  std::function<Losses()> losses;  ///< Empty where the epochs' losses are all there is.
 
   bool complete() const { return status == "complete"; }
   bool warns(std::string_view name) const;
   Maybe final_accuracy() const;
+
+  Losses loss_curves() const;
 
   /// Sets the goal, and the time to the first evaluation that meets it.
   void aim_at(double percent);
@@ -129,5 +139,7 @@ struct Run {
   double steady_seconds(const std::string& phase) const;
   double warmup_seconds(const std::string& phase) const;
 };
+
+using RunList = std::vector<const Run*>;
 
 }  // namespace lockstep

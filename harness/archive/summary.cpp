@@ -24,17 +24,13 @@ class StepSums {
       if (epochs_.empty() || epochs_.back()["epoch"] != epoch[first]) epochs_.push_back({.sums = {{"epoch", epoch[first]}}});
       add_rows(steps, first, end, warmup[first] != 0 ? warmup_ : steady_);
       add_rows(steps, first, end, epochs_.back());
-      epochs_.back().sums["end_s"] = steps["start_s"][end - 1] + step_seconds(steps, end - 1);
-    }
-    if (chunk.rows > 0 && !first_start_s_) first_start_s_ = steps["start_s"][0];
+      }
+    if (chunk.rows > 0) epochs_.front().sums.try_emplace("first_step_s", step_seconds(steps, 0));
   }
 
   Json to_json() const {
     Json epochs = Json::array();
-    for (Totals epoch : epochs_) {
-      epoch.sums["end_s"] -= first_start_s_.value_or(0);
-      epochs.push_back(totals_json(epoch));
-    }
+    for (const Totals& epoch : epochs_) epochs.push_back(totals_json(epoch));
     return {{"warmup", totals_json(warmup_)}, {"steady", totals_json(steady_)}, {"epochs", epochs}};
   }
 
@@ -66,7 +62,7 @@ class StepSums {
   Totals warmup_;
   Totals steady_;
   std::vector<Totals> epochs_;
-  Maybe first_start_s_;
+  
 };
 
 Totals totals_from_json(const Json& object) {

@@ -50,6 +50,11 @@ void check_mpi(int code) {
   throw RunError("MPI failed: {}", text.data());
 }
 
+void check_mpi_launcher(const Launch& launch) {
+  if (launch.suits_mpi) return;
+  throw InputError("backend: mpi needs the launcher of {}, which this build uses, but the ranks were started by {}; use that mpirun, or backend gloo or nccl", mpi_version(), launch.launcher);
+}
+
 void start_mpi(const Launch& launch, const std::string& interface) {
   if (mpi_is_started()) return;
   choose_mpi_transports(launch, interface);

@@ -10,6 +10,9 @@ namespace lockstep {
 std::string mpi_family();
 std::string mpi_version();
 
+/// Throws an InputError unless the MPI that was linked can join this launcher's ranks.
+void check_mpi_launcher(const Launch& launch);
+
 /// Joins the launcher's ranks, once. Fails if MPI counts other ranks than the launcher does.
 void start_mpi(const Launch& launch, const std::string& interface);
 

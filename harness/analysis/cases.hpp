@@ -1,0 +1,73 @@
+#pragma once
+
+#include "analysis/table.hpp"
+#include "archive/run.hpp"
+
+namespace lockstep {
+
+/// The runs to report on, and how.
+struct Study {
+  RunList runs;
+  RunList all = {};  ///< Those too that --where left out; baselines are sought among them.
+  int baseline_workers = 1;
+  Names phases = {};  ///< Narrows the whole that shares are taken of.
+  std::map<std::string, std::string> custom_compute = {};
+  std::map<std::string, std::string> custom_comm = {};
+};
+
+/// Runs that differ only in seed and start time.
+struct Case {
+  RunList repeats;
+
+  const Run& first() const { return *repeats.front(); }
+
+  /// The figure of each repeat that has it.
+  std::vector<double> values(const std::function<Maybe(const Run&)>& figure) const;
+  Maybe median(const std::function<Maybe(const Run&)>& figure) const;
+};
+
+/// In the order of tables: by workload, back end, other settings and worker count.
+std::vector<Case> cases_of(const RunList& runs);
+RunList in_table_order(const RunList& runs);
+
+RunList runs_where(const RunList& runs, const std::function<bool(const Run&)>& wanted);
+bool is_training(const Run& run);
+bool is_finished_training(const Run& run);
+
+/// The aggregation method, with "+overlap" after it where that key is on.
+std::string method_name(const Run& run);
+
+/// The plain all-reduce case of the same workload and back end at `workers` that is nearest in its other settings.
+const Case* baseline_for(const Run& run, const std::vector<Case>& cases, int workers);
+
+/// The columns that tell some runs apart: back end, workers, and each setting that differs between them.
+class Labels {
+ public:
+  explicit Labels(const RunList& runs);
+
+  std::vector<Field> fields() const;
+
+  /// The same with the run's path, which people see only if two runs would look alike without it.
+  std::vector<Field> run_fields() const;
+  Json of(const Run& run) const;
+
+  /// "gloo with 4 workers (aggregation.method fp16)".
+  std::string text(const Run& run) const;
+
+  /// The same without the worker count, for a line through the counts.
+  std::string series(const Run& run) const;
+
+ private:
+  std::string settings_text(const Run& run, bool with_hosts) const;
+
+  Names keys_;
+  bool ambiguous_ = false;
+};
+
+/// Says, once for each kind, which of the runs are to be doubted and why.
+void add_validity_warnings(Table& table, const RunList& runs);
+std::string warning_names(const RunList& runs);
+
+Maybe over(Maybe top, Maybe bottom);
+
+}  // namespace lockstep

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "analysis/cases.hpp"
+
+namespace lockstep {
+
+struct Scenarios {
+  std::vector<int> workers = {};
+  std::vector<double> bandwidths_gbps = {};  ///< None means the fitted one.
+  Maybe latency_us = {};
+  Names methods = {};  ///< None means those that were measured.
+  int workers_per_host = 1;
+  double efficiency = 0.7;
+};
+
+/// The predictions; for people, the held-out errors follow them.
+Table prediction_table(const Study& study, const Scenarios& scenarios);
+
+/// Each measured case, against what is predicted for it from the others.
+Table held_out_table(const Study& study);
+
+}  // namespace lockstep

@@ -1,0 +1,156 @@
+#include "analysis/stragglers.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/inference.hpp"
+#include "analysis/waiting.hpp"
+#include "core/phases.hpp"
+#include "core/stats.hpp"
+
+namespace lockstep {
+namespace {
+
+// Steps that follow each other are not independent, so the test is on blocks of them.
+constexpr std::size_t block_count = 12;
+constexpr std::size_t fewest_blocks = 4;
+constexpr double false_alarm_rate = 0.02;
+constexpr double least_excess_share = 0.05;
+constexpr double least_spreads = 3;
+
+/// By rank and block.
+using Blocks = std::vector<std::vector<double>>;
+
+/// One phase, or all together. Medians resist a hiccup, and means see a stall that comes now and then.
+struct Measure {
+  Blocks medians;
+  Blocks means;
+
+  void add_rank(const std::vector<double>& values) {
+    const std::size_t blocks = std::min(block_count, values.size());
+    medians.emplace_back();
+    means.emplace_back();
+    for (std::size_t block = 0; block < blocks; ++block) {
+      const std::size_t first = values.size() * block / blocks;
+      const auto part = std::span(values).subspan(first, values.size() * (block + 1) / blocks - first);
+      medians.back().push_back(median({part.begin(), part.end()}));
+      means.back().push_back(mean(part));
+    }
+  }
+};
+
+/// Each phase of a rank's own work, and last their sum.
+std::vector<std::vector<double>> own_work(const Run& run, const Worker& worker, const std::vector<std::size_t>& rows) {
+  std::vector<std::vector<double>> work(run.phases.size() + 1);
+  if (!run.records) {
+    // MLBench has epochs only, and its `agg` is all communication.
+    for (std::size_t at = 1; at < worker.epochs.size(); ++at) {
+      for (std::size_t phase = 0; phase < run.phases.size(); ++phase) work[phase].push_back(run.phases[phase] == "agg" ? 0 : worker.epochs[at][run.phases[phase]]);
+    }
+  } else {
+    Names columns = run.phases;
+    columns.emplace_back("collective");
+    const Records steps = run.records(worker.rank, "steps", columns);
+    const std::vector<double>& collective = steps["collective"];
+    for (std::size_t phase = 0; phase < run.phases.size(); ++phase) {
+      const std::vector<double>& values = steps[run.phases[phase]];
+      const bool communicates = run.phases[phase] == "agg";
+      for (const std::size_t row : rows) work[phase].push_back(values.at(row) - (communicates ? collective[row] : 0));
+    }
+  }
+  work.back().resize(work.front().size());
+  for (std::size_t phase = 0; phase < run.phases.size(); ++phase) std::ranges::transform(work.back(), work[phase], work.back().begin(), std::plus());
+  return work;
+}
+
+/// Each value less the median of the other ranks' in that block.
+Blocks excesses(Blocks blocks) {
+  for (std::size_t block = 0; block < blocks.front().size(); ++block) {
+    std::vector<double> sorted;
+    for (const std::vector<double>& rank : blocks) sorted.push_back(rank.at(block));
+    std::ranges::sort(sorted);
+    const std::size_t others = sorted.size() - 1;
+    for (std::vector<double>& rank : blocks) {
+      const auto own = static_cast<std::size_t>(std::ranges::lower_bound(sorted, rank[block]) - sorted.begin());
+      const auto other = [&](std::size_t place) { return sorted[place < own ? place : place + 1]; };
+      rank[block] -= (other((others - 1) / 2) + other(others / 2)) / 2;
+    }
+  }
+  return blocks;
+}
+
+struct Excess {
+  double seconds = 0;
+  bool clear = false;
+};
+
+/// Clear means beyond the noise between blocks, beyond the spread between ranks, and large enough to matter.
+std::vector<Excess> judge_blocks(const Blocks& blocks, double floor_s, double alpha) {
+  const Blocks differences = excesses(blocks);
+  std::vector<double> typical;
+  std::vector<double> distances;
+  for (const std::vector<double>& rank : differences) {
+    typical.push_back(median(rank));
+    distances.push_back(std::abs(typical.back()));
+  }
+  const double spread_s = blocks.size() > 3 ? 1.4826 * median(distances) : 0;
+  const double needed_s = std::max(floor_s, least_spreads * spread_s);
+  std::vector<Excess> result;
+  for (std::size_t rank = 0; rank < blocks.size(); ++rank) {
+    const Estimate estimate = estimate_mean(differences[rank]);
+    result.push_back({typical[rank], typical[rank] >= needed_s && estimate.value > estimate.margin(alpha)});
+  }
+  return result;
+}
+
+Pace pace_from(const Run& run, const Worker& worker, const std::vector<Excess>& excess) {
+  const auto phases = std::span(excess).first(run.phases.size());
+  const auto worst = std::ranges::max_element(phases, {}, [](const Excess& each) { return std::pair(each.clear, each.seconds); });
+  Pace pace{.total_excess_s = excess.back().seconds};
+  // Time that a rank loses in one phase and regains in another holds nobody up.
+  pace.straggler = excess.back().clear || (worst->clear && pace.total_excess_s > worst->seconds / 2);
+  if (!pace.straggler) return pace;
+  pace.slow_phase = run.phases[worst - phases.begin()];
+  const auto slowdown = [&](const std::string& phase) {
+    const auto at = static_cast<std::size_t>(std::ranges::find(run.phases, phase) - run.phases.begin());
+    return at < phases.size() && worker.steady[phase] > 0 ? phases[at].seconds * worker.steady.steps / worker.steady[phase] : 0;
+  };
+  pace.uniform = std::min(slowdown("fwd_pass"), slowdown("backprop")) > 0.6 * slowdown(pace.slow_phase);
+  pace.excess_s = pace.uniform ? pace.total_excess_s : worst->seconds;
+  return pace;
+}
+
+}  // namespace
+
+std::vector<Pace> judge_ranks(const Run& run) {
+  const std::vector<std::size_t> rows = steady_rows(run);
+  if (run.ranks.size() < 2 || (run.records && rows.empty()) || !run.phase_s.contains("agg")) return {};
+  std::vector<Measure> measures(run.phases.size() + 1);
+  std::vector<double> step_s;
+  for (const Worker& worker : run.ranks) {
+    const std::vector<std::vector<double>> work = own_work(run, worker, rows);
+    if (work.back().size() < fewest_blocks || (!run.records && worker.epochs.size() != run.ranks.front().epochs.size())) return {};
+    if (!std::isfinite(sum(work.back()))) throw InputError("{}: rank {} has times that are not numbers", run.path, worker.rank);
+    for (std::size_t at = 0; at < work.size(); ++at) measures[at].add_rank(work[at]);
+    step_s.push_back(median(work.back()));
+  }
+  const double floor_s = least_excess_share * median(step_s);
+  const double alpha = false_alarm_rate / static_cast<double>(2 * measures.size() * run.ranks.size());
+  std::vector<std::vector<Excess>> by_rank(run.ranks.size());
+  for (const Measure& measure : measures) {
+    const std::vector<Excess> steady = judge_blocks(measure.medians, floor_s, alpha);
+    const std::vector<Excess> fitful = judge_blocks(measure.means, floor_s, alpha);
+    for (std::size_t rank = 0; rank < by_rank.size(); ++rank) by_rank[rank].push_back(fitful[rank].clear && !steady[rank].clear ? fitful[rank] : steady[rank]);
+  }
+  std::vector<Pace> paces;
+  paces.reserve(by_rank.size());
+  for (std::size_t rank = 0; rank < by_rank.size(); ++rank) paces.push_back(pace_from(run, run.ranks[rank], by_rank[rank]));
+  return paces;
+}
+
+std::string describe_straggler(const Run& run, const Worker& worker, const Pace& pace) {
+  return fmt::format("rank {}{} takes {:.1f} ms {} longer than the others {}", worker.rank, worker.host.empty() ? "" : " on " + worker.host, 1000 * pace.excess_s, run.records ? "a step" : "an epoch",
+                     pace.uniform ? "across all its compute, as a throttled or shared processor does" : "in " + pace.slow_phase);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,35 @@
+#include "analysis/table.hpp"
+
+#include <algorithm>
+
+namespace lockstep {
+
+void Table::add_fields(const std::vector<Field>& more) {
+  for (const Field& field : more) {
+    if (!has_field(field.name)) fields.push_back(field);
+  }
+}
+
+bool Table::has_field(std::string_view name) const { return std::ranges::count(fields, name, &Field::name) > 0; }
+
+void Table::find(const std::string& sentence) {
+  if (std::ranges::count(findings, sentence) == 0) findings.push_back(sentence);
+}
+
+void Table::warn(const std::string& sentence) {
+  if (std::ranges::count(warnings, sentence) == 0) warnings.push_back(sentence);
+}
+
+void Table::sort_by(const std::string& field, bool descending) {
+  if (!has_field(field)) throw InputError("--sort: {}", unknown_name("column", field, names_of(fields)));
+  std::ranges::stable_sort(rows, [&](const Json& one, const Json& other) {
+    const Json& a = member(one, field);
+    const Json& b = member(other, field);
+    if (a.is_null() || b.is_null()) return !a.is_null();
+    return descending ? b < a : a < b;
+  });
+  // The column sorted by is one that the reader wants to see.
+  std::ranges::find(fields, field, &Field::name)->detail = false;
+}
+
+}  // namespace lockstep

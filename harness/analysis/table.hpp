@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "core/json.hpp"
+#include "core/names.hpp"
+
+namespace lockstep {
+
+/// How a column reads to people. CSV and JSON hold the plain values.
+enum class Unit : std::uint8_t { plain, count, number, share, change, ratio };
+
+struct Field {
+  std::string name;
+  Unit unit = Unit::plain;
+  bool detail = false;  ///< Left out of tables for people.
+};
+
+inline Field detail(std::string name, Unit unit = Unit::number) { return {std::move(name), unit, true}; }
+
+/// What an analysis gives: plain values, which only report/ formats.
+struct Table {
+  std::vector<Field> fields = {};
+  std::vector<Json> rows = {};  ///< A missing member is null.
+  std::string title = {};
+  std::vector<Table> parts = {};  ///< What people see in place of the rows, if anything.
+  Names findings = {};
+  Names warnings = {};
+  int status = exit_status::done;
+
+  void add(Json row) { rows.push_back(std::move(row)); }
+  void add(Json labels, const Json& values) {
+    labels.update(values);
+    rows.push_back(std::move(labels));
+  }
+
+  /// Appends those that the table does not have yet.
+  void add_fields(const std::vector<Field>& more);
+  bool has_field(std::string_view name) const;
+
+  void find(const std::string& sentence);
+  void warn(const std::string& sentence);
+
+  /// Rows without a value come last either way.
+  void sort_by(const std::string& field, bool descending);
+};
+
+}  // namespace lockstep

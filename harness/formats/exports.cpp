@@ -1,0 +1,40 @@
+#include "formats/exports.hpp"
+
+#include <cctype>
+
+namespace lockstep {
+
+std::string path_part(std::string_view text) {
+  std::string part(text.substr(0, 120));
+  for (char& c : part) {
+    if (std::isalnum(static_cast<unsigned char>(c)) == 0 && c != '.' && c != '-' && c != '=') c = '_';
+  }
+  return part.empty() || part[0] == '.' ? "_" + part : part;
+}
+
+fs::path export_path(const Run& run, std::size_t runs, const fs::path& output, const std::string& extension, const Files& files) {
+  if (output.has_extension() && !fs::is_directory(output)) {
+    if (runs == 1) return output;
+    throw InputError("{} runs do not fit in one file; give --output a folder, or choose one with --where", runs);
+  }
+  const std::string stem = path_part(run.backend.empty() ? fs::path(run.path).stem().string() : fmt::format("{}_{}-{}", run.model.empty() ? run.source : run.model, run.backend, run.workers));
+  fs::path path = output / (stem + extension);
+  for (int number = 2; files.contains(path); ++number) path = output / fmt::format("{}_{}{}", stem, number, extension);
+  return path;
+}
+
+Json warnings_to_json(const Run& run) {
+  Json warnings = Json::object();
+  for (const Warning& warning : run.warnings) warnings[warning.name] = warning.text;
+  return warnings;
+}
+
+void add_warnings(Run& run, const Json& warnings) {
+  if (!warnings.is_object()) return;
+  for (const auto& [name, text] : warnings.items()) {
+    run.warnings.push_back({name, as_text(text)});
+    if (name == "incomplete" || name == "failed") run.status = name;
+  }
+}
+
+}  // namespace lockstep

@@ -1,0 +1,52 @@
+// fairchem's performance reports: statistics by measurement and metric, and an environment.
+
+#include "archive/measurements.hpp"
+#include "core/text.hpp"
+#include "formats/exports.hpp"
+#include "formats/readers.hpp"
+
+namespace lockstep {
+namespace {
+
+const Json& object_in(const Json& value, const fs::path& path, const std::string& what) {
+  if (!value.is_object()) throw InputError("{}: {} must be an object", path.string(), printable(what));
+  return value;
+}
+
+}  // namespace
+
+std::optional<Run> read_fairchem(const fs::path& path) {
+  const std::optional<Json> report = json_with(path, "\"measurements\"");
+  if (!report) return std::nullopt;
+  const Json& measurements = loose_member(*report, "measurements");
+  if (measurements.is_null() || member(measurements, "total_changes").is_array()) return std::nullopt;  // A comparison.
+  Run run{.path = path, .source = "fairchem", .task = "measurements"};
+  if (const Json& environment = loose_member(*report, "environment"); !environment.is_null()) run.environment = object_in(environment, path, "environment");
+  Json& kept = run.facts["measurements"] = Json::object();
+  for (const auto& [name, metrics] : object_in(measurements, path, "measurements").items()) {
+    for (const auto& [metric, stats] : object_in(metrics, path, name).items()) {
+      for (const auto& [stat, value] : object_in(stats, path, fmt::format("{}.{}", name, metric)).items()) {
+        if (!value.is_null() && !as_number(value)) throw InputError("{}: {} of {} in {} is not a number", path.string(), printable(stat), printable(metric), printable(name));
+        kept[name][lower(metric)][lower(stat)] = value.is_number() ? value : or_null(as_number(value));
+      }
+    }
+  }
+  // An export of ours says so, since our CPU and CUDA times are not fairchem's.
+  if (run.environment.contains("lockstep")) run.facts["measured_by"] = "lockstep";
+  add_warnings(run, member(*report, "warnings"));
+  return run;
+}
+
+Files export_fairchem(const RunList& runs, const fs::path& output) {
+  Files files;
+  for (const Run* run : runs) {
+    Json report = {{"environment", run->environment}, {"measurements", measurements_of({run})}};
+    if (report["measurements"].empty()) throw InputError("{}: has no phase times to report", run->path);
+    if (!run->warnings.empty()) report["warnings"] = warnings_to_json(*run);
+    const fs::path path = export_path(*run, runs.size(), output, ".json", files);
+    files[path] = dump_json(report, 4) + "\n";
+  }
+  return files;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,172 @@
+#include "formats/load.hpp"
+
+#include <atomic>
+#include <set>
+#include <thread>
+
+#include "archive/archive.hpp"
+#include "core/text.hpp"
+#include "formats/readers.hpp"
+#include "formats/sheet.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr std::size_t sniff_bytes = 256 * std::size_t{1024};
+constexpr int folder_depth = 64;
+
+std::optional<Run> read_members(const fs::path& path) {
+  const Members members(path);
+  if (members.has(manifest_name)) return read_archive(members);
+  return members.has(checkpoint_manifest_name) ? std::nullopt : read_mlbench(members);
+}
+
+constexpr std::array readers = {read_lockstep, read_dawnbench_run, read_dawnbench_entry, read_case_record, read_fairchem};
+
+/// Whether a folder is one run, and so is not searched further.
+bool is_run_folder(const std::vector<fs::path>& entries) {
+  return std::ranges::any_of(entries, [](const fs::path& entry) {
+    const std::string name = lower(entry.filename().string());
+    return name == manifest_name || name == "train_results.csv" || (name.starts_with("result_") && name.find(" @ ") != std::string::npos);
+  });
+}
+
+struct Candidate {
+  fs::path path;
+  bool named;  ///< By the user, who should hear if it is nothing that we read.
+  std::optional<Run> run = {};
+  std::string problem = {};
+};
+
+class Search {
+ public:
+  void add(const fs::path& path, int depth) {
+    std::error_code ignored;
+    if (!seen_.insert(fs::weakly_canonical(path, ignored)).second) return;
+    if (!fs::is_directory(path, ignored)) {
+      if (depth == 0 || fs::is_regular_file(path, ignored)) found.push_back({path, depth == 0});
+      return;
+    }
+    try {
+      if (depth > folder_depth) throw InputError("{}: folders nest more than {} deep", path.string(), folder_depth);
+      const std::vector<fs::path> entries = list_folder(path);
+      const bool journals = std::ranges::any_of(entries, [](const fs::path& entry) { return entry.extension() == ".lsj"; });
+      if (is_run_folder(entries) || journals) found.push_back({path, depth == 0});
+      for (const fs::path& entry : entries) {
+        // A run folder may also hold archives, as when one was unpacked where it lay.
+        if (entry.extension() != ".lsj" && (!is_run_folder(entries) || entry.extension() == ".zip")) add(entry, depth + 1);
+      }
+    } catch (const std::exception& error) {
+      found.push_back({.path = path, .named = false, .problem = error.what()});
+    }
+  }
+
+  std::vector<Candidate> found;
+
+ private:
+  std::set<fs::path> seen_;
+};
+
+void read_candidate(Candidate& candidate) {
+  const std::string place = candidate.path;
+  try {
+    for (const auto reader : readers) {
+      if (!candidate.run && candidate.problem.empty()) candidate.run = reader(candidate.path);
+    }
+    const std::string name = lower(candidate.path.filename().string());
+    if (!candidate.run && (candidate.named || (name.starts_with("metrics_") && name.ends_with(".zip")))) {
+      candidate.problem = place + ": is empty, damaged, or not a Lockstep, MLBench, DAWNBench or fairchem result";
+    }
+  } catch (const std::exception& error) {
+    candidate.problem = std::string_view(error.what()).find(place) == std::string_view::npos ? place + ": " + error.what() : error.what();
+  }
+}
+
+/// How much of a launch this copy of its records holds.
+auto fullness(const Run& run) { return std::tuple(run.source == "lockstep", run.complete(), run.ranks.size(), run.total_s, run.path.ends_with(".zip")); }
+
+/// A sweep's record of a case gives its labels, and what it saw go wrong, to the run that it launched.
+void absorb_record(Run& run, const Run& record) {
+  for (const char* key : {"suite", "date", "case"}) run.facts[key] = member(record.facts, key);
+  if (record.error.empty() || run.complete()) return;
+  run.error = record.error;
+  for (Warning& warning : run.warnings) {
+    if (warning.name == run.status) warning.text = record.error;
+  }
+}
+
+std::vector<Run> without_copies(std::vector<Run> runs) {
+  std::vector<Run> kept;
+  std::map<std::string, std::size_t> places;
+  std::vector<Run> records;
+  for (Run& run : runs) {
+    const std::string id = text_at(run.facts, "run_id");
+    auto place = id.empty() ? places.end() : places.find(id);
+    // A finished run that was resumed with a later end is a second result.
+    if (place != places.end() && run.complete() && kept[place->second].complete() && run.source == kept[place->second].source && run.total_s != kept[place->second].total_s) place = places.end();
+    if (place == places.end()) {
+      places[id] = kept.size();
+      kept.push_back(std::move(run));
+      continue;
+    }
+    if (fullness(run) > fullness(kept[place->second])) std::swap(run, kept[place->second]);
+    if (run.source == "sweep") records.push_back(std::move(run));
+  }
+  for (const Run& record : records) absorb_record(kept[places.at(text_at(record.facts, "run_id"))], record);
+  return kept;
+}
+
+}  // namespace
+
+std::optional<Run> read_lockstep(const fs::path& path) {
+  if (!fs::is_directory(path)) {
+    if (is_journal(path)) return read_journals(path, {path});
+    return is_zip(path) ? read_members(path) : std::nullopt;
+  }
+  std::vector<fs::path> journals = list_folder(path);
+  std::erase_if(journals, [](const fs::path& entry) { return entry.extension() != ".lsj"; });
+  return journals.empty() ? read_members(path) : read_journals(path, journals);
+}
+
+std::optional<Json> json_with(const fs::path& path, std::string_view word) {
+  const std::string start = read_start(path, sniff_bytes);
+  if (start.substr(0, 64).find('{') == std::string::npos) return std::nullopt;
+  const std::string text = lower(decode_text(start));
+  if (!trim(text).starts_with('{') || text.find(word) == std::string::npos) return std::nullopt;
+  return parse_json(read_file(path, limits::json_bytes), path.string());
+}
+
+const Json& loose_member(const Json& object, std::string_view key) {
+  if (object.is_object() && !object.contains(key)) {
+    for (const auto& [name, value] : object.items()) {
+      if (bare_name(name) == bare_name(key)) return value;
+    }
+  }
+  return member(object, key);
+}
+
+Loaded load_runs(const std::vector<fs::path>& paths) {
+  Search search;
+  for (const fs::path& path : paths) {
+    if (!fs::exists(path)) throw InputError("{}: no such file or folder", path.string());
+    search.add(path.has_filename() ? path : path.parent_path(), 0);
+  }
+  std::atomic<std::size_t> next = 0;
+  const auto read_all = [&] {
+    for (std::size_t index = next++; index < search.found.size(); index = next++) read_candidate(search.found[index]);
+  };
+  std::vector<std::jthread> helpers;
+  while (helpers.size() + 1 < std::min<std::size_t>({4, std::thread::hardware_concurrency(), search.found.size()})) helpers.emplace_back(read_all);
+  read_all();
+  helpers.clear();
+
+  Loaded loaded;
+  for (Candidate& candidate : search.found) {
+    if (candidate.run) loaded.runs.push_back(std::move(*candidate.run));
+    if (!candidate.problem.empty()) loaded.skipped.push_back(candidate.problem);
+  }
+  loaded.runs = without_copies(std::move(loaded.runs));
+  return loaded;
+}
+
+}  // namespace lockstep

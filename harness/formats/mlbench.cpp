@@ -1,0 +1,180 @@
+// Reads MLBench's metrics_<backend>-<workers>.zip, or its members in a folder.
+
+#include <algorithm>
+#include <cmath>
+#include <regex>
+
+#include "core/phases.hpp"
+#include "core/stats.hpp"
+#include "core/text.hpp"
+#include "formats/mlbench_series.hpp"
+#include "formats/readers.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr const char* epoch_metric = "CumulativeTrainTimeEpoch";
+
+void read_name(const fs::path& path, const MlbenchSeries& series, Run& run) {
+  // Whatever follows the count, such as " (1)", comes from a browser or a file manager.
+  static const std::regex archive(R"(_([a-z][a-z0-9]*)(?:-[a-z]+)*-(\d{1,5})(?:[ (.][^_]*)?$)");
+  static const std::regex folder(R"(^run_(\d{1,5})\b)");
+  const std::string name = lower(fs::absolute(path).lexically_normal().filename().string());
+  std::smatch found;
+  if (std::regex_search(name, found, archive)) {
+    run.backend = found[1];
+    run.workers = std::stoi(found[2]);
+  } else if (std::regex_search(name, found, folder)) {
+    run.workers = std::stoi(found[1]);
+  } else {
+    run.workers = series.ranks();
+    run.warnings.push_back({"unnamed", "its name is not metrics_<backend>-<workers>.zip, so the back end is unknown and the workers were counted"});
+  }
+  if (run.workers < std::max(1, series.ranks())) {
+    throw InputError("{}: its name says {}, but it holds rank {}; rename it", path.string(), count_of(run.workers, "worker"), series.ranks() - 1);
+  }
+}
+
+std::vector<Trial> sweep_trials(const MlbenchSeries& series, const std::string& place) {
+  const std::vector<double> seconds = series.values("val_avg_time", 0);
+  const std::vector<double> elements = series.values("val_tensor_size", 0);
+  const std::vector<double> bits = series.values("val_dtype", 0);
+  const std::vector<double> on_gpu = series.values("val_cuda", 0);
+  if (elements.size() != seconds.size() || bits.size() != seconds.size() || on_gpu.size() != seconds.size()) {
+    throw InputError("{}: the four lists of its collective sweep differ in length", place);
+  }
+  std::vector<Trial> trials(seconds.size());
+  for (std::size_t at = 0; at < seconds.size(); ++at) {
+    trials[at] = {.kind = "collective", .op = "all_reduce", .dtype = fmt::format("fp{}", bits[at]), .device = on_gpu[at] != 0 ? "cuda" : "cpu",
+                  .bytes = elements[at] * bits[at] / 8, .seconds = {seconds[at]}};
+  }
+  return trials;
+}
+
+void read_phases(const MlbenchSeries& series, Run& run) {
+  for (const std::string& metric : series.metrics()) {
+    if (!metric.starts_with("global_cum_")) continue;
+    const std::vector<double> total = series.values(metric, 0);
+    const std::string phase = metric.substr(std::string_view("global_cum_").size());
+    if (total.empty()) continue;
+    if (!(total.back() >= 0)) throw InputError("{}: {} is not a time", run.path, metric);
+    if (phase == epoch_metric) {
+      run.total_s = total.back();
+    } else {
+      run.phases.push_back(phase);
+      run.phase_s[phase] = total.back();
+    }
+  }
+  std::ranges::stable_sort(run.phases, {}, phase_index);
+}
+
+void add_epoch(Totals& totals, const Totals& epoch) {
+  totals.steps += epoch.steps;
+  totals.seconds += epoch.seconds;
+  for (const auto& [phase, seconds] : epoch.sums) totals.sums[phase] += seconds;
+}
+
+/// MLBench counts no steps, so an epoch stands in for one. The first is the warm-up, and a last one
+/// that was cut short counts for its share of the usual time.
+Worker read_rank(const MlbenchSeries& series, int rank, const Names& phases) {
+  Worker worker{.rank = rank};
+  const std::vector<double> seconds = series.values(epoch_metric, rank);
+  for (const double each : seconds) worker.epochs.push_back({.steps = 1, .seconds = each});
+  for (const std::string& phase : phases) {
+    const std::vector<double> values = series.values(phase, rank);
+    for (std::size_t at = 0; at < std::min(values.size(), seconds.size()); ++at) worker.epochs[at].sums[phase] = values[at];
+  }
+  if (seconds.size() > 2) {
+    const double share = seconds.back() / median({seconds.begin() + 1, seconds.end() - 1});
+    if (share < 0.85) worker.epochs.back().steps = share;
+  }
+  for (std::size_t at = 0; at < seconds.size(); ++at) add_epoch(at == 0 && seconds.size() > 1 ? worker.warmup : worker.steady, worker.epochs[at]);
+  return worker;
+}
+
+void read_epochs(const MlbenchSeries& series, Run& run) {
+  const std::vector<Totals>& epochs = run.ranks.front().epochs;
+  const auto either = [&](const std::string& metric) { return series.has("val_global_" + metric, 0) ? series.values("val_global_" + metric, 0) : series.mean_over_ranks("val_" + metric); };
+  const std::vector<double> losses = either("loss");
+  const std::vector<double> top1 = either("Prec@1");
+  const std::vector<double> top5 = either("Prec@5");
+  const auto value = [](const std::vector<double>& values, std::size_t at, double unit) { return at < values.size() ? Maybe(values[at] / unit) : std::nullopt; };
+  const std::size_t tests = std::max(losses.size(), top1.size());
+  const auto add_test = [&](std::size_t at, double epoch, Maybe train_s) {
+    run.epochs.push_back({.mode = "test", .epoch = epoch, .accuracy = value(top1, at, 100), .top5 = value(top5, at, 100), .loss = value(losses, at, 1), .train_s = train_s});
+  };
+  double trained_s = 0;
+  for (std::size_t at = 0; at < epochs.size(); ++at) {
+    const auto number = static_cast<double>(at + 1);
+    trained_s += epochs[at].seconds;
+    run.epochs.push_back({.mode = "train", .epoch = number, .duration_s = epochs[at].seconds, .train_s = trained_s});
+    if (tests == epochs.size()) add_test(at, number, trained_s);
+  }
+  // When validation ran several times an epoch, only the last has a known place.
+  if (tests > 0 && tests != epochs.size()) add_test(tests - 1, static_cast<double>(epochs.size()), run.total_s);
+}
+
+void read_goal(const Members& members, Run& run) {
+  const std::string sentence = members.has(mlbench_result_name) ? decode_text(members.read(mlbench_result_name)) : "";
+  const std::size_t reached = sentence.find(" reached");
+  if (reached == std::string::npos) return;
+  const bool missed = sentence.substr(0, reached).ends_with(" not");
+  const std::string goal = sentence.substr(0, missed ? reached - 4 : reached);
+  run.workload["goal"] = goal;
+  run.has_goal = true;
+  if (goal.find("% Top 1") != std::string::npos) run.target = parse_number(goal.substr(0, goal.find('%')));
+  if (missed) return;
+  run.time_to_target_s = run.total_s;
+  run.stage = "goal met";
+  if (run.epoch_s) run.epochs_to_target = run.ranks.front().warmup.steps + run.ranks.front().steady.steps;
+}
+
+void read_training(const Members& members, const MlbenchSeries& series, Run& run) {
+  read_phases(series, run);
+  for (int rank = 0; rank < series.ranks(); ++rank) {
+    if (rank == 0 || series.has(epoch_metric, rank)) run.ranks.push_back(read_rank(series, rank, run.phases));
+  }
+  Worker& first = run.ranks.front();
+  if (first.steady.seconds > 0) run.epoch_s = first.steady.seconds / first.steady.steps;
+  if (!run.total_s) {
+    if (!run.epoch_s) throw InputError("{}: holds no training times of rank 0", run.path);
+    run.total_s = first.warmup.seconds + first.steady.seconds;
+    run.status = "incomplete";
+    run.stage = "first step";
+    run.warnings.push_back({"incomplete", "it has no totals, so it was cut off before its end"});
+  }
+  if (run.epoch_s && std::ssize(run.ranks) < run.workers) {
+    run.warnings.push_back({"missing_ranks", fmt::format("only {} of {} ranks' records are here", run.ranks.size(), run.workers)});
+  }
+  read_epochs(series, run);
+  read_goal(members, run);
+  run.losses = [path = members.path()] {
+    const MlbenchSeries again{Members(path)};
+    return Losses{again.mean_over_ranks("train_loss"), again.mean_over_ranks("val_loss")};
+  };
+  run.warnings.push_back({"host_timed", "MLBench times phases with the host clock, so on GPUs their split is unreliable; its totals are sound"});
+  if (!run.phase_s.contains("agg")) run.warnings.push_back({"unseparated", "communication was not timed apart; it is inside backprop or opt_step"});
+}
+
+}  // namespace
+
+std::optional<Run> read_mlbench(const Members& members) {
+  const MlbenchSeries series(members);
+  if (series.ranks() == 0) return std::nullopt;
+  Run run{.path = members.path(), .source = "mlbench"};
+  read_name(members.path(), series, run);
+  // The archive does not name its model, so only runs that lie side by side count as one workload.
+  const fs::path folder = members.path().lexically_normal().parent_path();
+  run.workload["folder"] = folder.empty() ? "." : folder.string();
+  if (series.has("val_avg_time", 0)) {
+    run.task = "collectives";
+    run.settings["archive"] = members.path().stem().string().substr(0, members.path().stem().string().rfind('-'));
+    run.trials = [trials = sweep_trials(series, run.path)] { return trials; };
+  } else {
+    read_training(members, series, run);
+  }
+  run.settings.update(run.workload);
+  return run;
+}
+
+}  // namespace lockstep

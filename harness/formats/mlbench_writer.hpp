@@ -1,0 +1,21 @@
+#pragma once
+
+#include "archive/run.hpp"
+#include "archive/zip.hpp"
+
+namespace lockstep {
+
+/// Adds MLBench's members to one of our archives, so that its plotting script reads that too.
+class MlbenchWriter {
+ public:
+  static Names step_columns() { return {"samples", "loss", "top1", "top5"}; }
+
+  /// Keeps a rank's training curves, at a bounded number of points.
+  void sample_steps(int rank, const Records& steps);
+  void write(const Run& run, ZipWriter& zip) const;
+
+ private:
+  std::map<int, std::map<std::string, std::vector<double>>> curves_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/json.hpp"
+#include "core/names.hpp"
+
+namespace lockstep {
+
+/// A CSV or TSV file as spreadsheets save it: any common encoding and separator, titles above the
+/// header, blank rows, quoted cells and decimal commas. Column names match whatever their case and spacing.
+class Sheet {
+ public:
+  /// The header is the first row that has every one of `required`.
+  Sheet(std::string_view bytes, const Names& required, std::string place);
+
+  std::size_t rows() const { return rows_.size(); }
+  bool has(std::string_view column) const;
+  std::string_view text(std::size_t row, std::string_view column) const;
+
+  /// Nothing for an empty cell, or one that says "nan" or "n/a".
+  Maybe maybe(std::size_t row, std::string_view column) const;
+  double number(std::size_t row, std::string_view column) const;
+
+  /// An error that gives the cell's line, column and text.
+  InputError error(std::size_t row, std::string_view column, std::string_view problem) const;
+
+  struct Row {
+    std::size_t line = 0;
+    std::vector<std::string> cells;
+  };
+
+ private:
+  void note_decimal_marks();
+
+  std::string place_;
+  Names columns_;
+  std::vector<Row> rows_;
+  bool decimal_commas_ = false;
+  bool decimal_points_ = false;
+};
+
+/// Whether the start of a file has a header with all these columns.
+bool has_header(std::string_view bytes, const Names& required);
+
+/// A name in lower case, with its letters and digits only.
+std::string bare_name(std::string_view name);
+
+}  // namespace lockstep
