@@ -4,14 +4,14 @@ channels: [conda-forge, nodefaults]
 dependencies:
   - libtorch=2.10.0=cuda130*
   - cuda-cudart-dev
-  - cuda-crt
+  - cuda-crt-dev_linux-64
   - cuda-nvtx-dev
   - cuda-nvml-dev
   - libcublas-dev
   - libcusparse-dev
   - libcusolver-dev
   - nccl
-  - openmpi=5.0.11
+  - openmpi=5.0
   - gxx_linux-64=14.4.0
   - sysroot_linux-64=2.28
   - cmake=4.4.4

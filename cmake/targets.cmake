@@ -2,6 +2,7 @@ add_library(lockstep_options INTERFACE)
 target_include_directories(lockstep_options INTERFACE "${PROJECT_SOURCE_DIR}/harness" "${PROJECT_SOURCE_DIR}")
 target_compile_options(lockstep_options INTERFACE
   -Wall -Wextra -Wshadow -Wnon-virtual-dtor -Wno-missing-field-initializers
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-dangling-reference> # GCC guesses, and is wrong about every member(json, "key").
   "-ffile-prefix-map=${PROJECT_SOURCE_DIR}/="
   $<$<BOOL:${LOCKSTEP_WERROR}>:-Werror>)
 if(LOCKSTEP_SANITIZE)

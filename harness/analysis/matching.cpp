@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "core/files.hpp"
+
 namespace lockstep {
 namespace {
 

@@ -8,7 +8,7 @@
 namespace lockstep {
 namespace {
 
-const Json& object_in(const Json& value, const fs::path& path, const std::string& what) {
+const Json& object_in(const Json& value, const fs::path& path, std::string_view what) {
   if (!value.is_object()) throw InputError("{}: {} must be an object", path.string(), printable(what));
   return value;
 }

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "archive/archive.hpp"
+#include "archive/journal.hpp"
 #include "core/text.hpp"
 #include "formats/readers.hpp"
 #include "formats/sheet.hpp"

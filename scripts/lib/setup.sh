@@ -41,7 +41,7 @@ environment() {
       mapfile -t packages < <(sed -n 's/^  - //p' -- "$file")
       say "Installing $1 into $prefix (once; a minute or two)"
       rm -rf -- "$prefix"
-      if ! "$manager" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
+      if ! "$manager" create --yes --prefix "$prefix" --override-channels --channel conda-forge \
         "${packages[@]}" >"$prefix.log" 2>&1; then
         tail -n 30 -- "$prefix.log" >&2
         fail 1 "could not install $1; the whole log is $prefix.log"

@@ -1,0 +1,34 @@
+# What builds and runs Lockstep on NVIDIA GPUs with a driver from 525 to 579.
+name: lockstep-cuda12
+channels: [conda-forge, nodefaults]
+dependencies:
+  - libtorch=2.10.0=cuda129*
+  - cuda-cudart-dev
+  - cuda-crt-dev_linux-64
+  - cuda-nvtx-dev
+  - cuda-nvml-dev
+  - libcublas-dev
+  - libcusparse-dev
+  - libcusolver-dev
+  - nccl
+  - openmpi=5.0
+  - gxx_linux-64=14.4.0
+  - sysroot_linux-64=2.28
+  - cmake=4.4.4
+  - ninja=1.13.2
+  - ccache=4.14
+  - pkg-config=0.29.2
+  - cxxopts=3.2.1
+  - fmt=12.1.0
+  - gmock=1.17.0
+  - gtest=1.17.0
+  - libarchive=3.8.9
+  - libboost-headers=1.91.0
+  - libjpeg-turbo=3.2.0
+  - libpng=1.6.59
+  - libzip=1.12.1
+  - nlohmann_json=3.12.0
+  - yaml-cpp=0.8.0
+  - zlib=1.3.2
+  - python=3.12
+  - vl-convert-python=1.9.0

@@ -1,0 +1,59 @@
+#pragma once
+
+#include "analysis/filter.hpp"
+#include "core/flags.hpp"
+#include "formats/load.hpp"
+
+namespace lockstep {
+
+/// One call of a command: its flags, and the runs that it was pointed at.
+class Call {
+ public:
+  explicit Call(const Flags& given) : flags(given), filter_(given.all("where")) {}
+
+  /// Reads the runs under the paths. A damaged file is a warning or, with --strict, an error.
+  RunList load(const Names& paths);
+  const Names& skipped() const { return skipped_; }
+
+  /// The runs under the PATH arguments that --where matches.
+  Study study();
+  RunList select(const RunList& runs) const { return filter_.select(runs); }
+
+  /// Makes a table of those runs and prints it. `lacking` says what an empty one lacked.
+  int print(const std::function<Table(const Study&)>& make, const std::string& lacking);
+
+  /// The file that --output names, unless it is one of the results that were read.
+  fs::path output(const std::string& fallback) const;
+  void refuse_to_overwrite(const fs::path& file) const;
+
+  const Flags& flags;
+
+ private:
+  Study unfiltered();
+
+  Filter filter_;
+  std::vector<std::vector<Run>> runs_;
+  Names skipped_;
+};
+
+struct AnalyzerCommand {
+  std::string name;
+  std::string summary;
+  std::vector<Flag> flags;  ///< Beside --where and --strict.
+  Names examples;
+  int (*run)(Call&);
+};
+
+/// --format and --sort, and then `more`.
+std::vector<Flag> table_flags(std::vector<Flag> more = {});
+std::vector<Flag> with_phase_flags(std::vector<Flag> flags);
+
+std::vector<AnalyzerCommand> table_commands();
+AnalyzerCommand predict_command();
+AnalyzerCommand compare_command();
+AnalyzerCommand report_command();
+AnalyzerCommand plot_command();
+AnalyzerCommand trace_command();
+AnalyzerCommand export_command();
+
+}  // namespace lockstep

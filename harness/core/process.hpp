@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace lockstep {
+
+constexpr int status_not_found = 127;
+
+/// A program to run. No shell sees its arguments.
+struct Command {
+  std::vector<std::string> arguments;
+  std::string input = {};
+  std::optional<double> limit_s = {};
+
+  /// If set, it gets the program's standard output and error instead of ours.
+  std::function<void(std::string_view)> on_output = {};
+};
+
+struct Exit {
+  int status = 0;  ///< 128 + n for signal n.
+  bool timed_out = false;
+};
+
+/// Runs it in a process group of its own, which is ended at the limit. SIGINT or SIGTERM to this
+/// process ends that group too, and is then thrown as an Error with the signal's status.
+Exit run_process(const Command& command);
+
+/// Words as a shell would part them, with quotes but no expansion.
+std::vector<std::string> split_words(std::string_view text);
+
+}  // namespace lockstep

@@ -1,0 +1,50 @@
+import { el, report, scrolling } from "./dom.js";
+
+const views = new Map();
+const narrowPixels = 480;
+
+function themedConfig() {
+  const config = structuredClone(report.theme.common);
+  for (const [key, value] of Object.entries(report.theme[document.documentElement.dataset.theme])) {
+    config[key] = typeof value === "object" ? { ...config[key], ...value } : value;
+  }
+  return config;
+}
+
+function fitted({ title: _title, ...spec }, pixels) {
+  const config = themedConfig();
+  if (pixels < narrowPixels) {
+    Object.assign(config.legend, { orient: "bottom", direction: "vertical" });
+    config.axis.labelLimit = 110;
+  }
+  if (spec.facet) return { ...spec, config, columns: Math.max(1, Math.floor(pixels / (spec.spec.width + 90))) };
+  // A chart with a band for each column keeps its width, and scrolls.
+  if (typeof spec.width !== "number") return { ...spec, config };
+  return { ...spec, config, width: pixels - 12, autosize: { type: "fit-x", contains: "padding" } };
+}
+
+function releaseDetached() {
+  for (const [target, view] of views) {
+    if (target.isConnected) continue;
+    view.finalize();
+    views.delete(target);
+  }
+}
+
+/** A figure that draws itself once it is on the page. */
+export function figure(name, spec) {
+  if (!window.vegaEmbed) return false;
+  const target = el("div");
+  const frame = scrolling(spec.title.text, target);
+  const wide = spec.facet !== undefined || spec.width > 600;
+  const caption = el("figcaption", {}, spec.title.text, el("small", {}, spec.title.subtitle));
+  const element = el("figure", { class: wide ? "card wide" : "card", "data-chart": name, "aria-busy": "true" }, caption, frame);
+  setTimeout(async () => {
+    releaseDetached();
+    if (!element.isConnected) return;
+    const options = { actions: false, renderer: "svg", tooltip: { theme: document.documentElement.dataset.theme } };
+    views.set(target, await window.vegaEmbed(target, fitted(structuredClone(spec), frame.clientWidth), options));
+    element.removeAttribute("aria-busy");
+  });
+  return element;
+}

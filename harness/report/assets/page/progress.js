@@ -1,0 +1,31 @@
+import { figure } from "./charts.js";
+import { card, el, gridTable, report } from "./dom.js";
+import { chooser, chosen } from "./state.js";
+
+function stageTile({ stage, count, change }) {
+  const signed = change > 0 ? `+${change}` : `−${-change}`;
+  const since = change !== null && el("small", { class: change < 0 && "fell" }, change === 0 ? "no change" : signed);
+  return el("div", { class: "card", "data-stage": stage }, stage, el("strong", {}, String(count)), since);
+}
+
+export function progressView() {
+  const suites = report.suites.map((each) => each.name);
+  const suite = report.suites[suites.indexOf(chosen("suite", suites))];
+  const dates = suite.dates.map((each) => each.name);
+  const day = suite.dates[dates.indexOf(chosen("date", dates))];
+  const baselines = Object.keys(day.baselines);
+  const baseline = chosen("baseline", baselines);
+  const speedups = day.baselines[baseline];
+  return [
+    el("div", { class: "controls" },
+      chooser("Suite", "suite", suites, suite.name),
+      chooser("Date", "date", dates, day.name),
+      speedups && chooser("Baseline", "baseline", baselines, baseline),
+    ),
+    el("h2", {}, day.title),
+    el("div", { class: "tiles" }, day.stages.map(stageTile)),
+    el("div", { class: "charts" }, figure("parameters", day.parameters), speedups && figure("model_speedups", speedups.spec)),
+    ...day.lists.filter((list) => list.rows.length > 0).map((list) => card(list.title, gridTable(list))),
+    speedups && card(`Speedup over ${baseline}`, gridTable(speedups.table)),
+  ];
+}

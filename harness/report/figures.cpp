@@ -1,0 +1,52 @@
+#include "report/figures.hpp"
+
+#include <cstdlib>
+
+#include "core/process.hpp"
+#include "core/text.hpp"
+#include "report/assets.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr int no_renderer = 9;  // As render_figures.py exits.
+
+/// The user's choice; else the one installed beside us, the one that built us, and the one on PATH.
+Names python_candidates() {
+  if (const char* chosen = std::getenv("LOCKSTEP_PYTHON")) return {chosen};
+  const fs::path built_with = trim(read_start(program_folder() / "../.prefix", 4096));
+  return {program_folder() / "python3", built_with.empty() ? "python3" : built_with / "bin/python3", "python3"};
+}
+
+}  // namespace
+
+std::vector<fs::path> write_figures(const std::vector<Gallery>& galleries, const FigureOptions& options) {
+  const Json theme = Json::parse(asset("theme.json"));
+  Json config = theme["common"];
+  config.merge_patch(theme["light"]);
+  std::map<fs::path, Json> specs;
+  for (const Gallery& gallery : galleries) {
+    const fs::path folder = galleries.size() == 1 ? options.folder : options.folder / slug(gallery.name);
+    for (const Chart& chart : gallery.charts) {
+      if (!chart.plotted || (options.mlbench_only && !chart.from_mlbench)) continue;
+      fs::path file = folder / fmt::format("{}.{}", chart.name, options.extension);
+      for (int number = 2; specs.contains(file); ++number) file = folder / fmt::format("{}_{}.{}", chart.name, number, options.extension);
+      (specs[file] = chart.spec)["config"] = config;
+    }
+  }
+  if (specs.empty()) throw InputError("these runs have nothing to draw");
+  std::vector<fs::path> files;
+  Json jobs = Json::array();
+  for (const auto& [file, spec] : specs) {
+    files.push_back(file);
+    jobs.push_back({{"path", file}, {"spec", spec}});
+  }
+  for (const std::string& python : python_candidates()) {
+    const int status = run_process({.arguments = {python, "-I", "-c", std::string(asset("render_figures.py"))}, .input = dump_json(jobs)}).status;
+    if (status == 0) return files;
+    if (status != no_renderer && status != status_not_found) throw RunError("the figures could not be written to {}", options.folder.string());
+  }
+  throw RunError("figures need a Python with vl-convert: run `pip install vl-convert-python`, or set LOCKSTEP_PYTHON to a Python that has it. The other commands work without it");
+}
+
+}  // namespace lockstep

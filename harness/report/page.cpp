@@ -1,0 +1,133 @@
+#include "report/page.hpp"
+
+#include <set>
+
+#include "analysis/model_speedups.hpp"
+#include "analysis/tables.hpp"
+#include "core/text.hpp"
+#include "core/version.hpp"
+#include "report/assets.hpp"
+#include "report/charts.hpp"
+#include "report/render.hpp"
+
+namespace lockstep {
+namespace {
+
+Json grid_json(const Table& table) {
+  const Grid grid = grid_of(table);
+  return {{"title", table.title}, {"head", grid.head}, {"numeric", grid.numeric}, {"rows", grid.rows}};
+}
+
+Json gallery_json(const Gallery& gallery) {
+  Json charts = Json::array();
+  for (const Chart& chart : gallery.charts) {
+    if (!chart.view.empty()) charts.push_back({{"name", chart.name}, {"view", chart.view}, {"run", chart.run}, {"preferred", chart.plotted}, {"spec", chart.spec}});
+  }
+  return {{"name", gallery.name}, {"findings", gallery.findings}, {"speedups", grid_json(gallery.speedups)}, {"charts", charts}};
+}
+
+Json leaderboard_rows(const Study& study) {
+  const RunList runs = in_table_order(study.runs);
+  const Table table = run_table(study);
+  Json rows = Json::array();
+  for (std::size_t at = 0; at < runs.size(); ++at) {
+    const Run& run = *runs[at];
+    const Json& all = table.rows[at];
+    Json row = {{"name", text_at(all, "name").empty() ? fs::path(run.path).stem().string() : text_at(all, "name")}, {"precision", member(run.config, "precision")},
+                {"aggregation", is_training(run) ? Json(method_name(run)) : Json()}, {"step_ms", or_null(over(run.step_s, 1e-3))},
+                {"memory_mb", all[all["peak_gpu_mb"].is_null() ? "peak_memory_mb" : "peak_gpu_mb"]}, {"environment", run.environment}};
+    for (const char* key : {"path", "source", "model", "family", "tags", "machine", "backend", "workers", "status", "error", "parameters", "samples_per_s", "flops_per_s", "total_s", "final_accuracy",
+                            "time_to_target_s", "cost_usd", "started", "warnings", "config"}) {
+      row[key] = member(all, key);
+    }
+    rows.push_back(std::move(row));
+  }
+  return rows;
+}
+
+Json parameter_histogram(const RunList& runs) {
+  std::vector<Json> rows;
+  std::map<std::string, std::pair<double, bool>> cases;
+  for (const Run* run : runs) {
+    auto& [parameters, finished] = cases[text_at(run->facts, "case")];
+    parameters = number_at(run->facts, "parameters").value_or(parameters);
+    finished = finished || run->complete();
+  }
+  for (const auto& [name, outcome] : cases) {
+    rows.push_back({{"parameters", outcome.first}, {"kind", "tried"}});
+    if (outcome.second) rows.push_back({{"parameters", outcome.first}, {"kind", "finished"}});
+  }
+  return chart_spec("parameters", "Cases by parameter count", {}, rows);
+}
+
+Json progress_of_date(const RunList& suite_runs, const std::string& suite, const std::string& date) {
+  const Table history = history_table({suite_runs}, suite, date);
+  const RunList runs = runs_where(suite_runs, [&](const Run& run) { return text_at(run.facts, "date") == date; });
+  Json day = {{"title", history.title}, {"stages", history.parts.front().rows}, {"lists", Json::array()}, {"parameters", parameter_histogram(runs)}, {"baselines", Json::object()}};
+  for (std::size_t at = 1; at < history.parts.size(); ++at) day["lists"].push_back(grid_json(history.parts[at]));
+  for (const std::string kind : {"machine", "backend"}) {
+    std::set<std::string> platforms;
+    for (const Run* run : runs) platforms.insert(platform_of(*run, kind));
+    for (const std::string& platform : platforms) {
+      const Table table = model_speedups(runs, kind, platform);
+      if (!table.rows.empty()) day["baselines"][fmt::format("{} {}", kind, platform)] = {{"table", grid_json(table)}, {"spec", chart_spec("model_speedups", "Speedup over " + platform, {}, table.rows)}};
+    }
+  }
+  return day;
+}
+
+Json progress_by_suite(const RunList& runs) {
+  std::map<std::string, RunList> suites;
+  for (const Run* run : runs) {
+    if (!text_at(run->facts, "suite").empty() && !text_at(run->facts, "date").empty()) suites[text_at(run->facts, "suite")].push_back(run);
+  }
+  Json progress = Json::array();
+  for (const auto& [suite, own] : suites) {
+    std::set<std::string, std::greater<>> dates;
+    for (const Run* run : own) dates.insert(text_at(run->facts, "date"));
+    Json days = Json::array();
+    for (const std::string& date : dates) days.emplace_back(progress_of_date(own, suite, date))["name"] = date;
+    progress.push_back({{"name", suite}, {"dates", days}});
+  }
+  return progress;
+}
+
+std::string replaced(std::string_view text, std::string_view from, std::string_view to) {
+  std::string result;
+  for (std::size_t at = text.find(from); at != std::string_view::npos; at = text.find(from)) {
+    result.append(text.substr(0, at)).append(to);
+    text.remove_prefix(at + from.size());
+  }
+  return result.append(text);
+}
+
+/// The page's modules as one script: they share its scope, so their imports and exports go.
+std::string page_script() {
+  std::string script;
+  for (const char* name : {"dom.js", "state.js", "charts.js", "galleries.js", "leaderboard.js", "progress.js", "main.js"}) {
+    std::string_view text = asset(name);
+    while (text.starts_with("import ")) text.remove_prefix(text.find(";\n") + 2);
+    script += replaced("\n" + std::string(text), "\nexport ", "\n");
+  }
+  return script;
+}
+
+}  // namespace
+
+std::string report_page(const Study& study, const std::string& title, const Names& skipped) {
+  Table notes;
+  for (const std::string& problem : skipped) notes.warn("skipped " + problem);
+  add_validity_warnings(notes, study.runs);
+  if (asset("vega.js").empty()) notes.warn("this analyzer was built without vl-convert-python, so the page has no charts");
+  Json data = {{"title", title}, {"version", version()}, {"warnings", notes.warnings}, {"theme", Json::parse(asset("theme.json"))}, {"galleries", Json::array()}, {"runs", leaderboard_rows(study)},
+               {"scatter", chart_spec("leaderboard", "Step time, accuracy and memory", {}, {})}, {"suites", progress_by_suite(study.runs)}};
+  for (const Gallery& gallery : galleries_of(study)) data["galleries"].push_back(gallery_json(gallery));
+
+  // The data goes in last and without any "<", so that no text in it can end its element or pass for a placeholder.
+  std::string page = replaced(asset("page.html"), "/* page.css */", asset("page.css"));
+  page = replaced(page, "/* page.js */", page_script());
+  page = replaced(page, "/* vega.js */", replaced(asset("vega.js"), "</script", "<\\/script"));
+  return replaced(page, "\"report.json\"", replaced(dump_json(data), "<", "\\u003c"));
+}
+
+}  // namespace lockstep

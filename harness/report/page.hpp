@@ -1,0 +1,10 @@
+#pragma once
+
+#include "analysis/cases.hpp"
+
+namespace lockstep {
+
+/// The report: one HTML file that needs no server and makes no request. `skipped` names damaged files.
+std::string report_page(const Study& study, const std::string& title, const Names& skipped);
+
+}  // namespace lockstep

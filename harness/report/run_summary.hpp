@@ -1,0 +1,10 @@
+#pragma once
+
+#include "archive/run.hpp"
+
+namespace lockstep {
+
+/// What the harness prints at the end of a run: its phase table, its rate, and where it is.
+std::string run_summary(const Run& run);
+
+}  // namespace lockstep

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "config/config.hpp"
+#include "core/files.hpp"
+#include "core/flags.hpp"
+#include "core/names.hpp"
+
+namespace lockstep {
+
+/// One launch of the harness.
+struct PlannedCase {
+  std::string name = {};
+  std::string config = {};
+  std::map<std::string, std::string> settings = {};  ///< As --set takes them.
+  int workers = 1;
+  fs::path folder = {};
+  Maybe limit_s = {};
+  std::string suite = {};
+  std::string date = {};
+  fs::path harness = program_folder() / "harness";
+
+  /// Throws an InputError if the config or a setting is bad.
+  Config load() const;
+
+  /// Adds what a repeatable flag of KEY=VALUE gave, and --data.
+  void set_from(const Flags& flags, const std::string& flag);
+};
+
+/// Starts cases under the user's launcher, and leaves a record of each whatever becomes of it.
+class Launcher {
+ public:
+  static std::vector<Flag> flags();
+  explicit Launcher(const Flags& flags);
+
+  /// Threads for each worker that `most_workers` still have a processor for, so that all counts can have as many.
+  int fixed_threads(int most_workers) const;
+
+  /// Whether an earlier launch with the same settings finished.
+  static bool is_finished(const PlannedCase& planned);
+
+  /// Returns what went wrong; nothing if the case finished.
+  std::string launch(const PlannedCase& planned) const;
+
+ private:
+  Names words_;
+  bool local_;
+};
+
+}  // namespace lockstep
