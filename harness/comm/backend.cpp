@@ -27,7 +27,7 @@ class StagedBackend : public Backend {
     if (staged.output.defined()) operation.output.copy_(staged.output, true);
   }
 
-  std::string transport() const override { return host_->transport() + ", staged through pinned memory"; }
+  Json facts() const override { return {{"transport", text_at(host_->facts(), "transport") + ", staged through pinned memory"}}; }
 
  private:
   static at::Tensor pinned_like(const at::Tensor& tensor) {

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/json.hpp"
 #include "core/step_times.hpp"
 
 namespace lockstep {
@@ -37,8 +38,8 @@ class Backend {
   /// On return, later work in the calling thread's queue sees the result.
   virtual void execute(const Operation& operation) = 0;
 
-  /// How the bytes travel, as far as that can be known.
-  virtual std::string transport() const = 0;
+  /// For the archive's environment: "transport" says how the bytes travel, as far as that can be known.
+  virtual Json facts() const = 0;
 };
 
 struct BackendEntry {

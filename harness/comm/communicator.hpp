@@ -25,7 +25,7 @@ class Communicator {
 
   int rank() const { return rank_; }
   int size() const { return size_; }
-  std::string transport() const { return backend_->transport(); }
+  Json facts() const { return backend_->facts(); }
 
   /// Runs in the calling thread's queue.
   void run(const Operation& operation, int bucket = 0);

@@ -19,7 +19,7 @@ class GlooBackend : public Backend {
   }
 
   void execute(const Operation& operation) override { execute_on(*group_, operation); }
-  std::string transport() const override { return "TCP on " + interface_; }
+  Json facts() const override { return {{"transport", "TCP on " + interface_}}; }
 
  private:
   std::string interface_;

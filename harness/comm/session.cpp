@@ -66,6 +66,7 @@ void Session::choose_interface(const std::string& wanted, bool one_host) {
       throw InputError("other hosts cannot reach this one on {}; set the key 'interface' to one of: {}", chosen ? chosen->name : "any route", describe_usable(own));
     }
     interface_ = *chosen;
+    interface_was_named_ = !wanted.empty();
   });
 }
 

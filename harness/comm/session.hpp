@@ -43,6 +43,7 @@ class Session {
   /// Chooses the interface that peers reach this rank on. `wanted` may be empty.
   void choose_interface(const std::string& wanted, bool one_host);
   const Interface& interface() const { return interface_; }
+  bool interface_was_named() const { return interface_was_named_; }
 
   /// A part of the store that no earlier group has used.
   Store fresh_store();
@@ -56,6 +57,7 @@ class Session {
   Watchdog watchdog_;
   Rendezvous rendezvous_;
   Interface interface_;
+  bool interface_was_named_ = false;
   int uses_ = 0;
 };
 

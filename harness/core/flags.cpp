@@ -55,6 +55,23 @@ int flag_count(const std::string& name, const std::string& text, int highest) {
   return static_cast<int>(*value);
 }
 
+/// Fills in the "..." of 2,4,...,1024 or 10,20,30,...,90: by ratio where that ends at `last`, else by difference.
+void continue_series(const std::string& name, std::vector<int>& values, int last) {
+  const std::int64_t from = values[values.size() - 2];
+  const std::int64_t to = values.back();
+  const bool even_steps = values.size() > 2 && to - from == from - values[values.size() - 3];
+  for (const bool by_ratio : {true, false}) {
+    if (to <= from || (by_ratio && (even_steps || to % from != 0))) continue;
+    std::vector<int> longer = values;
+    std::int64_t next = to;
+    while ((next = by_ratio ? next * (to / from) : next + to - from) < last) longer.push_back(static_cast<int>(next));
+    if (next != last) continue;
+    values = longer;
+    return;
+  }
+  throw InputError("--{}: {},{},... never comes to {}", name, from, to, last);
+}
+
 }  // namespace
 
 std::string Usage::help() const {
@@ -126,7 +143,14 @@ std::vector<double> Flags::numbers(const std::string& name, double lowest, doubl
 
 std::vector<int> Flags::counts(const std::string& name, int highest) const {
   std::vector<int> values;
-  for (const std::string& item : list(name)) values.push_back(flag_count(name, item, highest));
+  bool continues = false;
+  for (const std::string& item : list(name)) {
+    if (item == "..." && values.size() > 1 && !std::exchange(continues, true)) continue;
+    const int count = flag_count(name, item, highest);
+    if (std::exchange(continues, false)) continue_series(name, values, count);
+    if (std::ranges::count(values, count) == 0) values.push_back(count);
+  }
+  if (continues) throw InputError("--{}: give the last count after '...'", name);
   return values;
 }
 

@@ -137,7 +137,8 @@ void Job::record_start() {
   environment.update(libtorch_facts());
   environment.update(rig_->device.facts());
   environment.update({{"threads", placement_.threads}, {"flush_denormals", flushes_denormals_}, {"mpi", mpi_version()}, {"launcher", session_.launch().launcher},
-                      {"interface", session_.interface().name}, {"transport", rig_->group.transport()}});
+                      {"interface", session_.interface().name}});
+  environment.update(rig_->group.facts());
   journal_->event("start", {{"run_id", run_id_}, {"rank", session_.rank()}, {"workers", session_.size()}, {"hosts", placement_.hosts}, {"host", seats_[session_.rank()].host},
                             {"unix_s", unix_seconds()}, {"at_s", rig_->now_s()}, {"config", flatten(config_)}, {"environment", environment}});
   if (!placement_.oversubscribed.empty()) rig_->warn("oversubscribed", placement_.oversubscribed + ", so the times show contention, not scaling");

@@ -9,6 +9,8 @@
 #include <algorithm>
 #include <array>
 
+#include <set>
+
 #include "core/error.hpp"
 #include "core/files.hpp"
 #include "core/text.hpp"
@@ -85,6 +87,19 @@ std::string choose_address(const std::vector<std::string>& offered, const std::v
     if (std::ranges::any_of(own, [&](const Interface& interface) { return interface.shares_subnet(address); })) return address;
   }
   return foreign.front();
+}
+
+std::string nccl_transports(std::string_view log) {
+  constexpr std::string_view mark = " via ";
+  std::set<std::string> kinds;
+  for (const std::string& line : split(log, '\n')) {
+    const std::size_t at = line.find(mark);
+    if (at == std::string::npos || line.find(" Channel ") == std::string::npos) continue;
+    std::vector<std::string> parts = split(line.substr(at + mark.size()), '/');
+    std::erase_if(parts, [](const std::string& part) { return parse_integer(part).has_value(); });
+    kinds.insert(join(parts, "/"));
+  }
+  return join({kinds.begin(), kinds.end()});
 }
 
 Listener listen_on(bool loopback_only, int port) {

@@ -34,6 +34,9 @@ std::optional<Interface> route_to(const std::string& address);
 /// The one of rank 0's addresses that this host should dial: one on a subnet of ours, else the first.
 std::string choose_address(const std::vector<std::string>& offered, const std::vector<Interface>& own);
 
+/// The kinds of channel that an NCCL log says were set up, such as "NET/IB, P2P/CUMEM".
+std::string nccl_transports(std::string_view log);
+
 struct Listener {
   int descriptor;
   int port;

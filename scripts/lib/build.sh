@@ -37,3 +37,47 @@ build_in() (
   fi
   ninja -C "$folder" -j "$(build_jobs)" "${targets[@]}" >&2
 )
+
+build_cpu() {
+  local prefix
+  prefix=$(environment environment.yml) || exit
+  build_in build "$prefix"
+}
+
+# build_cuda MAJOR. Without a major version, the driver decides; without a driver it is 13.
+build_cuda() {
+  local major=$1 driver prefix
+  if [[ -z $major ]]; then
+    driver=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null | grep -Eom 1 '^[0-9]+') || driver=580
+    ((driver >= 525)) || fail 1 "driver $driver is too old for CUDA 12, which needs 525 or later; update it, or see docs/building.md for another LibTorch"
+    major=$((driver >= 580 ? 13 : 12))
+  fi
+  # The packages must install on a login node too, which has no GPU to ask.
+  prefix=$(CONDA_OVERRIDE_CUDA=$major.9 environment "environment-cuda$major.yml") || exit
+  build_in build-cuda "$prefix" -DLOCKSTEP_CUDA=ON
+}
+
+# Puts a build's programs, and the mpirun that suits them, on PATH.
+enter_build() {
+  local folder=${LOCKSTEP_BUILD:-build} prefix
+  if [[ -z ${LOCKSTEP_BUILD:-} && -x $root/build-cuda/bin/harness ]] && [[ -e /dev/nvidiactl || ! -x $root/build/bin/harness ]]; then
+    folder=build-cuda
+  fi
+  [[ $folder == /* ]] || folder=$root/$folder
+  prefix=$(cat -- "$folder/.prefix" 2>/dev/null) || true
+  if [[ ! -e $prefix/.complete || ! -x $folder/bin/harness || ! -x $folder/bin/analyzer || ! -x $folder/bin/lockstep-sweep || ! -x $folder/bin/lockstep-ab ]]; then
+    [[ $folder == "$root/build" ]] || fail 1 "$folder is not a finished build; run scripts/build --cuda"
+    targets=(programs)
+    build_cpu
+    prefix=$(cat -- "$folder/.prefix")
+  fi
+  # Only the launchers, so that the environment's compilers and Python do not hide the user's own.
+  if [[ $(readlink -- "$folder/bin/mpirun") != "$prefix/bin/mpirun" ]]; then
+    ln -sf -- "$prefix"/bin/{mpirun,mpiexec,prte,prted,prterun,ompi_info} "$folder/bin/"
+  fi
+  export PATH=$folder/bin:$PATH
+  # Defaults for Open MPI: more ranks than cores, root, and no banner after a rank's own message.
+  export PRTE_MCA_rmaps_default_mapping_policy=${PRTE_MCA_rmaps_default_mapping_policy:-:oversubscribe}
+  export PRTE_MCA_prte_execute_quiet=${PRTE_MCA_prte_execute_quiet:-1}
+  export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+}

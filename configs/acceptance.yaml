@@ -1,0 +1,13 @@
+# For a new cluster: each worker's compute alone, every pair of hosts, and a large all-reduce.
+# Read it with `analyzer links --min-gbps B`.
+task: collectives
+
+collectives:
+  compute: true
+  links: true
+  link_mb: 8 # raise it to 256 for links of 100 Gbit/s
+  ops: [all_reduce]
+  dtypes: [fp32]
+  min_elements: 1
+  max_elements: 1e7
+  growth: 10

@@ -1,0 +1,23 @@
+# MLBench task 1a: ResNet-20 to 80% on CIFAR-10. Give the dataset with --data.
+# Published: 10 to 18 epochs.
+model: resnet20
+
+train:
+  batch_size: 128 # for each worker
+  epochs: 164
+  target_accuracy: 80
+
+optimizer:
+  learning_rate: 0.02
+  momentum: 0.9
+  weight_decay: 1e-4
+
+schedule:
+  # From 0.02 to 0.02 N over floor(log2 N) epochs, then halved whenever the test loss stalls.
+  name: plateau
+  scale_by_workers: true
+  warmup_per_doubling: 1
+  factor: 0.5
+  patience: 1
+  threshold: 0.01
+  min_rate: 0.02
