@@ -7,3 +7,4 @@ dependencies:
   - ruff=0.16.9
   - shellcheck=0.11.0
   - mypy=2.3.0
+  - biome=2.4.10

@@ -16,19 +16,23 @@ namespace {
 constexpr double error_timeout_s = 20;
 
 Usage harness_usage() {
-  return {"harness --config FILE [OPTION]...\n       harness --collect DIR\n       harness --list KIND",
-          "Trains a model on every rank of a launch, times each phase of each step, and writes\nDIR/metrics_<backend>-<workers>.zip for the analyzer. Without a launcher it is one worker.",
-          {{"config", "FILE", "a YAML file, or the name of a shipped config"},
-           {"set", "KEY=VALUE", "overrides one key of the config", true},
-           {"data", "PATH", "the dataset; the same as --set data.path=PATH"},
-           {"output", "DIR", "where results go (default: results/<config name>)"},
-           {"resume", "", "goes on from the newest checkpoint under DIR"},
-           {"print-config", "", "checks the config, prints every key with its value, and exits"},
-           {"collect", "DIR", "packs the journals that a broken run left on the hosts"},
-           {"list", "KIND", "models, backends, aggregations or configs"},
-           {"format", "FORMAT", "for --list: table, markdown, csv or json"}},
-          {"mpirun -n 8 harness --config resnet.yaml", "mpirun -n 2 harness --config mlbench-light.yaml --data cifar-10-binary.tar.gz",
-           "harness --config resnet.yaml --set model=preact20 --set train.max_steps=50", "mpirun -n 4 --map-by node harness --collect results/resnet"}};
+  return {
+      "harness --config FILE [OPTION]...\n       harness --collect DIR\n       harness --list KIND",
+      "Trains a model on every rank of a launch, times each phase of each step, and "
+      "writes\nDIR/metrics_<backend>-<workers>.zip for the analyzer. Without a launcher it is one worker.",
+      {{"config", "FILE", "a YAML file, or the name of a shipped config"},
+       {"set", "KEY=VALUE", "overrides one key of the config", true},
+       {"data", "PATH", "the dataset; the same as --set data.path=PATH"},
+       {"output", "DIR", "where results go (default: results/<config name>)"},
+       {"resume", "", "goes on from the newest checkpoint under DIR"},
+       {"print-config", "", "checks the config, prints every key with its value, and exits"},
+       {"collect", "DIR", "packs the journals that a broken run left on the hosts"},
+       {"list", "KIND", "models, backends, aggregations or configs"},
+       {"format", "FORMAT", "for --list: table, markdown, csv or json"}},
+      {"mpirun -n 8 harness --config resnet.yaml",
+       "mpirun -n 2 harness --config mlbench-light.yaml --data cifar-10-binary.tar.gz",
+       "harness --config resnet.yaml --set model=preact20 --set train.max_steps=50",
+       "mpirun -n 4 --map-by node harness --collect results/resnet"}};
 }
 
 /// What the command line asks for. Only rank 0 prints an answer.
@@ -40,10 +44,12 @@ struct Order {
 
 Request read_request(const Flags& flags) {
   std::vector<YamlValue> overrides = flag_settings(flags.all("set"));
-  if (flags.has("data")) overrides.push_back({YamlValue::Kind::scalar, "data.path", "--data", flags.required("data")});
+  if (flags.has("data"))
+    overrides.push_back({YamlValue::Kind::scalar, "data.path", "--data", flags.required("data")});
   Request request{.config = load_config(flags.required("config"), overrides), .resume = flags.has("resume")};
   const Config& config = request.config;
-  if (flags.has("data") && config.data.path.empty()) throw InputError("--data is empty; name a dataset, or leave it out for the synthetic one");
+  if (flags.has("data") && config.data.path.empty())
+    throw InputError("--data is empty; name a dataset, or leave it out for the synthetic one");
   method_of(config);
   try {
     check_model_name(config.model);
@@ -60,8 +66,12 @@ Order read_order(const std::vector<std::string>& arguments, int rank) {
   if (flags.answer()) return {.answer = flags.answer()};
   flags.refuse_positional();
   const auto given = [&](const char* name) { return flags.has(name); };
-  if (std::ranges::count_if(std::array{"config", "collect", "list"}, given) != 1) throw InputError("give one of --config, --collect and --list; see harness --help");
-  if (flags.has("list")) return {.answer = rank == 0 ? render(listing(flags.text("list")), format_named(flags.text("format", "table"))) : ""};
+  if (std::ranges::count_if(std::array{"config", "collect", "list"}, given) != 1)
+    throw InputError("give one of --config, --collect and --list; see harness --help");
+  if (flags.has("list"))
+    return {.answer = rank == 0
+                          ? render(listing(flags.text("list")), format_named(flags.text("format", "table")))
+                          : ""};
   if (flags.has("collect")) return {.collect = flags.text("collect")};
   Request request = read_request(flags);
   if (flags.has("print-config")) return {.answer = to_yaml(request.config)};
@@ -120,4 +130,6 @@ int run_harness(const std::vector<std::string>& arguments) {
 }  // namespace
 }  // namespace lockstep
 
-int main(int argc, char** argv) { return lockstep::run_program("harness", argc, argv, lockstep::run_harness); }
+int main(int argc, char** argv) {
+  return lockstep::run_program("harness", argc, argv, lockstep::run_harness);
+}

@@ -9,14 +9,16 @@ namespace lockstep {
 namespace {
 
 Layer dense_layer(Builder& b, std::int64_t& channels, std::int64_t growth) {
-  const Layer grow = sequence({b.norm_relu(channels), b.conv_unit(channels, 4 * growth, 1), b.conv(4 * growth, growth, 3)});
+  const Layer grow =
+      sequence({b.norm_relu(channels), b.conv_unit(channels, 4 * growth, 1), b.conv(4 * growth, growth, 3)});
   channels += growth;
   return [=](const at::Tensor& input, const Pass& pass) { return at::cat({input, grow(input, pass)}, 1); };
 }
 
 Layer transition(Builder& b, std::int64_t& channels) {
   const std::int64_t in = std::exchange(channels, channels / 2);
-  return sequence({b.norm_relu(in), b.conv(in, channels, 1), [](const at::Tensor& input, const Pass&) { return at::avg_pool2d(input, 2); }});
+  return sequence({b.norm_relu(in), b.conv(in, channels, 1),
+                   [](const at::Tensor& input, const Pass&) { return at::avg_pool2d(input, 2); }});
 }
 
 ModelEntry densenet(int depth, std::int64_t growth) {
@@ -25,7 +27,8 @@ ModelEntry densenet(int depth, std::int64_t growth) {
             std::vector<Layer> layers = {b.conv(3, channels, 3)};
             for (int block = 0; block < 3; ++block) {
               if (block > 0) layers.push_back(transition(b, channels));
-              for (int layer = 0; layer < (depth - 4) / 6; ++layer) layers.push_back(dense_layer(b, channels, growth));
+              for (int layer = 0; layer < (depth - 4) / 6; ++layer)
+                layers.push_back(dense_layer(b, channels, growth));
             }
             return sequence({sequence(layers), b.norm_relu(channels), b.classifier(channels)});
           }};

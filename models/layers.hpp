@@ -35,13 +35,15 @@ class Builder {
 
   const ModelRequest& request() const { return request_; }
 
-  Conv conv(std::int64_t in, std::int64_t out, std::int64_t kernel, std::int64_t stride = 1, std::int64_t groups = 1);
+  Conv conv(std::int64_t in, std::int64_t out, std::int64_t kernel, std::int64_t stride = 1,
+            std::int64_t groups = 1);
   Norm norm_relu(std::int64_t width) { return norm(width, true); }
   Norm norm(std::int64_t width, bool relu = false);
   Layer linear(std::int64_t in, std::int64_t out, bool bias = true);
 
   /// A convolution, batch norm and ReLU.
-  Layer conv_unit(std::int64_t in, std::int64_t out, std::int64_t kernel, std::int64_t stride = 1, std::int64_t groups = 1);
+  Layer conv_unit(std::int64_t in, std::int64_t out, std::int64_t kernel, std::int64_t stride = 1,
+                  std::int64_t groups = 1);
 
   /// Global average pooling and the linear layer.
   Layer classifier(std::int64_t width);
@@ -50,7 +52,8 @@ class Builder {
   using Block = std::function<Layer(std::int64_t& channels, std::int64_t width, std::int64_t stride)>;
 
   /// Stages whose width doubles, each after the first halving the resolution in its first block.
-  Layer stages(std::int64_t& channels, std::int64_t first_width, const std::vector<int>& blocks, const Block& block);
+  Layer stages(std::int64_t& channels, std::int64_t first_width, const std::vector<int>& blocks,
+               const Block& block);
 
  private:
   at::Tensor add(TensorList& list, const std::string& name, const at::Tensor& tensor) const;

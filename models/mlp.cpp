@@ -8,9 +8,12 @@ namespace {
 Layer build_mlp(Builder& b) {
   constexpr std::int64_t width = 512;
   const ModelRequest& request = b.request();
-  const Layer flatten = [](const at::Tensor& images, const Pass&) { return images.permute({0, 2, 3, 1}).flatten(1); };
+  const Layer flatten = [](const at::Tensor& images, const Pass&) {
+    return images.permute({0, 2, 3, 1}).flatten(1);
+  };
   const Layer relu = [](const at::Tensor& input, const Pass&) { return input.relu(); };
-  return sequence({flatten, b.linear(3 * request.height * request.width, width), relu, b.linear(width, width), relu, b.linear(width, request.classes)});
+  return sequence({flatten, b.linear(3 * request.height * request.width, width), relu, b.linear(width, width),
+                   relu, b.linear(width, request.classes)});
 }
 
 }  // namespace

@@ -19,7 +19,8 @@ const ModelEntry* built_in(const std::string& name) {
 const std::vector<ModelEntry>& model_table() {
   static const std::vector<ModelEntry> table = [] {
     std::vector<ModelEntry> all;
-    for (const auto family : {resnets, preact_resnets, wide_resnets, stochastic_resnets, resnexts, densenets, resnet9s, mlps}) {
+    for (const auto family :
+         {resnets, preact_resnets, wide_resnets, stochastic_resnets, resnexts, densenets, resnet9s, mlps}) {
       std::ranges::move(family(), std::back_inserter(all));
     }
     return all;
@@ -35,7 +36,8 @@ std::int64_t Model::parameter_count() const {
 
 void check_model_name(const std::string& name) {
   if (built_in(name) != nullptr || fs::is_regular_file(name)) return;
-  if (fs::path(name).has_extension() || fs::path(name).has_parent_path()) throw InputError("'{}': no such TorchScript file", name);
+  if (fs::path(name).has_extension() || fs::path(name).has_parent_path())
+    throw InputError("'{}': no such TorchScript file", name);
   throw InputError("{}", unknown_name("model", name, names_of(model_table())));
 }
 

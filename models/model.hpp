@@ -24,7 +24,7 @@ using TensorList = std::vector<std::pair<std::string, at::Tensor>>;
 
 struct Model {
   std::string family;
-  std::string id;  ///< For a file, a checksum of it.
+  std::string id;         ///< For a file, a checksum of it.
   TensorList parameters;  ///< In the order of the forward pass.
   TensorList buffers;
   Layer forward;
@@ -37,7 +37,8 @@ struct ModelRequest {
   std::int64_t height = 32;
   std::int64_t width = 32;
   c10::Device device = c10::kCPU;
-  std::optional<std::int64_t> seed = {};  ///< Without one the weights are zeros, which is enough for counting.
+  std::optional<std::int64_t> seed =
+      {};  ///< Without one the weights are zeros, which is enough for counting.
 };
 
 class Builder;

@@ -9,14 +9,17 @@ namespace {
 
 Layer build_resnet9(Builder& b) {
   const Layer pool = [](const at::Tensor& input, const Pass&) { return at::max_pool2d(input, 2); };
-  const Layer pool_all = [](const at::Tensor& input, const Pass&) { return at::max_pool2d(input, {input.size(2), input.size(3)}).flatten(1); };
+  const Layer pool_all = [](const at::Tensor& input, const Pass&) {
+    return at::max_pool2d(input, {input.size(2), input.size(3)}).flatten(1);
+  };
   const Layer damp = [](const at::Tensor& scores, const Pass&) { return scores.mul(0.125); };
   const auto residual = [&](std::int64_t width) -> Layer {
     const Layer branch = sequence({b.conv_unit(width, width, 3), b.conv_unit(width, width, 3)});
     return [=](const at::Tensor& input, const Pass& pass) { return input.add(branch(input, pass)); };
   };
-  return sequence({b.conv_unit(3, 64, 3), b.conv_unit(64, 128, 3), pool, residual(128), b.conv_unit(128, 256, 3), pool,
-                   b.conv_unit(256, 512, 3), pool, residual(512), pool_all, b.linear(512, b.request().classes, false), damp});
+  return sequence({b.conv_unit(3, 64, 3), b.conv_unit(64, 128, 3), pool, residual(128),
+                   b.conv_unit(128, 256, 3), pool, b.conv_unit(256, 512, 3), pool, residual(512), pool_all,
+                   b.linear(512, b.request().classes, false), damp});
 }
 
 }  // namespace

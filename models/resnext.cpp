@@ -11,11 +11,14 @@ ModelEntry resnext(std::int64_t groups) {
   return {fmt::format("resnext29-{}-64", groups), "resnext", [=](Builder& b) {
             const auto block = [&](std::int64_t& in, std::int64_t width, std::int64_t stride) {
               const std::int64_t inner = groups * width;
-              const Layer branch = sequence({b.conv_unit(in, inner, 1), b.conv_unit(inner, inner, 3, stride, groups), b.conv(inner, 4 * width, 1)});
+              const Layer branch =
+                  sequence({b.conv_unit(in, inner, 1), b.conv_unit(inner, inner, 3, stride, groups),
+                            b.conv(inner, 4 * width, 1)});
               return residual_block(b, branch, in, 4 * width, stride);
             };
             std::int64_t channels = 64;
-            return sequence({b.conv_unit(3, channels, 3), b.stages(channels, 64, {3, 3, 3}, block), b.classifier(channels)});
+            return sequence({b.conv_unit(3, channels, 3), b.stages(channels, 64, {3, 3, 3}, block),
+                             b.classifier(channels)});
           }};
 }
 

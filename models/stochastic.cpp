@@ -8,8 +8,10 @@
 namespace lockstep {
 namespace {
 
-Layer stochastic_block(Builder& b, std::int64_t& channels, std::int64_t width, std::int64_t stride, double survival) {
-  const Layer branch = sequence({b.conv_unit(channels, width, 3, stride), b.conv(width, width, 3), b.norm(width)});
+Layer stochastic_block(Builder& b, std::int64_t& channels, std::int64_t width, std::int64_t stride,
+                       double survival) {
+  const Layer branch =
+      sequence({b.conv_unit(channels, width, 3, stride), b.conv(width, width, 3), b.norm(width)});
   const std::int64_t added = width - std::exchange(channels, width);
   return [=](const at::Tensor& input, const Pass& pass) {
     at::Tensor shortcut = stride == 1 ? input : at::avg_pool2d(input, stride, stride, 0, /*ceil_mode=*/true);
@@ -27,14 +29,16 @@ ModelEntry stochastic(const std::string& name, int depth, double last_survival) 
               return stochastic_block(b, in, width, stride, 1 - (1 - last_survival) * ++made / (3 * blocks));
             };
             std::int64_t channels = 16;
-            return sequence({b.conv_unit(3, channels, 3), b.stages(channels, 16, std::vector(3, blocks), block), b.classifier(channels)});
+            return sequence({b.conv_unit(3, channels, 3),
+                             b.stages(channels, 16, std::vector(3, blocks), block), b.classifier(channels)});
           }};
 }
 
 }  // namespace
 
 std::vector<ModelEntry> stochastic_resnets() {
-  return {stochastic("56", 56, 0.5), stochastic("56-08", 56, 0.8), stochastic("110", 110, 0.5), stochastic("1202", 1202, 0.5)};
+  return {stochastic("56", 56, 0.5), stochastic("56-08", 56, 0.8), stochastic("110", 110, 0.5),
+          stochastic("1202", 1202, 0.5)};
 }
 
 }  // namespace lockstep

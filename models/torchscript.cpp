@@ -27,14 +27,20 @@ Model load_torchscript(const std::string& path, const ModelRequest& request) {
   try {
     module = torch::jit::load(path, request.device);
   } catch (const std::exception&) {
-    throw InputError("'{}' is not a TorchScript file that this LibTorch reads; save it with torch.jit.script(model).save(...), not torch.save", path);
+    throw InputError(
+        "'{}' is not a TorchScript file that this LibTorch reads; save it with "
+        "torch.jit.script(model).save(...), not torch.save",
+        path);
   }
   const auto checksum = crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
   Model model{.family = "torchscript", .id = fmt::format("{:08x}", checksum)};
   std::set<const void*> seen;  // Tied weights appear under each of their names.
   for (const auto& parameter : module.named_parameters()) {
-    if (!parameter.value.requires_grad() || parameter.value.numel() == 0 || !seen.insert(parameter.value.unsafeGetTensorImpl()).second) continue;
-    if (parameter.value.scalar_type() != at::kFloat) throw InputError("'{}': {} is not float32; save the model so, and set precision", path, parameter.name);
+    if (!parameter.value.requires_grad() || parameter.value.numel() == 0 ||
+        !seen.insert(parameter.value.unsafeGetTensorImpl()).second)
+      continue;
+    if (parameter.value.scalar_type() != at::kFloat)
+      throw InputError("'{}': {} is not float32; save the model so, and set precision", path, parameter.name);
     model.parameters.emplace_back(parameter.name, parameter.value);
   }
   if (model.parameters.empty()) throw InputError("'{}' has no parameters to train; was it frozen?", path);

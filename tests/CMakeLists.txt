@@ -1,0 +1,7 @@
+if(LOCKSTEP_TRAINER)
+  add_executable(instrument-probe ../scripts/benchmarks/probes/instrument.cpp)
+  add_executable(fma-probe ../scripts/benchmarks/probes/fma.cpp)
+  target_link_libraries(instrument-probe PRIVATE archive timing)
+  target_link_libraries(fma-probe PRIVATE avx2_kernels)
+  add_custom_target(probes DEPENDS instrument-probe fma-probe)
+endif()

@@ -4,7 +4,8 @@
 
 namespace lockstep {
 
-Aggregator::Aggregator(const Config& config, const FlatParameters& flat, Communicator& communicator, std::function<void(const at::Tensor&)> prepare)
+Aggregator::Aggregator(const Config& config, const FlatParameters& flat, Communicator& communicator,
+                       std::function<void(const at::Tensor&)> prepare)
     : method_(method_of(config)),
       overlaps_(config.aggregation.overlap || method_.overlap == MethodEntry::Overlap::always),
       communicator_(communicator),
@@ -71,7 +72,8 @@ void Aggregator::mix() {
 NamedTensors Aggregator::state() const {
   NamedTensors all;
   for (std::size_t index = 0; index < buckets_.size(); ++index) {
-    for (const auto& [name, tensor] : buckets_[index].method->state()) all[fmt::format("aggregation.{}.{}", index, name)] = tensor;
+    for (const auto& [name, tensor] : buckets_[index].method->state())
+      all[fmt::format("aggregation.{}.{}", index, name)] = tensor;
   }
   return all;
 }

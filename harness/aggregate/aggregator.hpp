@@ -9,7 +9,8 @@ namespace lockstep {
 class Aggregator {
  public:
   /// `prepare` is given each bucket's gradients just before they are reduced.
-  Aggregator(const Config& config, const FlatParameters& flat, Communicator& communicator, std::function<void(const at::Tensor&)> prepare = nullptr);
+  Aggregator(const Config& config, const FlatParameters& flat, Communicator& communicator,
+             std::function<void(const at::Tensor&)> prepare = nullptr);
   Aggregator(const Aggregator&) = delete;
   Aggregator& operator=(const Aggregator&) = delete;
 

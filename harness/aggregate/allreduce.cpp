@@ -12,6 +12,8 @@ class AllReduce : public Method {
 
 }  // namespace
 
-std::unique_ptr<Method> make_allreduce(const Method::Context& context) { return std::make_unique<AllReduce>(context); }
+std::unique_ptr<Method> make_allreduce(const Method::Context& context) {
+  return std::make_unique<AllReduce>(context);
+}
 
 }  // namespace lockstep

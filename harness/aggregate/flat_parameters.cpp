@@ -28,7 +28,8 @@ class GradientHook : public torch::autograd::PostAccumulateGradHook {
 
 }  // namespace
 
-FlatParameters::FlatParameters(std::vector<at::Tensor> tensors, c10::Device device) : tensors_(std::move(tensors)) {
+FlatParameters::FlatParameters(std::vector<at::Tensor> tensors, c10::Device device)
+    : tensors_(std::move(tensors)) {
   std::int64_t end = 0;
   for (const at::Tensor& tensor : tensors_) {
     const std::int64_t offset = (end + slot_alignment - 1) / slot_alignment * slot_alignment;
@@ -51,13 +52,15 @@ Bucket FlatParameters::bucket(int index, std::size_t first, std::size_t end) con
   const std::int64_t offset = slots_[first].offset;
   const std::int64_t count = slots_[end - 1].offset + slots_[end - 1].count - offset;
   Bucket bucket{index, parameters_.narrow(0, offset, count), gradients_.narrow(0, offset, count), {}};
-  for (std::size_t at = first; at < end; ++at) bucket.slots.push_back({slots_[at].offset - offset, slots_[at].count, slots_[at].rows});
+  for (std::size_t at = first; at < end; ++at)
+    bucket.slots.push_back({slots_[at].offset - offset, slots_[at].count, slots_[at].rows});
   return bucket;
 }
 
 void FlatParameters::on_gradient(const std::function<void(std::size_t)>& ready) const {
   for (std::size_t index = 0; index < tensors_.size(); ++index) {
-    torch::autograd::impl::set_post_acc_grad_hooks(tensors_[index], std::make_unique<GradientHook>([ready, index] { ready(index); }));
+    torch::autograd::impl::set_post_acc_grad_hooks(
+        tensors_[index], std::make_unique<GradientHook>([ready, index] { ready(index); }));
   }
 }
 

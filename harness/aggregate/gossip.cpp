@@ -8,7 +8,9 @@ namespace {
 class Gossip : public Method {
  public:
   explicit Gossip(const Context& context)
-      : Method(context), neighbours_(bucket.parameters.new_empty({std::min(communicator.size() - 1, 2), bucket.parameters.numel()})) {}
+      : Method(context),
+        neighbours_(
+            bucket.parameters.new_empty({std::min(communicator.size() - 1, 2), bucket.parameters.numel()})) {}
 
   bool mixes_after(std::int64_t /*step*/) const override { return communicator.size() > 1; }
 
@@ -30,6 +32,8 @@ class Gossip : public Method {
 
 }  // namespace
 
-std::unique_ptr<Method> make_gossip(const Method::Context& context) { return std::make_unique<Gossip>(context); }
+std::unique_ptr<Method> make_gossip(const Method::Context& context) {
+  return std::make_unique<Gossip>(context);
+}
 
 }  // namespace lockstep

@@ -6,7 +6,8 @@ namespace {
 /// Sends and sums the gradients as 16-bit floats.
 class HalfPrecision : public Method {
  public:
-  HalfPrecision(const Context& context, at::ScalarType type) : Method(context), halves_(bucket.gradients.to(type)) {}
+  HalfPrecision(const Context& context, at::ScalarType type)
+      : Method(context), halves_(bucket.gradients.to(type)) {}
 
   void reduce() override {
     encode([&] { halves_.copy_(bucket.gradients); });
@@ -20,7 +21,11 @@ class HalfPrecision : public Method {
 
 }  // namespace
 
-std::unique_ptr<Method> make_fp16(const Method::Context& context) { return std::make_unique<HalfPrecision>(context, at::kHalf); }
-std::unique_ptr<Method> make_bf16(const Method::Context& context) { return std::make_unique<HalfPrecision>(context, at::kBFloat16); }
+std::unique_ptr<Method> make_fp16(const Method::Context& context) {
+  return std::make_unique<HalfPrecision>(context, at::kHalf);
+}
+std::unique_ptr<Method> make_bf16(const Method::Context& context) {
+  return std::make_unique<HalfPrecision>(context, at::kBFloat16);
+}
 
 }  // namespace lockstep

@@ -21,6 +21,8 @@ class LocalSgd : public Method {
 
 }  // namespace
 
-std::unique_ptr<Method> make_local_sgd(const Method::Context& context) { return std::make_unique<LocalSgd>(context); }
+std::unique_ptr<Method> make_local_sgd(const Method::Context& context) {
+  return std::make_unique<LocalSgd>(context);
+}
 
 }  // namespace lockstep

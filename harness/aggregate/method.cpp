@@ -24,9 +24,11 @@ const std::vector<MethodEntry>& method_table() {
 const MethodEntry& method_of(const Config& config) {
   const std::string& name = config.aggregation.method;
   const auto entry = std::ranges::find(method_table(), name, &MethodEntry::name);
-  if (entry == method_table().end()) throw config.error("aggregation.method", unknown_name("method", name, names_of(method_table())));
+  if (entry == method_table().end())
+    throw config.error("aggregation.method", unknown_name("method", name, names_of(method_table())));
   if (config.aggregation.overlap && entry->overlap == MethodEntry::Overlap::never) {
-    throw config.error("aggregation.overlap", "combines with allreduce, fp16, bf16 and powersgd, not with " + name);
+    throw config.error("aggregation.overlap",
+                       "combines with allreduce, fp16, bf16 and powersgd, not with " + name);
   }
   return *entry;
 }

@@ -54,8 +54,12 @@ class Method {
   virtual NamedTensors state() { return {}; }
 
  protected:
-  void encode(const std::function<void()>& work) { communicator.timed(Span::Kind::encode, bucket.index, work); }
-  void decode(const std::function<void()>& work) { communicator.timed(Span::Kind::decode, bucket.index, work); }
+  void encode(const std::function<void()>& work) {
+    communicator.timed(Span::Kind::encode, bucket.index, work);
+  }
+  void decode(const std::function<void()>& work) {
+    communicator.timed(Span::Kind::decode, bucket.index, work);
+  }
   void run(const Operation& operation) { communicator.run(operation, bucket.index); }
 
   Bucket bucket;

@@ -28,9 +28,12 @@ void orthonormalize_rows(const at::Tensor& rows) {
 /// all-reduce can sum them. What the approximation misses is added to the next step's gradient.
 class PowerSgd : public Method {
  public:
-  explicit PowerSgd(const Context& context) : Method(context), error_(bucket.gradients.new_zeros(bucket.gradients.sizes())) {
+  explicit PowerSgd(const Context& context)
+      : Method(context), error_(bucket.gradients.new_zeros(bucket.gradients.sizes())) {
     const std::int64_t rank = context.config.aggregation.powersgd_rank;
-    const auto shrinks = [&](const Slot& slot) { return (slot.rows + slot.count / slot.rows) * rank * 2 <= slot.count; };
+    const auto shrinks = [&](const Slot& slot) {
+      return (slot.rows + slot.count / slot.rows) * rank * 2 <= slot.count;
+    };
     std::int64_t first_count = 0;
     std::int64_t second_count = 0;
     for (const Slot& slot : bucket.slots) {
@@ -43,7 +46,9 @@ class PowerSgd : public Method {
     fresh_ = second_.clone();
 
     first_count = second_count = 0;
-    const auto take = [](const at::Tensor& buffer, std::int64_t& used, std::int64_t count) { return buffer.narrow(0, std::exchange(used, used + count), count); };
+    const auto take = [](const at::Tensor& buffer, std::int64_t& used, std::int64_t count) {
+      return buffer.narrow(0, std::exchange(used, used + count), count);
+    };
     for (const Slot& slot : bucket.slots) {
       const at::Tensor gradient = bucket.gradients.narrow(0, slot.offset, slot.count);
       if (!shrinks(slot)) {
@@ -52,7 +57,8 @@ class PowerSgd : public Method {
       }
       const std::int64_t columns = slot.count / slot.rows;
       const at::Tensor fresh = fresh_.narrow(0, second_count, columns * rank).view({rank, columns});
-      matrices_.push_back({gradient.view({slot.rows, columns}), error_.narrow(0, slot.offset, slot.count).view({slot.rows, columns}),
+      matrices_.push_back({gradient.view({slot.rows, columns}),
+                           error_.narrow(0, slot.offset, slot.count).view({slot.rows, columns}),
                            take(first_, first_count, slot.rows * rank).view({rank, slot.rows}),
                            take(second_, second_count, columns * rank).view({rank, columns}), fresh});
     }
@@ -103,6 +109,8 @@ class PowerSgd : public Method {
 
 }  // namespace
 
-std::unique_ptr<Method> make_powersgd(const Method::Context& context) { return std::make_unique<PowerSgd>(context); }
+std::unique_ptr<Method> make_powersgd(const Method::Context& context) {
+  return std::make_unique<PowerSgd>(context);
+}
 
 }  // namespace lockstep

@@ -40,7 +40,9 @@ class SignSgd : public Method {
   NamedTensors state() override { return {{"coins", coins_}}; }
 
  private:
-  at::Tensor flat(const at::Tensor& rows) const { return rows.view({-1}).narrow(0, 0, bucket.gradients.numel()); }
+  at::Tensor flat(const at::Tensor& rows) const {
+    return rows.view({-1}).narrow(0, 0, bucket.gradients.numel());
+  }
 
   std::int64_t bytes_;
   at::Tensor bits_;
@@ -52,6 +54,8 @@ class SignSgd : public Method {
 
 }  // namespace
 
-std::unique_ptr<Method> make_signsgd(const Method::Context& context) { return std::make_unique<SignSgd>(context); }
+std::unique_ptr<Method> make_signsgd(const Method::Context& context) {
+  return std::make_unique<SignSgd>(context);
+}
 
 }  // namespace lockstep

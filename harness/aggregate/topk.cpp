@@ -11,14 +11,16 @@ class TopK : public Method {
  public:
   explicit TopK(const Context& context)
       : Method(context),
-        count_(std::max<std::int64_t>(1, std::llround(context.config.aggregation.topk_fraction * static_cast<double>(bucket.gradients.numel())))),
+        count_(std::max<std::int64_t>(1, std::llround(context.config.aggregation.topk_fraction *
+                                                      static_cast<double>(bucket.gradients.numel())))),
         error_(bucket.gradients.new_zeros(bucket.gradients.sizes())),
         own_(error_.new_empty({2 * count_}, at::kInt)),
         all_(own_.new_empty({2 * count_ * communicator.size()})) {}
 
   void reduce() override {
     encode([&] {
-      const at::Tensor places = std::get<1>(error_.add_(bucket.gradients).abs().topk(count_, 0, /*largest=*/true, /*sorted=*/false));
+      const at::Tensor places = std::get<1>(
+          error_.add_(bucket.gradients).abs().topk(count_, 0, /*largest=*/true, /*sorted=*/false));
       places_in(own_).copy_(places);
       values_in(own_).copy_(error_.index_select(0, places));
       error_.index_fill_(0, places, 0);
@@ -27,7 +29,8 @@ class TopK : public Method {
     decode([&] {
       bucket.gradients.zero_();
       // Rank by rank: places repeat only between ranks, so the order of additions is the same everywhere.
-      for (const at::Tensor& message : all_.chunk(communicator.size())) bucket.gradients.index_add_(0, places_in(message), values_in(message));
+      for (const at::Tensor& message : all_.chunk(communicator.size()))
+        bucket.gradients.index_add_(0, places_in(message), values_in(message));
     });
   }
 
@@ -35,7 +38,9 @@ class TopK : public Method {
 
  private:
   at::Tensor places_in(const at::Tensor& message) const { return message.narrow(0, 0, count_); }
-  at::Tensor values_in(const at::Tensor& message) const { return message.narrow(0, count_, count_).view(at::kFloat); }
+  at::Tensor values_in(const at::Tensor& message) const {
+    return message.narrow(0, count_, count_).view(at::kFloat);
+  }
 
   std::int64_t count_;
   at::Tensor error_;

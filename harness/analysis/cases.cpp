@@ -12,7 +12,8 @@ namespace {
 
 int settings_distance(const Run& one, const Run& other) {
   int distance = 0;
-  for (const auto& [key, value] : one.settings.items()) distance += member(other.settings, key) == value ? 0 : 1;
+  for (const auto& [key, value] : one.settings.items())
+    distance += member(other.settings, key) == value ? 0 : 1;
   return distance;
 }
 
@@ -20,7 +21,9 @@ const Json& setting_of(const Run& run, const std::string& key) { return member(r
 
 }  // namespace
 
-Maybe over(Maybe top, Maybe bottom) { return top && bottom && std::isfinite(*top / *bottom) ? Maybe(*top / *bottom) : std::nullopt; }
+Maybe over(Maybe top, Maybe bottom) {
+  return top && bottom && std::isfinite(*top / *bottom) ? Maybe(*top / *bottom) : std::nullopt;
+}
 
 std::vector<double> Case::values(const std::function<Maybe(const Run&)>& figure) const {
   std::vector<double> all;
@@ -41,7 +44,8 @@ std::vector<Case> cases_of(const RunList& runs) {
     Json settings = run->settings;
     const std::string hosts = text_at(settings, "hosts");
     settings.erase("hosts");
-    sorted[{run->source, dump_json(run->workload), run->backend, dump_json(settings), run->workers, hosts}].repeats.push_back(run);
+    sorted[{run->source, dump_json(run->workload), run->backend, dump_json(settings), run->workers, hosts}]
+        .repeats.push_back(run);
   }
   std::vector<Case> cases;
   cases.reserve(sorted.size());
@@ -54,7 +58,8 @@ std::vector<Case> cases_of(const RunList& runs) {
 
 RunList in_table_order(const RunList& runs) {
   RunList ordered;
-  for (const Case& each : cases_of(runs)) ordered.insert(ordered.end(), each.repeats.begin(), each.repeats.end());
+  for (const Case& each : cases_of(runs))
+    ordered.insert(ordered.end(), each.repeats.begin(), each.repeats.end());
   return ordered;
 }
 
@@ -78,12 +83,15 @@ const Case* baseline_for(const Run& run, const std::vector<Case>& cases, int wor
   const Case* best = nullptr;
   const auto remoteness = [&](const Case& each) {
     // A delay that was injected into one rank of many has no match in a lone worker.
-    const bool stray_delay = each.first().warns("injected") && setting_of(each.first(), "inject.delay_ms") != setting_of(run, "inject.delay_ms");
+    const bool stray_delay = each.first().warns("injected") && setting_of(each.first(), "inject.delay_ms") !=
+                                                                   setting_of(run, "inject.delay_ms");
     return std::pair(stray_delay, settings_distance(run, each.first()));
   };
   for (const Case& each : cases) {
     const Run& other = each.first();
-    if (other.workers != workers || other.backend != run.backend || other.source != run.source || other.workload != run.workload || method_name(other) != "allreduce") continue;
+    if (other.workers != workers || other.backend != run.backend || other.source != run.source ||
+        other.workload != run.workload || method_name(other) != "allreduce")
+      continue;
     if (best == nullptr || remoteness(each) < remoteness(*best)) best = &each;
   }
   return best;
@@ -105,7 +113,8 @@ Labels::Labels(const RunList& runs) {
   for (const std::string& key : order) {
     // A checksum is worth a column only where the name does not tell the things apart.
     const bool redundant = named.contains(key) && named[key].size() >= values[key].size();
-    if (!redundant && (values[key].size() > 1 || (key == "model" && values["source"].size() > 1))) keys_.push_back(key);
+    if (!redundant && (values[key].size() > 1 || (key == "model" && values["source"].size() > 1)))
+      keys_.push_back(key);
   }
   std::set<std::string> seen;
   for (const Run* run : runs) ambiguous_ = !seen.insert(text(*run)).second || ambiguous_;
@@ -124,7 +133,9 @@ std::vector<Field> Labels::run_fields() const {
 }
 
 Json Labels::of(const Run& run) const {
-  Json row = {{"run", run.path}, {"backend", or_null(run.backend)}, {"workers", run.workers > 0 ? Json(run.workers) : Json()}};
+  Json row = {{"run", run.path},
+              {"backend", or_null(run.backend)},
+              {"workers", run.workers > 0 ? Json(run.workers) : Json()}};
   for (const std::string& key : keys_) row[key] = key == "source" ? Json(run.source) : setting_of(run, key);
   return row;
 }
@@ -135,7 +146,8 @@ std::string Labels::settings_text(const Run& run, bool with_hosts) const {
     const Json& value = setting_of(run, key);
     if (key == "source") parts.push_back(run.source);
     if (value.empty() || value == false || (key == "hosts" && !with_hosts)) continue;
-    const bool speaks = key == "model" || key == "data" || key == "aggregation.method" || key == "precision" || key == "machine";
+    const bool speaks = key == "model" || key == "data" || key == "aggregation.method" ||
+                        key == "precision" || key == "machine";
     parts.push_back(speaks ? as_text(value) : key + (value == true ? "" : " " + as_text(value)));
   }
   return parts.empty() ? "" : " (" + join(parts) + ")";
@@ -146,13 +158,16 @@ std::string Labels::text(const Run& run) const {
   return (run.backend.empty() ? count : run.backend + " with " + count) + settings_text(run, true);
 }
 
-std::string Labels::series(const Run& run) const { return (run.backend.empty() ? "unnamed" : run.backend) + settings_text(run, false); }
+std::string Labels::series(const Run& run) const {
+  return (run.backend.empty() ? "unnamed" : run.backend) + settings_text(run, false);
+}
 
 void add_validity_warnings(Table& table, const RunList& runs) {
   constexpr std::size_t named_runs = 3;
   std::map<std::string, std::pair<std::string, Names>> kinds;
   for (const Run* run : runs) {
-    for (const Warning& warning : run->warnings) kinds.try_emplace(warning.name, warning.text, Names()).first->second.second.push_back(run->path);
+    for (const Warning& warning : run->warnings)
+      kinds.try_emplace(warning.name, warning.text, Names()).first->second.second.push_back(run->path);
   }
   for (auto& [name, kind] : kinds) {
     auto& [text, paths] = kind;

@@ -37,7 +37,8 @@ bool is_finished_training(const Run& run);
 /// The aggregation method, with "+overlap" after it where that key is on.
 std::string method_name(const Run& run);
 
-/// The plain all-reduce case of the same workload and back end at `workers` that is nearest in its other settings.
+/// The plain all-reduce case of the same workload and back end at `workers` that is nearest in its other
+/// settings.
 const Case* baseline_for(const Run& run, const std::vector<Case>& cases, int workers);
 
 /// The columns that tell some runs apart: back end, workers, and each setting that differs between them.

@@ -9,7 +9,9 @@
 namespace lockstep {
 namespace {
 
-constexpr std::array paced_causes = {"compute", "data_loading", "waiting_straggler", "waiting_jitter", "transfer", "communication_unsplit", "encoding", "fixed_cost"};
+constexpr std::array paced_causes = {"compute",        "data_loading", "waiting_straggler",
+                                     "waiting_jitter", "transfer",     "communication_unsplit",
+                                     "encoding",       "fixed_cost"};
 
 const char* cause_of_phase(const std::string& phase) {
   if (phase == "fwd_pass" || phase == "comp_loss" || phase == "backprop") return "compute";
@@ -82,11 +84,15 @@ Gap explain_gap(const Account& run, const Account& baseline, double scale, bool 
   const double work_ratio = to_goal ? 1 : run.work / baseline.work;
   Gap gap{.ideal_s = scale * work_ratio * baseline.total_s};
   gap.gap_s = run.total_s - gap.ideal_s;
-  const auto pace_of = [](const Account& account, const char* cause) { return account.pace.contains(cause) ? account.pace.at(cause) : 0; };
+  const auto pace_of = [](const Account& account, const char* cause) {
+    return account.pace.contains(cause) ? account.pace.at(cause) : 0;
+  };
   for (const char* cause : paced_causes) {
-    if (run.pace.contains(cause)) gap.causes.emplace_back(cause, run.work * (pace_of(run, cause) - scale * pace_of(baseline, cause)));
+    if (run.pace.contains(cause))
+      gap.causes.emplace_back(cause, run.work * (pace_of(run, cause) - scale * pace_of(baseline, cause)));
   }
-  if (to_goal) gap.causes.emplace_back("extra_epochs", scale * baseline.whole_pace() * (run.work - baseline.work));
+  if (to_goal)
+    gap.causes.emplace_back("extra_epochs", scale * baseline.whole_pace() * (run.work - baseline.work));
   gap.causes.emplace_back("warm_up", run.warmup_s - scale * work_ratio * baseline.warmup_s);
   double explained_s = 0;
   for (const auto& [cause, seconds] : gap.causes) explained_s += seconds;

@@ -16,7 +16,8 @@ struct ChangeFilter {
 /// decreased or unchanged, and their total_changes. A change from zero is the text "Infinity".
 Json measurement_changes(const Json& target, const Json& baseline, const ChangeFilter& filter);
 
-/// Two objects as attributes that were added, removed, changed or unchanged. One level of nesting is flattened.
+/// Two objects as attributes that were added, removed, changed or unchanged. One level of nesting is
+/// flattened.
 Json attribute_changes(const Json& target, const Json& baseline);
 
 }  // namespace lockstep

@@ -10,8 +10,14 @@ Table collective_table(const Study& study) {
   Table table{labels.fields()};
   table.add_fields({{"op"}, {"dtype"}, {"device"}});
   Table fits{table.fields, {}, "Fitted: time = latency + bus bytes / bandwidth"};
-  table.add_fields({{"bytes", Unit::count}, {"time_us", Unit::number}, {"p99_us", Unit::number}, {"algbw", Unit::number}, {"busbw", Unit::number}, detail("samples", Unit::count),
-                    detail("fit_latency_us"), detail("fit_gbps")});
+  table.add_fields({{"bytes", Unit::count},
+                    {"time_us", Unit::number},
+                    {"p99_us", Unit::number},
+                    {"algbw", Unit::number},
+                    {"busbw", Unit::number},
+                    detail("samples", Unit::count),
+                    detail("fit_latency_us"),
+                    detail("fit_gbps")});
   fits.add_fields({{"fit_latency_us", Unit::number}, {"fit_gbps", Unit::number}});
   for (const Case& each : cases_of(runs)) {
     const int workers = each.first().workers;
@@ -19,13 +25,23 @@ Table collective_table(const Study& study) {
       const Line line = fit_line(sizes);
       const double factor = bus_factor(kind.op, workers);
       Json label = labels.of(each.first());
-      label.update({{"op", kind.op}, {"dtype", kind.dtype}, {"device", kind.device}, {"fit_latency_us", 1e6 * line.latency_s}, {"fit_gbps", or_null(over(8e-9 * factor, line.s_per_byte))}});
+      label.update({{"op", kind.op},
+                    {"dtype", kind.dtype},
+                    {"device", kind.device},
+                    {"fit_latency_us", 1e6 * line.latency_s},
+                    {"fit_gbps", or_null(over(8e-9 * factor, line.s_per_byte))}});
       fits.add(label);
       for (const auto& [bytes, seconds] : sizes) {
         const double typical_s = median(seconds);
         // MLBench keeps one average for each size, which has no percentiles.
-        table.add(label, {{"bytes", bytes}, {"time_us", or_null(1e6 * typical_s)}, {"p99_us", each.first().source == "lockstep" ? or_null(1e6 * quantile(seconds, 0.99)) : Json()},
-                          {"algbw", or_null(over(bytes / 1e9, typical_s))}, {"busbw", or_null(over(factor * bytes / 1e9, typical_s))}, {"samples", seconds.size()}});
+        table.add(
+            label,
+            {{"bytes", bytes},
+             {"time_us", or_null(1e6 * typical_s)},
+             {"p99_us", each.first().source == "lockstep" ? or_null(1e6 * quantile(seconds, 0.99)) : Json()},
+             {"algbw", or_null(over(bytes / 1e9, typical_s))},
+             {"busbw", or_null(over(factor * bytes / 1e9, typical_s))},
+             {"samples", seconds.size()}});
       }
     }
   }

@@ -6,7 +6,9 @@
 
 namespace lockstep {
 
-bool is_sound(const Run& run) { return run.complete() && !run.warns("oversubscribed") && !run.warns("injected") && !run.warns("debug"); }
+bool is_sound(const Run& run) {
+  return run.complete() && !run.warns("oversubscribed") && !run.warns("injected") && !run.warns("debug");
+}
 
 bool spans_hosts(const Run& run) { return number_at(run.settings, "hosts").value_or(run.workers) > 1; }
 
@@ -18,23 +20,32 @@ bool shares_evidence(const Run& one, const Run& other) {
 }
 
 std::vector<Evidence> gather_evidence(const RunList& runs) {
-  RunList left = in_table_order(runs_where(runs, [](const Run& run) { return is_sound(run) && profile_step_s(run) && run.phase_s.contains("agg"); }));
+  RunList left = in_table_order(runs_where(runs, [](const Run& run) {
+    return is_sound(run) && profile_step_s(run) && run.phase_s.contains("agg");
+  }));
   std::vector<Evidence> all;
   while (!left.empty()) {
     const Run& first = *left.front();
     all.emplace_back(runs_where(left, [&](const Run& run) { return shares_evidence(run, first); }),
-                     runs_where(runs, [&](const Run& run) { return first.records && run.trials && is_sound(run) && run.backend == first.backend; }));
+                     runs_where(runs, [&](const Run& run) {
+                       return first.records && run.trials && is_sound(run) && run.backend == first.backend;
+                     }));
     std::erase_if(left, [&](const Run* run) { return shares_evidence(*run, first); });
   }
   return all;
 }
 
-Evidence Evidence::without(const std::function<bool(const Run&)>& unwanted) const { return {runs_where(training_, std::not_fn(unwanted)), sweeps_}; }
+Evidence Evidence::without(const std::function<bool(const Run&)>& unwanted) const {
+  return {runs_where(training_, std::not_fn(unwanted)), sweeps_};
+}
 
 std::optional<Profile> Evidence::profile(const std::string& method) const {
   const auto largest = [&](const std::string& name) {
-    const std::vector<Case> cases = cases_of(runs_where(training_, [&](const Run& run) { return method_name(run) == name; }));
-    return cases.empty() ? RunList() : std::ranges::max(cases, {}, [](const Case& each) { return std::pair(each.first().workers, each.repeats.size()); }).repeats;
+    const std::vector<Case> cases =
+        cases_of(runs_where(training_, [&](const Run& run) { return method_name(run) == name; }));
+    return cases.empty() ? RunList() : std::ranges::max(cases, {}, [](const Case& each) {
+                                         return std::pair(each.first().workers, each.repeats.size());
+                                       }).repeats;
   };
   if (std::optional<Profile> measured = measure_profile(largest(method))) {
     measured->fixed_s += lone_agg_s();
@@ -48,23 +59,30 @@ std::optional<Profile> Evidence::profile(const std::string& method) const {
 /// What MLBench books as `agg` with nobody to talk to is a fixed cost, not the network's.
 double Evidence::lone_agg_s() const {
   const Case lone{runs_where(training_, [](const Run& run) { return run.workers == 1 && !run.records; })};
-  return lone.median([](const Run& run) { return over(run.steady_seconds("agg"), run.ranks.front().steady.steps); }).value_or(0);
+  return lone
+      .median([](const Run& run) { return over(run.steady_seconds("agg"), run.ranks.front().steady.steps); })
+      .value_or(0);
 }
 
 std::optional<LinkModel> Evidence::link(bool between_hosts) const {
   if (training_.empty()) return std::nullopt;
   const auto there = [&](const Run& run) { return run.workers > 1 && spans_hosts(run) == between_hosts; };
-  if (auto fitted = fit_link_to_sweeps(runs_where(sweeps_, there), text_at(sample().config, "device"), number_at(sample().facts, "gradient_bytes").value_or(0))) return fitted;
+  if (auto fitted = fit_link_to_sweeps(runs_where(sweeps_, there), text_at(sample().config, "device"),
+                                       number_at(sample().facts, "gradient_bytes").value_or(0)))
+    return fitted;
   // Overlapped collectives share the processor with backpropagation, so they count only if nothing else does.
-  RunList runs = runs_where(training_, [&](const Run& run) { return there(run) && !method_name(run).ends_with("overlap"); });
+  RunList runs = runs_where(
+      training_, [&](const Run& run) { return there(run) && !method_name(run).ends_with("overlap"); });
   if (runs.empty()) runs = runs_where(training_, there);
   std::vector<LinkSample> samples;
-  for (const Run* run : runs) std::ranges::move(link_samples(*run, lone_agg_s()), std::back_inserter(samples));
+  for (const Run* run : runs)
+    std::ranges::move(link_samples(*run, lone_agg_s()), std::back_inserter(samples));
   return fit_link(samples);
 }
 
 double Evidence::lone_step_s() const {
-  const Case lone{runs_where(training_, [](const Run& run) { return run.workers == 1 && method_name(run) == "allreduce"; })};
+  const Case lone{runs_where(
+      training_, [](const Run& run) { return run.workers == 1 && method_name(run) == "allreduce"; })};
   if (const Maybe measured = lone.median(profile_step_s)) return *measured;
   const std::optional<Profile> plain = profile("allreduce");
   return predict_step(plain ? *plain : profile(method_name(sample())).value_or(Profile()), {}, 1).step_s;

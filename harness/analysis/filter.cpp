@@ -9,12 +9,19 @@ namespace lockstep {
 namespace {
 
 /// DAWNBench's name for a setting, and ours.
-constexpr std::array<std::pair<const char*, const char*>, 6> synonyms = {{{"arch", "model"}, {"batch_size", "train.batch_size"}, {"epochs", "train.epochs"},
-    {"learning_rate", "optimizer.learning_rate"}, {"optimizer", "optimizer.name"}, {"aggregation", "aggregation.method"}}};
+constexpr std::array<std::pair<const char*, const char*>, 6> synonyms = {
+    {{"arch", "model"},
+     {"batch_size", "train.batch_size"},
+     {"epochs", "train.epochs"},
+     {"learning_rate", "optimizer.learning_rate"},
+     {"optimizer", "optimizer.name"},
+     {"aggregation", "aggregation.method"}}};
 
 Json attributes_of(const Run& run) {
   Json all = Json::object();
-  const Json own = {{"path", run.path}, {"run", run.path}, {"source", run.source}, {"model", run.model}, {"backend", run.backend}, {"workers", run.workers}, {"status", run.status}, {"stage", run.stage}};
+  const Json own = {{"path", run.path},     {"run", run.path},        {"source", run.source},
+                    {"model", run.model},   {"backend", run.backend}, {"workers", run.workers},
+                    {"status", run.status}, {"stage", run.stage}};
   for (const Json* part : {&run.environment, &run.config, &run.facts, &run.settings, &own}) {
     for (const auto& [key, value] : part->items()) all[lower(key)] = value;
   }
@@ -26,10 +33,13 @@ Json attributes_of(const Run& run) {
 }
 
 bool value_matches(const Json& value, const Names& wanted) {
-  if (value.is_array() && std::ranges::any_of(value, [&](const Json& item) { return value_matches(item, wanted); })) return true;
+  if (value.is_array() &&
+      std::ranges::any_of(value, [&](const Json& item) { return value_matches(item, wanted); }))
+    return true;
   return std::ranges::any_of(wanted, [&](const std::string& text) {
     if (value.is_null()) return text.empty() || text == "null";
-    return lower(as_text(value)) == lower(text) || (parse_number(text) && as_number(value) == parse_number(text));
+    return lower(as_text(value)) == lower(text) ||
+           (parse_number(text) && as_number(value) == parse_number(text));
   });
 }
 
@@ -53,13 +63,15 @@ RunList Filter::matching(const RunList& runs, const Table* table) const {
     for (const auto& [key, value] : attributes.items()) known.insert(key);
     return std::ranges::all_of(conditions_, [&](const auto& condition) {
       const auto& [key, wanted] = condition;
-      return attributes.contains(key) ? value_matches(attributes[key], wanted) : table == nullptr || table->has_field(key);
+      return attributes.contains(key) ? value_matches(attributes[key], wanted)
+                                      : table == nullptr || table->has_field(key);
     });
   });
   if (table != nullptr) {
     for (const Field& field : table->fields) known.insert(field.name);
     for (const auto& [key, wanted] : conditions_) {
-      if (!known.contains(key)) throw InputError("--where: {}", unknown_name("key", key, {known.begin(), known.end()}));
+      if (!known.contains(key))
+        throw InputError("--where: {}", unknown_name("key", key, {known.begin(), known.end()}));
     }
   }
   return kept;
@@ -80,7 +92,9 @@ Table Filter::apply(const RunList& runs, const std::function<Table(const RunList
   for (const auto& [key, wanted] : conditions_) {
     const auto decides = [&](const Run* run) { return attributes_of(*run).contains(key); };
     if (!table.has_field(key) || std::ranges::all_of(kept, decides)) continue;
-    if (std::erase_if(table.rows, [&](const Json& row) { return !value_matches(member(row, key), wanted); }) > 0) table.parts.clear();
+    if (std::erase_if(table.rows, [&](const Json& row) { return !value_matches(member(row, key), wanted); }) >
+        0)
+      table.parts.clear();
   }
   if (!conditions_.empty() && table.rows.empty()) table.warn("--where matches no row");
   return table;

@@ -15,14 +15,16 @@ constexpr double day_s = 86400;
 
 std::vector<double> log_times(const std::vector<Timing>& launches) {
   std::vector<double> logs(launches.size());
-  std::ranges::transform(launches, logs.begin(), [](const Timing& launch) { return std::log(launch.step_s); });
+  std::ranges::transform(launches, logs.begin(),
+                         [](const Timing& launch) { return std::log(launch.step_s); });
   return logs;
 }
 
 /// Whether each launch has one of the other side next to it in time, before either side's next.
 bool alternate(const std::vector<Timing>& one, const std::vector<Timing>& other) {
   for (std::size_t at = 1; one.size() == other.size() && at < one.size(); ++at) {
-    if (std::max(one[at - 1].unix_s, other[at - 1].unix_s) >= std::min(one[at].unix_s, other[at].unix_s)) return false;
+    if (std::max(one[at - 1].unix_s, other[at - 1].unix_s) >= std::min(one[at].unix_s, other[at].unix_s))
+      return false;
   }
   return one.size() == other.size() && one.size() > 1;
 }
@@ -36,7 +38,8 @@ std::vector<double> daily_means(const std::vector<Timing>& launches) {
   return means;
 }
 
-Estimate estimate_change(const std::vector<Timing>& target, const std::vector<Timing>& baseline, double alpha, std::string& design) {
+Estimate estimate_change(const std::vector<Timing>& target, const std::vector<Timing>& baseline, double alpha,
+                         std::string& design) {
   std::vector<double> logs = log_times(target);
   if (alternate(target, baseline)) {
     design = "paired";
@@ -45,7 +48,8 @@ Estimate estimate_change(const std::vector<Timing>& target, const std::vector<Ti
   }
   const Estimate between_launches = difference(estimate_mean(logs), estimate_mean(log_times(baseline)));
   const std::vector<double> days = daily_means(baseline);
-  const bool overlap = target.front().unix_s < baseline.back().unix_s && baseline.front().unix_s < target.back().unix_s;
+  const bool overlap =
+      target.front().unix_s < baseline.back().unix_s && baseline.front().unix_s < target.back().unix_s;
   design = overlap ? "interleaved" : "sequential";
   if (days.size() < 2) return between_launches;
 
@@ -54,7 +58,8 @@ Estimate estimate_change(const std::vector<Timing>& target, const std::vector<Ti
   const std::vector<double> target_days = daily_means(target);
   Estimate between_days = estimate_mean(days);
   between_days.value = mean(target_days) - between_days.value;
-  between_days.error *= std::sqrt(1 + static_cast<double>(days.size()) / static_cast<double>(target_days.size()));
+  between_days.error *=
+      std::sqrt(1 + static_cast<double>(days.size()) / static_cast<double>(target_days.size()));
   return between_launches.margin(alpha) > between_days.margin(alpha) ? between_launches : between_days;
 }
 
@@ -63,14 +68,17 @@ int launches_wanted(const Estimate& change, int have, double distance, double al
   if (have < 2) return useful_launches - have;
   for (int count = have + 1; count <= most_launches; ++count) {
     const double growth = static_cast<double>(count) / have;
-    if (Estimate{0, change.error / std::sqrt(growth), change.freedom * (count - 1) / (have - 1)}.margin(alpha) < distance) return count - have;
+    if (Estimate{0, change.error / std::sqrt(growth), change.freedom * (count - 1) / (have - 1)}.margin(
+            alpha) < distance)
+      return count - have;
   }
   return 0;
 }
 
 }  // namespace
 
-Judgement judge_slowdown(std::vector<Timing> target, std::vector<Timing> baseline, double gate, double alpha) {
+Judgement judge_slowdown(std::vector<Timing> target, std::vector<Timing> baseline, double gate,
+                         double alpha) {
   Judgement judgement;
   if (target.empty() || baseline.empty()) return judgement;
   std::ranges::sort(target, {}, &Timing::unix_s);
@@ -85,7 +93,8 @@ Judgement judge_slowdown(std::vector<Timing> target, std::vector<Timing> baselin
     if (judgement.low > gate) judgement.verdict = "regression";
   }
   const auto have = static_cast<int>(std::min(target.size(), baseline.size()));
-  if (judgement.verdict == "inconclusive") judgement.more_launches = launches_wanted(change, have, std::abs(change.value - std::log1p(gate)), alpha);
+  if (judgement.verdict == "inconclusive")
+    judgement.more_launches = launches_wanted(change, have, std::abs(change.value - std::log1p(gate)), alpha);
   return judgement;
 }
 
@@ -96,9 +105,12 @@ Maybe accuracy_fall(const std::vector<double>& target, const std::vector<double>
   const auto ours = static_cast<double>(target.size());
   const auto theirs = static_cast<double>(baseline.size());
   const double freedom = ours + theirs - 2;
-  const double variance = ((ours - 1) * sample_variance(target) + (theirs - 1) * sample_variance(baseline)) / freedom;
+  const double variance =
+      ((ours - 1) * sample_variance(target) + (theirs - 1) * sample_variance(baseline)) / freedom;
   const Estimate fall{mean(baseline) - mean(target), std::sqrt(variance * (1 / ours + 1 / theirs)), freedom};
-  return fall.value > std::max(least_fall, fall.margin(alpha)) && mean(target) < least(baseline) ? Maybe(fall.value) : std::nullopt;
+  return fall.value > std::max(least_fall, fall.margin(alpha)) && mean(target) < least(baseline)
+             ? Maybe(fall.value)
+             : std::nullopt;
 }
 
 std::vector<int> planned_looks(int most_pairs) {
@@ -108,7 +120,9 @@ std::vector<int> planned_looks(int most_pairs) {
   return looks;
 }
 
-double look_alpha(int most_pairs) { return 2 * gate_alpha / static_cast<double>(std::max<std::size_t>(2, planned_looks(most_pairs).size())); }
+double look_alpha(int most_pairs) {
+  return 2 * gate_alpha / static_cast<double>(std::max<std::size_t>(2, planned_looks(most_pairs).size()));
+}
 
 int verdict_status(const std::string& verdict) {
   if (verdict == "regression") return exit_status::gate_failed;

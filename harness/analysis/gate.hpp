@@ -25,7 +25,8 @@ struct Judgement {
 constexpr double gate_alpha = 0.025;
 
 /// Steps within a launch are not independent, so the units are launches.
-Judgement judge_slowdown(std::vector<Timing> target, std::vector<Timing> baseline, double gate, double alpha = gate_alpha);
+Judgement judge_slowdown(std::vector<Timing> target, std::vector<Timing> baseline, double gate,
+                         double alpha = gate_alpha);
 
 /// By how much accuracy fell, if that is beyond the spread between seeds. Each list has one value a seed.
 Maybe accuracy_fall(const std::vector<double>& target, const std::vector<double>& baseline);

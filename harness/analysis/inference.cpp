@@ -9,7 +9,8 @@ namespace lockstep {
 double Estimate::margin(double alpha) const {
   if (!(freedom > 0)) return std::numeric_limits<double>::infinity();
   using InDoubles = boost::math::policies::policy<boost::math::policies::promote_double<false>>;
-  return error * boost::math::quantile(boost::math::students_t_distribution<double, InDoubles>(freedom), 1 - alpha);
+  return error *
+         boost::math::quantile(boost::math::students_t_distribution<double, InDoubles>(freedom), 1 - alpha);
 }
 
 double sample_variance(std::span<const double> values) {
@@ -27,7 +28,9 @@ Estimate estimate_mean(std::span<const double> values) {
 Estimate difference(const Estimate& one, const Estimate& other) {
   const double variance = one.error * one.error + other.error * other.error;
   double freedom = std::min(one.freedom, other.freedom);
-  if (freedom > 0 && variance > 0) freedom = variance * variance / (std::pow(one.error, 4) / one.freedom + std::pow(other.error, 4) / other.freedom);
+  if (freedom > 0 && variance > 0)
+    freedom = variance * variance /
+              (std::pow(one.error, 4) / one.freedom + std::pow(other.error, 4) / other.freedom);
   return {one.value - other.value, std::sqrt(variance), freedom};
 }
 

@@ -52,7 +52,9 @@ Line fit_line(const Curve& curve) {
 }
 
 double LinkModel::seconds(const std::string& backend, std::string_view op, double bytes, int workers) const {
-  return workers < 2 ? 0 : hop_count(backend, op, workers) * latency_s + bus_factor(op, workers) * bytes * s_per_byte;
+  return workers < 2
+             ? 0
+             : hop_count(backend, op, workers) * latency_s + bus_factor(op, workers) * bytes * s_per_byte;
 }
 
 std::optional<LinkModel> fit_link(const std::vector<LinkSample>& samples) {
@@ -90,15 +92,19 @@ std::optional<LinkModel> fit_link_to_sweeps(const RunList& runs, const std::stri
   std::vector<double> errors;
   for (const Run* run : runs) {
     for (auto [kind, curve] : collective_curves({run})) {
-      if (kind.op != "all_reduce" || kind.dtype != "fp32" || kind.device != device || run->workers < 2) continue;
+      if (kind.op != "all_reduce" || kind.dtype != "fp32" || kind.device != device || run->workers < 2)
+        continue;
       // Far larger arrays fall out of the caches, and say little about this model's.
-      if (const auto beyond = curve.upper_bound(10 * bytes); beyond != curve.begin() && std::prev(beyond)->first >= bytes / 10) curve.erase(beyond, curve.end());
+      if (const auto beyond = curve.upper_bound(10 * bytes);
+          beyond != curve.begin() && std::prev(beyond)->first >= bytes / 10)
+        curve.erase(beyond, curve.end());
       const Line line = fit_line(curve);
       if (line.s_per_byte <= 0) continue;
       latencies.push_back(line.latency_s / hop_count(run->backend, kind.op, run->workers));
       slopes.push_back(line.s_per_byte / bus_factor(kind.op, run->workers));
       for (const auto& [size, seconds] : curve) {
-        if (size >= bytes / 10) errors.push_back(std::abs((line.latency_s + size * line.s_per_byte) / median(seconds) - 1));
+        if (size >= bytes / 10)
+          errors.push_back(std::abs((line.latency_s + size * line.s_per_byte) / median(seconds) - 1));
       }
     }
   }

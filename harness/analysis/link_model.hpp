@@ -24,7 +24,8 @@ struct Line {
   double s_per_byte = 0;
 };
 
-/// The latency is that of the smallest sizes, and the slope that of least squares through it, which the largest decide.
+/// The latency is that of the smallest sizes, and the slope that of least squares through it, which the
+/// largest decide.
 Line fit_line(const Curve& curve);
 
 /// A collective takes a latency for each hop, and its bus bytes at the bandwidth.

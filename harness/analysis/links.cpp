@@ -14,14 +14,17 @@ constexpr double slow_compute_share = 0.8;
 
 struct Link {
   double round_trip_s = 0;
-  std::map<bool, std::pair<double, double>> transfers;  ///< Bytes and seconds, by whether the lower rank sent.
+  std::map<bool, std::pair<double, double>>
+      transfers;  ///< Bytes and seconds, by whether the lower rank sent.
 
   double gbps(bool from_lower) const {
     if (!transfers.contains(from_lower)) return 0;
     const auto [bytes, seconds] = transfers.at(from_lower);
     return 8e-9 * bytes / std::max(seconds - round_trip_s, seconds / 2);
   }
-  double gbps() const { return transfers.size() == 2 ? std::min(gbps(true), gbps(false)) : std::max(gbps(true), gbps(false)); }
+  double gbps() const {
+    return transfers.size() == 2 ? std::min(gbps(true), gbps(false)) : std::max(gbps(true), gbps(false));
+  }
 };
 
 std::string host_of(const Run& run, int rank) {
@@ -43,7 +46,8 @@ std::map<std::pair<int, int>, Link> links_in(const std::vector<Trial>& trials) {
   return links;
 }
 
-void add_links(Table& table, const Json& label, const Run& run, const std::vector<Trial>& trials, Maybe min_gbps) {
+void add_links(Table& table, const Json& label, const Run& run, const std::vector<Trial>& trials,
+               Maybe min_gbps) {
   const auto links = links_in(trials);
   std::vector<double> rates;
   for (const auto& [ranks, link] : links) rates.push_back(link.gbps());
@@ -53,8 +57,13 @@ void add_links(Table& table, const Json& label, const Run& run, const std::vecto
   for (const auto& [ranks, link] : links) {
     const std::string a = host_of(run, ranks.first);
     const std::string b = host_of(run, ranks.second);
-    table.add(label, {{"host_a", a}, {"host_b", b}, {"latency_us", 1e6 * link.round_trip_s / 2}, {"gbps", or_null(link.gbps())}, {"slow", link.gbps() < bar},
-                      {"gbps_a_to_b", or_null(link.gbps(true))}, {"gbps_b_to_a", or_null(link.gbps(false))}});
+    table.add(label, {{"host_a", a},
+                      {"host_b", b},
+                      {"latency_us", 1e6 * link.round_trip_s / 2},
+                      {"gbps", or_null(link.gbps())},
+                      {"slow", link.gbps() < bar},
+                      {"gbps_a_to_b", or_null(link.gbps(true))},
+                      {"gbps_b_to_a", or_null(link.gbps(false))}});
     if (link.gbps() >= bar) continue;
     slow.push_back(fmt::format("{} and {} ({:.3g} Gbit/s)", a, b, link.gbps()));
     for (const std::string& host : std::set{a, b}) ++blamed[host];
@@ -63,13 +72,18 @@ void add_links(Table& table, const Json& label, const Run& run, const std::vecto
   table.status = exit_status::gate_failed;
   const std::size_t count = slow.size();
   slow.resize(std::min<std::size_t>(count, 5));
-  table.find(fmt::format("{} of {} below {:.3g} Gbit/s: between {}{}.", count, count_of(std::ssize(links), "link"), bar, join(slow, "; "), count > slow.size() ? "; and more" : ""));
+  table.find(fmt::format("{} of {} below {:.3g} Gbit/s: between {}{}.", count,
+                         count_of(std::ssize(links), "link"), bar, join(slow, "; "),
+                         count > slow.size() ? "; and more" : ""));
   for (const auto& [host, times] : blamed) {
-    if (times == count && count > 1) table.find(fmt::format("Every slow link has {} at one end; check its network card, cable and switch port.", host));
+    if (times == count && count > 1)
+      table.find(fmt::format(
+          "Every slow link has {} at one end; check its network card, cable and switch port.", host));
   }
 }
 
-void add_compute(Table& table, Table& compute, const Json& label, const Run& run, const std::vector<Trial>& trials) {
+void add_compute(Table& table, Table& compute, const Json& label, const Run& run,
+                 const std::vector<Trial>& trials) {
   std::vector<int> ranks;
   std::vector<double> rates;
   for (const Trial& trial : trials) {
@@ -80,19 +94,31 @@ void add_compute(Table& table, Table& compute, const Json& label, const Run& run
   const double usual = quantile(rates, 0.75);
   for (std::size_t at = 0; at < ranks.size(); ++at) {
     const bool slow = rates[at] < slow_compute_share * usual;
-    compute.add(label, {{"rank", ranks[at]}, {"host", host_of(run, ranks[at])}, {"gflops", or_null(rates[at])}, {"slow", slow}});
-    if (slow) table.find(fmt::format("Rank {} on {} computes at {:.0f} GFLOP/s, where others reach {:.0f}.", ranks[at], host_of(run, ranks[at]), rates[at], usual));
+    compute.add(label, {{"rank", ranks[at]},
+                        {"host", host_of(run, ranks[at])},
+                        {"gflops", or_null(rates[at])},
+                        {"slow", slow}});
+    if (slow)
+      table.find(fmt::format("Rank {} on {} computes at {:.0f} GFLOP/s, where others reach {:.0f}.",
+                             ranks[at], host_of(run, ranks[at]), rates[at], usual));
   }
 }
 
 }  // namespace
 
 Table link_table(const Study& study, Maybe min_gbps) {
-  const RunList runs = in_table_order(runs_where(study.runs, [](const Run& run) { return run.trials && run.source == "lockstep"; }));
+  const RunList runs = in_table_order(
+      runs_where(study.runs, [](const Run& run) { return run.trials && run.source == "lockstep"; }));
   const Labels labels(runs);
   Table table{labels.run_fields()};
   Table compute{table.fields, {}, "Each worker's compute alone (fp32 matrix product)"};
-  table.add_fields({{"host_a"}, {"host_b"}, {"latency_us", Unit::number}, {"gbps", Unit::number}, {"slow"}, detail("gbps_a_to_b"), detail("gbps_b_to_a")});
+  table.add_fields({{"host_a"},
+                    {"host_b"},
+                    {"latency_us", Unit::number},
+                    {"gbps", Unit::number},
+                    {"slow"},
+                    detail("gbps_a_to_b"),
+                    detail("gbps_b_to_a")});
   compute.add_fields({{"rank"}, {"host"}, {"gflops", Unit::number}, {"slow"}});
   for (const Run* run : runs) {
     const std::vector<Trial> trials = run->trials();
@@ -100,7 +126,9 @@ Table link_table(const Study& study, Maybe min_gbps) {
     add_compute(table, compute, labels.of(*run), *run, trials);
   }
   if (table.status == exit_status::done && !table.rows.empty()) {
-    table.find(min_gbps ? fmt::format("Every link reaches {} Gbit/s.", *min_gbps) : "No link is much slower than the others. To hold all of them to a rate, give --min-gbps.");
+    table.find(
+        min_gbps ? fmt::format("Every link reaches {} Gbit/s.", *min_gbps)
+                 : "No link is much slower than the others. To hold all of them to a rate, give --min-gbps.");
     // Links that were never measured have not passed.
     if (!std::ranges::all_of(runs, &Run::complete)) table.status = exit_status::gate_undecided;
   }

@@ -6,7 +6,8 @@
 namespace lockstep {
 namespace {
 
-/// What must be equal for two runs to differ in their platform alone. A machine may bring its own device and back end.
+/// What must be equal for two runs to differ in their platform alone. A machine may bring its own device and
+/// back end.
 std::string work_of(const Run& run, const std::string& kind) {
   Json work = run.workload;
   if (kind == "machine") work.erase("device");
@@ -22,28 +23,44 @@ Maybe compute_step_s(const Run& run) {
 
 }  // namespace
 
-std::string platform_of(const Run& run, const std::string& kind) { return kind == "backend" ? run.backend : text_at(run.settings, "machine"); }
+std::string platform_of(const Run& run, const std::string& kind) {
+  return kind == "backend" ? run.backend : text_at(run.settings, "machine");
+}
 
 Table model_speedups(const RunList& runs, const std::string& kind, const std::string& baseline) {
   std::map<std::string, std::map<std::string, Case>> works;
   for (const Run* run : runs) {
-    if (run->complete() && run->step_s) works[work_of(*run, kind)][platform_of(*run, kind)].repeats.push_back(run);
+    if (run->complete() && run->step_s)
+      works[work_of(*run, kind)][platform_of(*run, kind)].repeats.push_back(run);
   }
   std::map<std::array<std::string, 3>, std::vector<double>> speedups;
   for (const auto& [work, platforms] : works) {
     if (!platforms.contains(baseline)) continue;
     for (const auto& [platform, each] : platforms) {
       const auto add = [&](const char* scope, const std::function<Maybe(const Run&)>& seconds) {
-        if (const Maybe ratio = over(platforms.at(baseline).median(seconds), each.median(seconds))) speedups[{each.first().model, platform, scope}].push_back(*ratio);
+        if (const Maybe ratio = over(platforms.at(baseline).median(seconds), each.median(seconds)))
+          speedups[{each.first().model, platform, scope}].push_back(*ratio);
       };
       if (platform == baseline) continue;
       add("compute only", compute_step_s);
       add("end to end", &Run::step_s);
     }
   }
-  Table table{{{"model"}, {"platform"}, {"scope"}, {"cases"}, {"mean", Unit::ratio}, {"least", Unit::ratio}, {"greatest", Unit::ratio}}};
+  Table table{{{"model"},
+               {"platform"},
+               {"scope"},
+               {"cases"},
+               {"mean", Unit::ratio},
+               {"least", Unit::ratio},
+               {"greatest", Unit::ratio}}};
   for (const auto& [key, ratios] : speedups) {
-    table.add({{"model", key[0]}, {"platform", key[1]}, {"scope", key[2]}, {"cases", ratios.size()}, {"mean", mean(ratios)}, {"least", least(ratios)}, {"greatest", greatest(ratios)}});
+    table.add({{"model", key[0]},
+               {"platform", key[1]},
+               {"scope", key[2]},
+               {"cases", ratios.size()},
+               {"mean", mean(ratios)},
+               {"least", least(ratios)},
+               {"greatest", greatest(ratios)}});
   }
   return table;
 }

@@ -11,7 +11,8 @@ void check_phases(const Study& study, const RunList& runs) {
   std::set<std::string> known(phase_names.begin(), phase_names.end());
   for (const Run* run : runs) known.insert(run->phases.begin(), run->phases.end());
   for (const std::string& phase : study.phases) {
-    if (!known.contains(phase)) throw InputError("--phases: {}", unknown_name("phase", phase, {known.begin(), known.end()}));
+    if (!known.contains(phase))
+      throw InputError("--phases: {}", unknown_name("phase", phase, {known.begin(), known.end()}));
   }
 }
 
@@ -20,7 +21,9 @@ Names shown_phases(const Study& study, const Run& run) {
   Names phases = run.phases;
   if (!run.phase_s.contains("agg")) phases.emplace_back("agg");
   std::ranges::stable_sort(phases, {}, phase_index);
-  if (!study.phases.empty()) std::erase_if(phases, [&](const std::string& phase) { return std::ranges::count(study.phases, phase) == 0; });
+  if (!study.phases.empty())
+    std::erase_if(phases,
+                  [&](const std::string& phase) { return std::ranges::count(study.phases, phase) == 0; });
   return phases;
 }
 
@@ -35,10 +38,13 @@ std::string phase_label(const Study& study, const std::string& phase) {
 Json phase_details(const Run& run, const std::string& phase, double seconds) {
   if (!run.step_s) return Json::object();
   const Totals& steady = run.ranks.front().steady;
-  Json details = {{"step_ms", 1000 * seconds / steady.steps}, {"warmup_s", run.warmup_seconds(phase)}, {"cpu_s", run.steady_seconds("cpu_" + phase)}};
+  Json details = {{"step_ms", 1000 * seconds / steady.steps},
+                  {"warmup_s", run.warmup_seconds(phase)},
+                  {"cpu_s", run.steady_seconds("cpu_" + phase)}};
   if (steady.sums.contains("host_" + phase)) details["host_s"] = run.steady_seconds("host_" + phase);
   if (phase != "agg") return details;
-  for (const std::string part : {"encode", "collective", "decode", "hidden"}) details[part + "_s"] = run.steady_seconds(part);
+  for (const std::string part : {"encode", "collective", "decode", "hidden"})
+    details[part + "_s"] = run.steady_seconds(part);
   return details;
 }
 
@@ -53,7 +59,10 @@ void note_launch_bound(Table& table, const Labels& labels, const Run& run) {
     device_s += run.steady_seconds(phase);
   }
   if (busy_s > 0.95 * device_s) {
-    table.find(fmt::format("{}: the host took {:.0f}% as long to issue the work as the GPU did to run it, so the step may be launch-bound; try a larger batch.", labels.text(run), 100 * busy_s / device_s));
+    table.find(
+        fmt::format("{}: the host took {:.0f}% as long to issue the work as the GPU did to run it, so the "
+                    "step may be launch-bound; try a larger batch.",
+                    labels.text(run), 100 * busy_s / device_s));
   }
 }
 
@@ -62,7 +71,8 @@ void note_launch_bound(Table& table, const Labels& labels, const Run& run) {
 std::string phase_group(const Study& study, const std::string& phase) {
   if (study.custom_compute.contains(phase)) return "compute";
   if (study.custom_comm.contains(phase) || phase == "agg") return "communication";
-  return phase_index(phase) == phase_count || phase == "batch_load" || phase == "comp_metrics" ? "other" : "compute";
+  return phase_index(phase) == phase_count || phase == "batch_load" || phase == "comp_metrics" ? "other"
+                                                                                               : "compute";
 }
 
 Table share_table(const Study& study) {
@@ -71,19 +81,38 @@ Table share_table(const Study& study) {
   const Labels labels(runs);
   Table table{labels.run_fields()};
   Table wide{table.fields};
-  table.add_fields({{"phase"}, detail("label", Unit::plain), {"group"}, {"seconds", Unit::number}, {"share", Unit::share}, {"step_ms", Unit::number}, detail("warmup_s"), detail("cpu_s"),
-                    {"host_s", Unit::number}, detail("encode_s"), detail("collective_s"), detail("decode_s"), detail("hidden_s"), {"note"}, detail("warnings", Unit::plain)});
+  table.add_fields({{"phase"},
+                    detail("label", Unit::plain),
+                    {"group"},
+                    {"seconds", Unit::number},
+                    {"share", Unit::share},
+                    {"step_ms", Unit::number},
+                    detail("warmup_s"),
+                    detail("cpu_s"),
+                    {"host_s", Unit::number},
+                    detail("encode_s"),
+                    detail("collective_s"),
+                    detail("decode_s"),
+                    detail("hidden_s"),
+                    {"note"},
+                    detail("warnings", Unit::plain)});
   wide.add_fields({{"seconds", Unit::number}});
   std::map<std::pair<std::size_t, std::string>, std::string> columns;
   for (const Run* run : runs) {
     const Names phases = shown_phases(study, *run);
     double whole_s = 0;
-    for (const std::string& phase : phases) whole_s += run->phase_s.contains(phase) ? run->phase_s.at(phase) : 0;
+    for (const std::string& phase : phases)
+      whole_s += run->phase_s.contains(phase) ? run->phase_s.at(phase) : 0;
     Json across = {{"seconds", whole_s}};
     for (const std::string& phase : phases) {
       const Maybe seconds = run->phase_s.contains(phase) ? Maybe(run->phase_s.at(phase)) : std::nullopt;
-      Json row = {{"phase", phase}, {"label", phase_label(study, phase)}, {"group", phase_group(study, phase)}, {"seconds", or_null(seconds)},
-                  {"share", or_null(over(seconds, whole_s))}, {"note", seconds ? Json() : Json("unseparated")}, {"warnings", warning_names({run})}};
+      Json row = {{"phase", phase},
+                  {"label", phase_label(study, phase)},
+                  {"group", phase_group(study, phase)},
+                  {"seconds", or_null(seconds)},
+                  {"share", or_null(over(seconds, whole_s))},
+                  {"note", seconds ? Json() : Json("unseparated")},
+                  {"warnings", warning_names({run})}};
       row.update(phase_details(*run, phase, seconds.value_or(0)));
       across[phase_label(study, phase)] = seconds ? row["share"] : row["note"];
       columns[{phase_index(phase), phase}] = phase_label(study, phase);

@@ -40,12 +40,14 @@ struct Measure {
 };
 
 /// Each phase of a rank's own work, and last their sum.
-std::vector<std::vector<double>> own_work(const Run& run, const Worker& worker, const std::vector<std::size_t>& rows) {
+std::vector<std::vector<double>> own_work(const Run& run, const Worker& worker,
+                                          const std::vector<std::size_t>& rows) {
   std::vector<std::vector<double>> work(run.phases.size() + 1);
   if (!run.records) {
     // MLBench has epochs only, and its `agg` is all communication.
     for (std::size_t at = 1; at < worker.epochs.size(); ++at) {
-      for (std::size_t phase = 0; phase < run.phases.size(); ++phase) work[phase].push_back(run.phases[phase] == "agg" ? 0 : worker.epochs[at][run.phases[phase]]);
+      for (std::size_t phase = 0; phase < run.phases.size(); ++phase)
+        work[phase].push_back(run.phases[phase] == "agg" ? 0 : worker.epochs[at][run.phases[phase]]);
     }
   } else {
     Names columns = run.phases;
@@ -55,11 +57,13 @@ std::vector<std::vector<double>> own_work(const Run& run, const Worker& worker, 
     for (std::size_t phase = 0; phase < run.phases.size(); ++phase) {
       const std::vector<double>& values = steps[run.phases[phase]];
       const bool communicates = run.phases[phase] == "agg";
-      for (const std::size_t row : rows) work[phase].push_back(values.at(row) - (communicates ? collective[row] : 0));
+      for (const std::size_t row : rows)
+        work[phase].push_back(values.at(row) - (communicates ? collective[row] : 0));
     }
   }
   work.back().resize(work.front().size());
-  for (std::size_t phase = 0; phase < run.phases.size(); ++phase) std::ranges::transform(work.back(), work[phase], work.back().begin(), std::plus());
+  for (std::size_t phase = 0; phase < run.phases.size(); ++phase)
+    std::ranges::transform(work.back(), work[phase], work.back().begin(), std::plus());
   return work;
 }
 
@@ -71,7 +75,8 @@ Blocks excesses(Blocks blocks) {
     std::ranges::sort(sorted);
     const std::size_t others = sorted.size() - 1;
     for (std::vector<double>& rank : blocks) {
-      const auto own = static_cast<std::size_t>(std::ranges::lower_bound(sorted, rank[block]) - sorted.begin());
+      const auto own =
+          static_cast<std::size_t>(std::ranges::lower_bound(sorted, rank[block]) - sorted.begin());
       const auto other = [&](std::size_t place) { return sorted[place < own ? place : place + 1]; };
       rank[block] -= (other((others - 1) / 2) + other(others / 2)) / 2;
     }
@@ -105,7 +110,8 @@ std::vector<Excess> judge_blocks(const Blocks& blocks, double floor_s, double al
 
 Pace pace_from(const Run& run, const Worker& worker, const std::vector<Excess>& excess) {
   const auto phases = std::span(excess).first(run.phases.size());
-  const auto worst = std::ranges::max_element(phases, {}, [](const Excess& each) { return std::pair(each.clear, each.seconds); });
+  const auto worst = std::ranges::max_element(
+      phases, {}, [](const Excess& each) { return std::pair(each.clear, each.seconds); });
   Pace pace{.total_excess_s = excess.back().seconds};
   // Time that a rank loses in one phase and regains in another holds nobody up.
   pace.straggler = excess.back().clear || (worst->clear && pace.total_excess_s > worst->seconds / 2);
@@ -113,7 +119,9 @@ Pace pace_from(const Run& run, const Worker& worker, const std::vector<Excess>& 
   pace.slow_phase = run.phases[worst - phases.begin()];
   const auto slowdown = [&](const std::string& phase) {
     const auto at = static_cast<std::size_t>(std::ranges::find(run.phases, phase) - run.phases.begin());
-    return at < phases.size() && worker.steady[phase] > 0 ? phases[at].seconds * worker.steady.steps / worker.steady[phase] : 0;
+    return at < phases.size() && worker.steady[phase] > 0
+               ? phases[at].seconds * worker.steady.steps / worker.steady[phase]
+               : 0;
   };
   pace.uniform = std::min(slowdown("fwd_pass"), slowdown("backprop")) > 0.6 * slowdown(pace.slow_phase);
   pace.excess_s = pace.uniform ? pace.total_excess_s : worst->seconds;
@@ -129,8 +137,11 @@ std::vector<Pace> judge_ranks(const Run& run) {
   std::vector<double> step_s;
   for (const Worker& worker : run.ranks) {
     const std::vector<std::vector<double>> work = own_work(run, worker, rows);
-    if (work.back().size() < fewest_blocks || (!run.records && worker.epochs.size() != run.ranks.front().epochs.size())) return {};
-    if (!std::isfinite(sum(work.back()))) throw InputError("{}: rank {} has times that are not numbers", run.path, worker.rank);
+    if (work.back().size() < fewest_blocks ||
+        (!run.records && worker.epochs.size() != run.ranks.front().epochs.size()))
+      return {};
+    if (!std::isfinite(sum(work.back())))
+      throw InputError("{}: rank {} has times that are not numbers", run.path, worker.rank);
     for (std::size_t at = 0; at < work.size(); ++at) measures[at].add_rank(work[at]);
     step_s.push_back(median(work.back()));
   }
@@ -140,17 +151,22 @@ std::vector<Pace> judge_ranks(const Run& run) {
   for (const Measure& measure : measures) {
     const std::vector<Excess> steady = judge_blocks(measure.medians, floor_s, alpha);
     const std::vector<Excess> fitful = judge_blocks(measure.means, floor_s, alpha);
-    for (std::size_t rank = 0; rank < by_rank.size(); ++rank) by_rank[rank].push_back(fitful[rank].clear && !steady[rank].clear ? fitful[rank] : steady[rank]);
+    for (std::size_t rank = 0; rank < by_rank.size(); ++rank)
+      by_rank[rank].push_back(fitful[rank].clear && !steady[rank].clear ? fitful[rank] : steady[rank]);
   }
   std::vector<Pace> paces;
   paces.reserve(by_rank.size());
-  for (std::size_t rank = 0; rank < by_rank.size(); ++rank) paces.push_back(pace_from(run, run.ranks[rank], by_rank[rank]));
+  for (std::size_t rank = 0; rank < by_rank.size(); ++rank)
+    paces.push_back(pace_from(run, run.ranks[rank], by_rank[rank]));
   return paces;
 }
 
 std::string describe_straggler(const Run& run, const Worker& worker, const Pace& pace) {
-  return fmt::format("rank {}{} takes {:.1f} ms {} longer than the others {}", worker.rank, worker.host.empty() ? "" : " on " + worker.host, 1000 * pace.excess_s, run.records ? "a step" : "an epoch",
-                     pace.uniform ? "across all its compute, as a throttled or shared processor does" : "in " + pace.slow_phase);
+  return fmt::format("rank {}{} takes {:.1f} ms {} longer than the others {}", worker.rank,
+                     worker.host.empty() ? "" : " on " + worker.host, 1000 * pace.excess_s,
+                     run.records ? "a step" : "an epoch",
+                     pace.uniform ? "across all its compute, as a throttled or shared processor does"
+                                  : "in " + pace.slow_phase);
 }
 
 }  // namespace lockstep

@@ -10,7 +10,9 @@ void Table::add_fields(const std::vector<Field>& more) {
   }
 }
 
-bool Table::has_field(std::string_view name) const { return std::ranges::count(fields, name, &Field::name) > 0; }
+bool Table::has_field(std::string_view name) const {
+  return std::ranges::count(fields, name, &Field::name) > 0;
+}
 
 void Table::find(const std::string& sentence) {
   if (std::ranges::count(findings, sentence) == 0) findings.push_back(sentence);

@@ -12,7 +12,8 @@ namespace {
 std::vector<Timing> timings_of(const Case& side) {
   std::vector<Timing> timings;
   for (const Run* run : side.repeats) {
-    if (const Maybe seconds = run->step_s ? run->step_s : run->epoch_s; seconds > 0) timings.push_back({run->started_unix_s.value_or(0), seconds.value_or(0)});
+    if (const Maybe seconds = run->step_s ? run->step_s : run->epoch_s; seconds > 0)
+      timings.push_back({run->started_unix_s.value_or(0), seconds.value_or(0)});
   }
   return timings;
 }
@@ -20,7 +21,8 @@ std::vector<Timing> timings_of(const Case& side) {
 std::vector<double> accuracy_by_seed(const Case& side) {
   std::map<std::string, std::vector<double>> seeds;
   for (const Run* run : side.repeats) {
-    if (const Maybe accuracy = run->final_accuracy()) seeds[run->facts.contains("seed") ? text_at(run->facts, "seed") : run->path].push_back(*accuracy);
+    if (const Maybe accuracy = run->final_accuracy())
+      seeds[run->facts.contains("seed") ? text_at(run->facts, "seed") : run->path].push_back(*accuracy);
   }
   std::vector<double> accuracies;
   accuracies.reserve(seeds.size());
@@ -32,12 +34,15 @@ std::vector<double> accuracy_by_seed(const Case& side) {
 /// `agg` is read on the rank that waits least, and every other phase on the one that takes longest.
 Maybe critical_seconds(const Run& run, const std::string& phase) {
   std::vector<double> seconds;
-  for (const Worker& worker : run.ranks) seconds.push_back(over(worker.steady[phase], worker.steady.steps).value_or(0));
+  for (const Worker& worker : run.ranks)
+    seconds.push_back(over(worker.steady[phase], worker.steady.steps).value_or(0));
   if (phase != "agg") return greatest(seconds);
   double own_s = 0;
   std::vector<double> collective;
   for (std::size_t at = 0; at < run.ranks.size(); ++at) {
-    collective.push_back(run.records ? over(run.ranks[at].steady["collective"], run.ranks[at].steady.steps).value_or(0) : seconds[at]);
+    collective.push_back(
+        run.records ? over(run.ranks[at].steady["collective"], run.ranks[at].steady.steps).value_or(0)
+                    : seconds[at]);
     own_s = std::max(own_s, seconds[at] - collective.back());
   }
   return own_s + least(collective);
@@ -55,13 +60,19 @@ std::string responsible_phase(const Case& target, const Case& baseline) {
 std::string explain_judgement(const Judgement& judgement, const std::string& phase, double gate) {
   if (!judgement.change) return "there is no steady step time to judge";
   if (judgement.verdict == "pass") return "";
-  if (judgement.verdict == "regression") return fmt::format("a step takes {:.1f}% longer, most of it in {}", 100 * *judgement.change, phase);
-  if (judgement.more_launches == 0) return fmt::format("the change is too near the gate of {:g}% for more launches to settle it", 100 * gate);
+  if (judgement.verdict == "regression")
+    return fmt::format("a step takes {:.1f}% longer, most of it in {}", 100 * *judgement.change, phase);
+  if (judgement.more_launches == 0)
+    return fmt::format("the change is too near the gate of {:g}% for more launches to settle it", 100 * gate);
   const bool days = judgement.design == "drift" && judgement.low;
-  return fmt::format("it needs {} {} more launch{} on each side{}", judgement.low ? "about" : "at least", judgement.more_launches, judgement.more_launches == 1 ? "" : "es", days ? ", on further dates" : "");
+  return fmt::format("it needs {} {} more launch{} on each side{}", judgement.low ? "about" : "at least",
+                     judgement.more_launches, judgement.more_launches == 1 ? "" : "es",
+                     days ? ", on further dates" : "");
 }
 
-bool all_met_goal(const Case& side) { return std::ranges::all_of(side.repeats, [](const Run* run) { return run->time_to_target_s.has_value(); }); }
+bool all_met_goal(const Case& side) {
+  return std::ranges::all_of(side.repeats, [](const Run* run) { return run->time_to_target_s.has_value(); });
+}
 
 }  // namespace
 
@@ -75,32 +86,50 @@ std::string workload_difference(const Match& match) {
   Names keys;
   if (target.first().workers != baseline.first().workers) keys.emplace_back("workers");
   for (const auto& [key, value] : target.first().workload.items()) {
-    if (key != "kernels" && key != "folder" && member(baseline.first().workload, key) != value) keys.push_back(key);
+    if (key != "kernels" && key != "folder" && member(baseline.first().workload, key) != value)
+      keys.push_back(key);
   }
   return join(keys);
 }
 
 Json case_verdict(const Match& match, double gate, double alpha) {
-  const auto decided = [](const char* verdict, const std::string& reason) { return Json{{"verdict", verdict}, {"reason", reason}}; };
+  const auto decided = [](const char* verdict, const std::string& reason) {
+    return Json{{"verdict", verdict}, {"reason", reason}};
+  };
   const Case target = finished_case(match.target);
   const Case baseline = finished_case(match.baseline);
   if (match.target.empty()) return decided("regression", "it is missing in the target");
   // A launch that was cut off and then run again says nothing against the target; one that failed does.
-  const auto broken = std::ranges::find_if(match.target, [&](const Run* run) { return run->status == "failed" || target.repeats.empty(); });
-  if (broken != match.target.end()) return decided("regression", fmt::format("it is {} in the target{}", (*broken)->status, (*broken)->error.empty() ? "" : ": " + (*broken)->error));
+  const auto broken = std::ranges::find_if(
+      match.target, [&](const Run* run) { return run->status == "failed" || target.repeats.empty(); });
+  if (broken != match.target.end())
+    return decided("regression", fmt::format("it is {} in the target{}", (*broken)->status,
+                                             (*broken)->error.empty() ? "" : ": " + (*broken)->error));
   if (baseline.repeats.empty()) return {{"reason", "the baseline has no finished run of it"}};
-  if (target.first().task == "collectives") return {{"reason", "a collective sweep has no step time to gate"}};
-  if (const std::string keys = workload_difference(match); !keys.empty()) return decided("inconclusive", "the two sides are different workloads: they differ in " + keys);
+  if (target.first().task == "collectives")
+    return {{"reason", "a collective sweep has no step time to gate"}};
+  if (const std::string keys = workload_difference(match); !keys.empty())
+    return decided("inconclusive", "the two sides are different workloads: they differ in " + keys);
 
   const Judgement judgement = judge_slowdown(timings_of(target), timings_of(baseline), gate, alpha);
-  const std::string phase = judgement.change > 0 && judgement.verdict != "pass" ? responsible_phase(target, baseline) : "";
-  Json row = {{"verdict", judgement.verdict}, {"change", or_null(judgement.change)}, {"low", or_null(judgement.low)}, {"high", or_null(judgement.high)}, {"phase", or_null(phase)},
-              {"design", or_null(judgement.design)}, {"more_launches", judgement.more_launches > 0 ? Json(judgement.more_launches) : Json()}, {"reason", or_null(explain_judgement(judgement, phase, gate))},
+  const std::string phase =
+      judgement.change > 0 && judgement.verdict != "pass" ? responsible_phase(target, baseline) : "";
+  Json row = {{"verdict", judgement.verdict},
+              {"change", or_null(judgement.change)},
+              {"low", or_null(judgement.low)},
+              {"high", or_null(judgement.high)},
+              {"phase", or_null(phase)},
+              {"design", or_null(judgement.design)},
+              {"more_launches", judgement.more_launches > 0 ? Json(judgement.more_launches) : Json()},
+              {"reason", or_null(explain_judgement(judgement, phase, gate))},
               {"accuracy_judged", accuracy_by_seed(baseline).size() > 1}};
   if (judgement.verdict == "regression") return row;
   if (const Maybe fall = accuracy_fall(accuracy_by_seed(target), accuracy_by_seed(baseline))) {
-    row.update(decided("regression", fmt::format("accuracy fell by {:.1f} points, beyond the spread between seeds", 100 * *fall)));
-  } else if (target.first().has_goal && target.first().target == baseline.first().target && all_met_goal(baseline) && target.values(&Run::time_to_target_s).empty()) {
+    row.update(
+        decided("regression",
+                fmt::format("accuracy fell by {:.1f} points, beyond the spread between seeds", 100 * *fall)));
+  } else if (target.first().has_goal && target.first().target == baseline.first().target &&
+             all_met_goal(baseline) && target.values(&Run::time_to_target_s).empty()) {
     row.update(decided("regression", "it misses the goal that the baseline meets"));
   }
   return row;

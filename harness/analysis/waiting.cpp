@@ -28,11 +28,17 @@ std::optional<Waiting> split_waiting(const Run& run) {
   const Records first = run.records(0, "collectives", {"step", "op", "bucket", "bytes"});
   std::vector<std::size_t> calls;
   for (std::size_t call = 0; call < first.rows; ++call) {
-    if (!std::ranges::binary_search(rows, first["step"][call], {}, [](std::size_t row) { return static_cast<double>(row); })) continue;
-    const auto small = [&](const char* column) { return first[column][call] >= 0 && first[column][call] < 1e9 ? static_cast<int>(first[column][call]) : 0; };
+    if (!std::ranges::binary_search(rows, first["step"][call], {},
+                                    [](std::size_t row) { return static_cast<double>(row); }))
+      continue;
+    const auto small = [&](const char* column) {
+      return first[column][call] >= 0 && first[column][call] < 1e9 ? static_cast<int>(first[column][call])
+                                                                   : 0;
+    };
     if (small("op") == static_cast<int>(Op::exchange) && run.workers > 2) return std::nullopt;
     calls.push_back(call);
-    waiting.transfers.push_back({small("op"), small("bucket"), first["bytes"][call], std::numeric_limits<double>::infinity()});
+    waiting.transfers.push_back(
+        {small("op"), small("bucket"), first["bytes"][call], std::numeric_limits<double>::infinity()});
   }
   std::vector<double> least_exposed(calls.size(), std::numeric_limits<double>::infinity());
   for (const Worker& worker : run.ranks) {

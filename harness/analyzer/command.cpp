@@ -10,7 +10,9 @@ namespace {
 std::map<std::string, std::string> labelled_phases(const Flags& flags, const std::string& flag) {
   if (!flags.has(flag)) return {};
   const Json object = parse_json(flags.text(flag), "--" + flag);
-  if (!object.is_object()) throw InputError(R"(--{} takes a JSON object of phase to label, such as '{{"comp_metrics": "Metrics"}}')", flag);
+  if (!object.is_object())
+    throw InputError(R"(--{} takes a JSON object of phase to label, such as '{{"comp_metrics": "Metrics"}}')",
+                     flag);
   std::map<std::string, std::string> labels;
   for (const auto& [phase, label] : object.items()) labels[phase] = as_text(label);
   return labels;
@@ -26,7 +28,8 @@ std::vector<Flag> table_flags(std::vector<Flag> more) {
 
 std::vector<Flag> with_phase_flags(std::vector<Flag> flags) {
   flags.push_back({"phases", "A,B,...", "takes shares of these phases only"});
-  flags.push_back({"custom-compute", "JSON", "further phases that count as compute, as {\"name\": \"label\"}"});
+  flags.push_back(
+      {"custom-compute", "JSON", "further phases that count as compute, as {\"name\": \"label\"}"});
   flags.push_back({"custom-comm", "JSON", "further phases that count as communication"});
   return flags;
 }
@@ -34,8 +37,10 @@ std::vector<Flag> with_phase_flags(std::vector<Flag> flags) {
 RunList Call::load(const Names& paths) {
   if (paths.empty()) throw InputError("name a result file, or a folder to search; see analyzer --help");
   Loaded loaded = load_runs({paths.begin(), paths.end()});
-  if (!loaded.skipped.empty() && (flags.has("strict") || (loaded.runs.empty() && loaded.skipped.size() == 1))) throw InputError("{}", printable(loaded.skipped.front()));
-  for (const std::string& problem : loaded.skipped) fmt::print(stderr, "analyzer: warning: skipped {}\n", printable(problem));
+  if (!loaded.skipped.empty() && (flags.has("strict") || (loaded.runs.empty() && loaded.skipped.size() == 1)))
+    throw InputError("{}", printable(loaded.skipped.front()));
+  for (const std::string& problem : loaded.skipped)
+    fmt::print(stderr, "analyzer: warning: skipped {}\n", printable(problem));
   skipped_.insert(skipped_.end(), loaded.skipped.begin(), loaded.skipped.end());
   if (loaded.runs.empty()) throw InputError("found no results in {}", printable(join(paths)));
   RunList list;
@@ -50,10 +55,16 @@ RunList Call::load(const Names& paths) {
 
 Study Call::unfiltered() {
   const RunList all = load(flags.positional());
-  Study study{all, all, flags.count("baseline-workers", limits::workers).value_or(1), flags.list("phases"), labelled_phases(flags, "custom-compute"), labelled_phases(flags, "custom-comm")};
+  Study study{all,
+              all,
+              flags.count("baseline-workers", limits::workers).value_or(1),
+              flags.list("phases"),
+              labelled_phases(flags, "custom-compute"),
+              labelled_phases(flags, "custom-comm")};
   for (const auto* custom : {&study.custom_compute, &study.custom_comm}) {
     for (const auto& [phase, label] : *custom) {
-      if (runs_where(all, [&](const Run& run) { return run.phase_s.contains(phase); }).empty()) fmt::print(stderr, "analyzer: warning: no run has a phase named '{}'\n", printable(phase));
+      if (runs_where(all, [&](const Run& run) { return run.phase_s.contains(phase); }).empty())
+        fmt::print(stderr, "analyzer: warning: no run has a phase named '{}'\n", printable(phase));
     }
   }
   return study;
@@ -76,7 +87,8 @@ int Call::print(const std::function<Table(const Study&)>& make, const std::strin
     table.sort_by(sort.starts_with('-') ? sort.substr(1) : sort, sort.starts_with('-'));
     table.parts.clear();
   }
-  if (table.rows.empty() && !flags.has("where")) table.warn("there is nothing to show: this command needs " + lacking);
+  if (table.rows.empty() && !flags.has("where"))
+    table.warn("there is nothing to show: this command needs " + lacking);
   fmt::print("{}", render(table, format));
   fmt::print(stderr, "{}", render_asides(table, format));
   return table.status;
@@ -86,15 +98,18 @@ void Call::refuse_to_overwrite(const fs::path& file) const {
   std::error_code ignored;
   for (const std::vector<Run>& runs : runs_) {
     for (const Run& run : runs) {
-      const bool inside = run.source == "dawnbench-run" && fs::exists(file) && fs::equivalent(file.parent_path(), run.path, ignored);
-      if (inside || fs::equivalent(file, run.path, ignored)) throw InputError("{} is one of the results being read; choose another --output", file.string());
+      const bool inside = run.source == "dawnbench-run" && fs::exists(file) &&
+                          fs::equivalent(file.parent_path(), run.path, ignored);
+      if (inside || fs::equivalent(file, run.path, ignored))
+        throw InputError("{} is one of the results being read; choose another --output", file.string());
     }
   }
 }
 
 fs::path Call::output(const std::string& fallback) const {
   fs::path file = flags.text("output", fallback);
-  if (file.empty() || fs::is_directory(file)) throw InputError("--output must name a file, such as {}", fallback);
+  if (file.empty() || fs::is_directory(file))
+    throw InputError("--output must name a file, such as {}", fallback);
   refuse_to_overwrite(file);
   return file;
 }

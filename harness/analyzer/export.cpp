@@ -21,9 +21,12 @@ int run_export(Call& call) {
 }  // namespace
 
 AnalyzerCommand export_command() {
-  return {"export", "Writes runs in another tool's format.",
-          {{"to", "FORMAT", "dawnbench-run, dawnbench-entry, fairchem or mllog"}, {"output", "PATH", "a file for one run, or a folder"}},
-          {"analyzer export results/resnet --to dawnbench-entry --output entry.tsv", "analyzer export results/sweep --to mllog --output logs"},
+  return {"export",
+          "Writes runs in another tool's format.",
+          {{"to", "FORMAT", "dawnbench-run, dawnbench-entry, fairchem or mllog"},
+           {"output", "PATH", "a file for one run, or a folder"}},
+          {"analyzer export results/resnet --to dawnbench-entry --output entry.tsv",
+           "analyzer export results/sweep --to mllog --output logs"},
           run_export};
 }
 

@@ -5,14 +5,22 @@ namespace {
 
 std::vector<AnalyzerCommand> analyzer_commands() {
   std::vector<AnalyzerCommand> all = table_commands();
-  all.insert(all.end(), {predict_command(), compare_command(), report_command(), plot_command(), trace_command(), export_command()});
+  all.insert(all.end(), {predict_command(), compare_command(), report_command(), plot_command(),
+                         trace_command(), export_command()});
   return all;
 }
 
 Usage overall_usage(const std::vector<AnalyzerCommand>& commands) {
-  std::string summary = "Reads the results of Lockstep, MLBench, DAWNBench and fairchem. A PATH is a file, or a folder\nto search. `analyzer COMMAND --help` gives a command's options.\n\nCommands:";
-  for (const AnalyzerCommand& command : commands) summary += fmt::format("\n  {:<12} {}", command.name, command.summary);
-  return {"analyzer COMMAND PATH... [OPTION]...", summary, {}, {"analyzer speedup results/sweep", "analyzer explain results/sweep", "analyzer report results --output report.html"}};
+  std::string summary =
+      "Reads the results of Lockstep, MLBench, DAWNBench and fairchem. A PATH is a file, or a folder\nto "
+      "search. `analyzer COMMAND --help` gives a command's options.\n\nCommands:";
+  for (const AnalyzerCommand& command : commands)
+    summary += fmt::format("\n  {:<12} {}", command.name, command.summary);
+  return {"analyzer COMMAND PATH... [OPTION]...",
+          summary,
+          {},
+          {"analyzer speedup results/sweep", "analyzer explain results/sweep",
+           "analyzer report results --output report.html"}};
 }
 
 int run_analyzer(const std::vector<std::string>& arguments) {
@@ -24,8 +32,10 @@ int run_analyzer(const std::vector<std::string>& arguments) {
     return exit_status::done;
   }
   const AnalyzerCommand& command = find_named(commands, arguments[0], "command");
-  Usage usage{fmt::format("analyzer {} PATH... [OPTION]...", command.name), command.summary, command.flags, command.examples};
-  usage.flags.push_back({"where", "KEY=VALUE", "keeps the runs or rows with that config value or column; A,B means either", true});
+  Usage usage{fmt::format("analyzer {} PATH... [OPTION]...", command.name), command.summary, command.flags,
+              command.examples};
+  usage.flags.push_back({"where", "KEY=VALUE",
+                         "keeps the runs or rows with that config value or column; A,B means either", true});
   usage.flags.push_back({"strict", "", "makes a damaged file an error instead of a warning"});
   const Flags flags(usage, {arguments.begin() + 1, arguments.end()});
   if (const auto& answer = flags.answer()) {
@@ -39,4 +49,6 @@ int run_analyzer(const std::vector<std::string>& arguments) {
 }  // namespace
 }  // namespace lockstep
 
-int main(int argc, char** argv) { return lockstep::run_program("analyzer", argc, argv, lockstep::run_analyzer); }
+int main(int argc, char** argv) {
+  return lockstep::run_program("analyzer", argc, argv, lockstep::run_analyzer);
+}

@@ -6,18 +6,25 @@ namespace lockstep {
 namespace {
 
 int run_plot(Call& call) {
-  const FigureOptions options{call.flags.text("output", "graphs"), lower(call.flags.text("format", "png")), call.flags.has("mlbench")};
-  if (options.extension != "png" && options.extension != "svg") throw InputError("--format: {}", unknown_name("image format", options.extension, {"png", "svg"}));
-  for (const fs::path& file : write_figures(galleries_of(call.study()), options)) fmt::print("{}\n", file.string());
+  const FigureOptions options{call.flags.text("output", "graphs"), lower(call.flags.text("format", "png")),
+                              call.flags.has("mlbench")};
+  if (options.extension != "png" && options.extension != "svg")
+    throw InputError("--format: {}", unknown_name("image format", options.extension, {"png", "svg"}));
+  for (const fs::path& file : write_figures(galleries_of(call.study()), options))
+    fmt::print("{}\n", file.string());
   return exit_status::done;
 }
 
 }  // namespace
 
 AnalyzerCommand plot_command() {
-  return {"plot", "Writes MLBench's figures, and ours, as images.",
-          with_phase_flags({{"output", "DIR", "the folder (default: graphs)"}, {"format", "FORMAT", "png at 300 dpi (the default), or svg"}, {"mlbench", "", "only the figures that MLBench's script draws"},
-                            {"baseline-workers", "N", "the worker count that speedups are against (default: 1)"}}),
+  return {"plot",
+          "Writes MLBench's figures, and ours, as images.",
+          with_phase_flags(
+              {{"output", "DIR", "the folder (default: graphs)"},
+               {"format", "FORMAT", "png at 300 dpi (the default), or svg"},
+               {"mlbench", "", "only the figures that MLBench's script draws"},
+               {"baseline-workers", "N", "the worker count that speedups are against (default: 1)"}}),
           {"analyzer plot results/sweep --output graphs --format svg"},
           run_plot};
 }

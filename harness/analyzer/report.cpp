@@ -5,8 +5,12 @@
 namespace lockstep {
 
 AnalyzerCommand report_command() {
-  return {"report", "Writes a dashboard as one HTML file that works offline.",
-          with_phase_flags({{"output", "FILE", "the page (default: report.html)"}, {"title", "TEXT", "its heading"}, {"baseline-workers", "N", "the worker count that speedups are against (default: 1)"}}),
+  return {"report",
+          "Writes a dashboard as one HTML file that works offline.",
+          with_phase_flags(
+              {{"output", "FILE", "the page (default: report.html)"},
+               {"title", "TEXT", "its heading"},
+               {"baseline-workers", "N", "the worker count that speedups are against (default: 1)"}}),
           {"analyzer report results --output report.html"},
           [](Call& call) {
             const Study study = call.study();

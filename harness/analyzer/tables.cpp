@@ -9,11 +9,13 @@ namespace {
 
 int print_links(Call& call) {
   bool measured = false;
-  const int status = call.print([&](const Study& study) {
-    Table table = link_table(study, call.flags.number("min-gbps", 0, 1e9));
-    measured = !table.rows.empty();
-    return table;
-  }, "a run of acceptance.yaml with two workers or more");
+  const int status = call.print(
+      [&](const Study& study) {
+        Table table = link_table(study, call.flags.number("min-gbps", 0, 1e9));
+        measured = !table.rows.empty();
+        return table;
+      },
+      "a run of acceptance.yaml with two workers or more");
   return measured ? status : exit_status::bad_input;  // A gate with nothing to judge has not passed.
 }
 
@@ -21,29 +23,65 @@ int print_links(Call& call) {
 
 std::vector<AnalyzerCommand> table_commands() {
   const Flag baseline = {"baseline-workers", "N", "the worker count that speedups are against (default: 1)"};
-  const Flag target = {"target", "PERCENT", "the top-1 accuracy to give the time to (default: the run's goal; 94 for entries)"};
+  const Flag target = {"target", "PERCENT",
+                       "the top-1 accuracy to give the time to (default: the run's goal; 94 for entries)"};
   return {
-      {"runs", "One row for each run: rate, accuracy, time to the goal, cost and warnings.", table_flags({target}),
-       {"analyzer runs results --sort=-samples_per_s", "analyzer runs results entries --target 90 --where model=resnet9"},
+      {"runs",
+       "One row for each run: rate, accuracy, time to the goal, cost and warnings.",
+       table_flags({target}),
+       {"analyzer runs results --sort=-samples_per_s",
+        "analyzer runs results entries --target 90 --where model=resnet9"},
        [](Call& call) { return call.print(run_table, "a run"); }},
-      {"speedup", "Speedup and efficiency for each case and worker count.", with_phase_flags(table_flags({baseline})),
-       {"analyzer speedup results/sweep --format markdown"}, [](Call& call) { return call.print(speedup_table, "finished training runs with phase times"); }},
-      {"shares", "The seconds and the share of each phase.", with_phase_flags(table_flags()),
-       {"analyzer shares results/sweep --phases fwd_pass,backprop,agg"}, [](Call& call) { return call.print(share_table, "training runs with phase times"); }},
-      {"epochs", "Accuracy, loss and throughput by epoch.", table_flags({target}),
-       {"analyzer epochs results/resnet --where mode=test"}, [](Call& call) { return call.print(epoch_table, "training runs"); }},
-      {"workers", "Each rank's waiting and transfer, and whether it is a straggler.", table_flags(),
-       {"analyzer workers results/resnet/metrics_gloo-8.zip"}, [](Call& call) { return call.print(worker_table, "training runs with phase times"); }},
-      {"explain", "The distance from ideal scaling, as seconds by cause.", table_flags({baseline}),
-       {"analyzer explain results/sweep --where workers=8"}, [](Call& call) { return call.print(explain_table, "a run with several workers and its one-worker baseline"); }},
-      {"collectives", "Latency and bandwidth of each collective by size.", table_flags(),
-       {"analyzer collectives results/collectives --where op=all_reduce"}, [](Call& call) { return call.print(collective_table, "a run of collectives.yaml"); }},
-      {"links", "The link between each pair of hosts. Exits 3 if one is slow.", table_flags({{"min-gbps", "B", "the rate that every link must reach (default: half of the better links')"}}),
-       {"analyzer links results/acceptance --min-gbps 80"}, print_links},
-      {"history", "A suite's results on one date, against the date before.",
-       table_flags({{"date", "YYYY-MM-DD", "the date to show (default: the latest)"}, {"suite", "NAME", "which suite, if there are several"}}),
+      {"speedup",
+       "Speedup and efficiency for each case and worker count.",
+       with_phase_flags(table_flags({baseline})),
+       {"analyzer speedup results/sweep --format markdown"},
+       [](Call& call) { return call.print(speedup_table, "finished training runs with phase times"); }},
+      {"shares",
+       "The seconds and the share of each phase.",
+       with_phase_flags(table_flags()),
+       {"analyzer shares results/sweep --phases fwd_pass,backprop,agg"},
+       [](Call& call) { return call.print(share_table, "training runs with phase times"); }},
+      {"epochs",
+       "Accuracy, loss and throughput by epoch.",
+       table_flags({target}),
+       {"analyzer epochs results/resnet --where mode=test"},
+       [](Call& call) { return call.print(epoch_table, "training runs"); }},
+      {"workers",
+       "Each rank's waiting and transfer, and whether it is a straggler.",
+       table_flags(),
+       {"analyzer workers results/resnet/metrics_gloo-8.zip"},
+       [](Call& call) { return call.print(worker_table, "training runs with phase times"); }},
+      {"explain",
+       "The distance from ideal scaling, as seconds by cause.",
+       table_flags({baseline}),
+       {"analyzer explain results/sweep --where workers=8"},
+       [](Call& call) {
+         return call.print(explain_table, "a run with several workers and its one-worker baseline");
+       }},
+      {"collectives",
+       "Latency and bandwidth of each collective by size.",
+       table_flags(),
+       {"analyzer collectives results/collectives --where op=all_reduce"},
+       [](Call& call) { return call.print(collective_table, "a run of collectives.yaml"); }},
+      {"links",
+       "The link between each pair of hosts. Exits 3 if one is slow.",
+       table_flags(
+           {{"min-gbps", "B", "the rate that every link must reach (default: half of the better links')"}}),
+       {"analyzer links results/acceptance --min-gbps 80"},
+       print_links},
+      {"history",
+       "A suite's results on one date, against the date before.",
+       table_flags({{"date", "YYYY-MM-DD", "the date to show (default: the latest)"},
+                    {"suite", "NAME", "which suite, if there are several"}}),
        {"analyzer history results/daily --date 2026-03-02"},
-       [](Call& call) { return call.print([&](const Study& study) { return history_table(study, call.flags.text("suite"), call.flags.text("date")); }, "runs with a date, as a suite's have"); }},
+       [](Call& call) {
+         return call.print(
+             [&](const Study& study) {
+               return history_table(study, call.flags.text("suite"), call.flags.text("date"));
+             },
+             "runs with a date, as a suite's have");
+       }},
   };
 }
 

@@ -44,7 +44,8 @@ class ColumnPacker {
   };
 
   void write(const std::string& table, Pending& pending) {
-    const std::string_view bytes = std::string_view(pending.bytes).substr(0, member_rows * pending.column.width());
+    const std::string_view bytes =
+        std::string_view(pending.bytes).substr(0, member_rows * pending.column.width());
     zip_.add_binary(column_member(rank_, table, pending.column, pending.piece++), bytes);
     pending.bytes.erase(0, bytes.size());
   }
@@ -54,9 +55,12 @@ class ColumnPacker {
   std::map<std::pair<std::string, std::string>, Pending> pending_;
 };
 
-bool is_wanted(const Names& wanted, const Column& column) { return std::ranges::find(wanted, column.name) != wanted.end(); }
+bool is_wanted(const Names& wanted, const Column& column) {
+  return std::ranges::find(wanted, column.name) != wanted.end();
+}
 
-Records archive_records(const Members& members, const Json& declared, int rank, const std::string& table, const Names& wanted) {
+Records archive_records(const Members& members, const Json& declared, int rank, const std::string& table,
+                        const Names& wanted) {
   if (declared.is_null()) return {};
   const std::string place = members.place(summary_member(rank));
   const double rows = number_at(declared, "rows").value_or(-1);
@@ -68,9 +72,11 @@ Records archive_records(const Members& members, const Json& declared, int rank, 
     if (!is_wanted(wanted, column)) continue;
     std::vector<double>& values = records.columns[column.name];
     for (std::size_t piece = 0; piece * member_rows < records.rows; ++piece) {
-      column.decode(members.read(column_member(rank, table, column, piece), member_rows * column.width()), values);
+      column.decode(members.read(column_member(rank, table, column, piece), member_rows * column.width()),
+                    values);
     }
-    if (values.size() != records.rows) throw InputError("{}: column '{}' has the wrong length", place, column.name);
+    if (values.size() != records.rows)
+      throw InputError("{}: column '{}' has the wrong length", place, column.name);
   }
   return records;
 }
@@ -82,7 +88,8 @@ const Worker& ArchiveWriter::add_worker(const fs::path& journal, int rank) {
   const Json summary = summarize_journal(journal, [&](const Chunk& chunk) { packer.add(chunk); });
   packer.finish();
   zip_.add_text(summary_member(rank), dump_json(summary));
-  if (summary["tables"].contains("trials")) trials_[rank] = journal_records(journal, "trials", {"trial", "seconds"});
+  if (summary["tables"].contains("trials"))
+    trials_[rank] = journal_records(journal, "trials", {"trial", "seconds"});
   return workers_.emplace_back(worker_from_summary(summary, journal));
 }
 
@@ -90,7 +97,9 @@ Run ArchiveWriter::run() const {
   Run run = assemble_run(path_, workers_);
   if (run.task == "train") return run;
   Run with_trials = run;
-  with_trials.records = [this](int rank, const std::string&, const Names&) { return trials_.contains(rank) ? trials_.at(rank) : Records(); };
+  with_trials.records = [this](int rank, const std::string&, const Names&) {
+    return trials_.contains(rank) ? trials_.at(rank) : Records();
+  };
   run.trials = [trials = recorded_trials(with_trials)] { return trials; };
   return run;
 }
@@ -101,8 +110,14 @@ void ArchiveWriter::commit() {
   Json warnings = Json::object();
   for (const Worker& worker : whole.ranks) ranks.push_back(worker.rank);
   for (const Warning& warning : whole.warnings) warnings[warning.name] = warning.text;
-  zip_.add_text(manifest_name, dump_json({{"format_version", format_version}, {"written_by", version()}, {"status", whole.status},
-                                          {"workers", whole.workers}, {"warnings", warnings}, {"config", whole.config}, {"ranks", ranks}}, 1));
+  zip_.add_text(manifest_name, dump_json({{"format_version", format_version},
+                                          {"written_by", version()},
+                                          {"status", whole.status},
+                                          {"workers", whole.workers},
+                                          {"warnings", warnings},
+                                          {"config", whole.config},
+                                          {"ranks", ranks}},
+                                         1));
   zip_.commit();
 }
 
@@ -112,7 +127,8 @@ Run read_archive(const Members& members) {
   std::vector<Worker> workers;
   auto tables = std::make_shared<std::map<int, Json>>();
   for (const Json& listed : member(manifest, "ranks")) {
-    const auto rank = static_cast<int>(std::clamp<double>(as_number(listed).value_or(-1), -1, limits::workers));
+    const auto rank =
+        static_cast<int>(std::clamp<double>(as_number(listed).value_or(-1), -1, limits::workers));
     const std::string name = summary_member(rank);
     if (!members.has(name) || tables->contains(rank)) continue;  // The run is then marked as lacking ranks.
     const Json summary = parse_json(members.read(name), members.place(name));

@@ -11,17 +11,20 @@ namespace {
 
 /// Keys that change neither the work nor how it is done, or that the setup gives in a better form.
 bool is_incidental(const std::string& key) {
-  static const std::set<std::string> keys = {"name", "seed",          "model",        "backend",
-                                             "timeout_s", "data.path", "cost_per_hour", "save_weights", "task"};
+  static const std::set<std::string> keys = {
+      "name", "seed", "model", "backend", "timeout_s", "data.path", "cost_per_hour", "save_weights", "task"};
   return keys.contains(key) || key.starts_with("data.synthetic_");
 }
 
 void describe_case(Run& run, const Json& setup) {
   const Json& model = member(setup, "model");
   const Json& data = member(setup, "data");
-  run.workload = {{"model", run.model}, {"model_id", member(model, "id")},
-                  {"data", member(data, "name")}, {"data_id", member(data, "id")}};
-  for (const char* key : {"train.batch_size", "train.scaling", "train.accumulate", "train.freeze_norm", "precision", "device", "kernels"}) {
+  run.workload = {{"model", run.model},
+                  {"model_id", member(model, "id")},
+                  {"data", member(data, "name")},
+                  {"data_id", member(data, "id")}};
+  for (const char* key : {"train.batch_size", "train.scaling", "train.accumulate", "train.freeze_norm",
+                          "precision", "device", "kernels"}) {
     run.workload[key] = member(run.config, key);
   }
   if (run.task != "train") run.workload = {{"task", run.task}, {"device", member(run.config, "device")}};
@@ -70,7 +73,6 @@ Epoch training_epoch(const Run& run, std::size_t index) {
     for (const char* name : {"loss", "top1", "top5"}) all.sums[name] += own[name];
     epoch.duration_s = std::max(epoch.duration_s.value_or(0), own.seconds);
     epoch.batch_s = std::max(epoch.batch_s.value_or(0), own.seconds - own["batch_load"]);
-    
   }
   epoch.samples = all.samples;
   epoch.loss = ratio(all["loss"], all.samples);
@@ -95,13 +97,15 @@ void add_epochs(Run& run) {
 
     // A run that was resumed with a later end has evaluated twice in one epoch; the last counts.
     Json test;
-    for (; evaluation != evaluations.end() && number_at(*evaluation, "epoch") <= train.epoch; ++evaluation) test = *evaluation;
+    for (; evaluation != evaluations.end() && number_at(*evaluation, "epoch") <= train.epoch; ++evaluation)
+      test = *evaluation;
     if (test.is_null()) continue;
     const double samples = number_at(test, "samples").value_or(0);
     const Maybe seconds = number_at(test, "seconds");
     const auto share = [&](const char* key) { return ratio(number_at(test, key).value_or(NAN), samples); };
-    run.epochs.push_back({"test", train.epoch, samples, share("top1"), share("top5"), number_at(test, "loss"), seconds,
-                          number_at(test, "batch_s"), elapsed_s += seconds.value_or(0), train.train_s});
+    run.epochs.push_back({"test", train.epoch, samples, share("top1"), share("top5"), number_at(test, "loss"),
+                          seconds, number_at(test, "batch_s"), elapsed_s += seconds.value_or(0),
+                          train.train_s});
   }
 }
 
@@ -122,7 +126,8 @@ Json greatest_sum(const Run& run, const char* kind, const char* field) {
 void add_facts(Run& run, const Json& setup) {
   Json& facts = run.facts;
   for (const char* key : {"name", "tags", "seed"}) facts[key] = member(run.config, key);
-  for (const char* key : {"family", "parameters", "forward_flops"}) facts[key] = member(member(setup, "model"), key);
+  for (const char* key : {"family", "parameters", "forward_flops"})
+    facts[key] = member(member(setup, "model"), key);
   for (const char* key : {"steps_per_epoch", "gradient_bytes", "lossy"}) facts[key] = member(setup, key);
   facts["run_id"] = member(run.ranks.front().last("start"), "run_id");
   facts["setup_s"] = greatest_sum(run, "setup", "seconds");
@@ -138,16 +143,24 @@ void add_status(Run& run, const Json& setup) {
   for (const Worker& worker : run.ranks) {
     const Json& finish = worker.last("finish");
     const std::string status = text_at(finish, "status");
-    if (status != "complete" && run.status != "failed") run.status = status == "failed" ? status : "incomplete";
+    if (status != "complete" && run.status != "failed")
+      run.status = status == "failed" ? status : "incomplete";
     if (run.error.empty()) run.error = text_at(finish, "error");
   }
   if (std::ssize(run.ranks) < run.workers) {
     if (run.complete()) run.status = "incomplete";
-    run.warnings.push_back({"missing_ranks", fmt::format("only {} of {} ranks' records are here; gather the rest with harness --collect", run.ranks.size(), run.workers)});
+    run.warnings.push_back(
+        {"missing_ranks",
+         fmt::format("only {} of {} ranks' records are here; gather the rest with harness --collect",
+                     run.ranks.size(), run.workers)});
   }
-  if (!run.complete()) run.warnings.push_back({run.status, run.error.empty() ? "the run was cut off before its end" : run.error});
+  if (!run.complete())
+    run.warnings.push_back(
+        {run.status, run.error.empty() ? "the run was cut off before its end" : run.error});
   if (run.complete() && run.task == "train" && !run.step_s) {
-    run.warnings.push_back({"no_steady_steps", "every step was warm-up, so there are no steady figures; train for longer than train.warmup_steps"});
+    run.warnings.push_back(
+        {"no_steady_steps",
+         "every step was warm-up, so there are no steady figures; train for longer than train.warmup_steps"});
   }
   run.stage = setup.is_null() ? "connected" : "model built";
   if (!first.epochs.empty()) run.stage = "first step";

@@ -32,12 +32,16 @@ std::uint32_t checksum(std::string_view bytes) {
   return static_cast<std::uint32_t>(crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
 }
 
-std::string frame(const std::string& body) { return word_bytes(body.size()) + word_bytes(checksum(body)) + body; }
+std::string frame(const std::string& body) {
+  return word_bytes(body.size()) + word_bytes(checksum(body)) + body;
+}
 
-std::string chunk_frame(const std::string& table, const std::vector<Column>& columns, std::span<const double> rows) {
+std::string chunk_frame(const std::string& table, const std::vector<Column>& columns,
+                        std::span<const double> rows) {
   std::string body = "C" + table + '\0';
   for (std::size_t column = 0; column < columns.size(); ++column) {
-    for (std::size_t at = column; at < rows.size(); at += columns.size()) columns[column].encode(rows[at], body);
+    for (std::size_t at = column; at < rows.size(); at += columns.size())
+      columns[column].encode(rows[at], body);
   }
   return frame(body);
 }
@@ -53,14 +57,17 @@ bool read_frame(std::istream& file, std::string& body) {
 
 using Declared = std::map<std::string, std::vector<Column>>;
 
-void visit_chunk(std::string_view body, const Declared& tables, const std::string& place, const JournalVisitor& visitor) {
+void visit_chunk(std::string_view body, const Declared& tables, const std::string& place,
+                 const JournalVisitor& visitor) {
   const std::size_t end = body.find('\0');
   const auto table = tables.find(std::string(body.substr(0, end)));
-  if (end == std::string_view::npos || table == tables.end()) throw InputError("{}: rows of an undeclared table", place);
+  if (end == std::string_view::npos || table == tables.end())
+    throw InputError("{}: rows of an undeclared table", place);
   body.remove_prefix(end + 1);
   std::size_t row_bytes = 0;
   for (const Column& column : table->second) row_bytes += column.width();
-  if (row_bytes == 0 || body.size() % row_bytes != 0) throw InputError("{}: rows that do not fit their table", place);
+  if (row_bytes == 0 || body.size() % row_bytes != 0)
+    throw InputError("{}: rows that do not fit their table", place);
   Chunk chunk{table->first, table->second, body.size() / row_bytes, {}};
   for (const Column& column : chunk.columns) {
     chunk.bytes.push_back(body.substr(0, chunk.rows * column.width()));

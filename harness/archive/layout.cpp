@@ -5,7 +5,9 @@
 
 namespace lockstep {
 
-fs::path Layout::journal(int rank, const std::string& run_id) const { return journals() / fmt::format("rank-{}.{}.lsj", rank, run_id); }
+fs::path Layout::journal(int rank, const std::string& run_id) const {
+  return journals() / fmt::format("rank-{}.{}.lsj", rank, run_id);
+}
 
 std::vector<Layout> Layout::repeats() const {
   if (!fs::is_directory(output)) return {};
@@ -20,11 +22,15 @@ std::vector<Layout> Layout::repeats() const {
 void Layout::claim() {
   for (repeat = 1;; ++repeat) {
     make_folder(folder());
-    const auto used = [this] { return fs::exists(archive()) || fs::exists(checkpoint()) || fs::exists(weights()); };
+    const auto used = [this] {
+      return fs::exists(archive()) || fs::exists(checkpoint()) || fs::exists(weights());
+    };
     if (used()) continue;
     std::error_code problem;
     const bool made = fs::create_directory(journals(), problem);
-    if (problem) throw InputError("cannot write in {}: {}; choose another --output", folder().string(), problem.message());
+    if (problem)
+      throw InputError("cannot write in {}: {}; choose another --output", folder().string(),
+                       problem.message());
     if (made && !used()) return;
     if (made) fs::remove(journals(), problem);  // Another launch ended between the two looks.
   }

@@ -11,12 +11,15 @@ Json six_statistics(const std::vector<double>& values) {
   const double centre = mean(values);
   double squares = 0;
   for (const double value : values) squares += (value - centre) * (value - centre);
-  return {{"num_samples", values.size()}, {"min", least(values)}, {"max", greatest(values)}, {"mean", centre}, {"median", median(values)},
-          {"std_dev", std::sqrt(squares / static_cast<double>(values.size()))}};
+  return {
+      {"num_samples", values.size()}, {"min", least(values)},
+      {"max", greatest(values)},      {"mean", centre},
+      {"median", median(values)},     {"std_dev", std::sqrt(squares / static_cast<double>(values.size()))}};
 }
 
 /// The sum of some phases in every steady step, from the columns with `prefix`.
-void append_samples(const Run& run, const std::string& prefix, const Names& phases, std::vector<double>& samples) {
+void append_samples(const Run& run, const std::string& prefix, const Names& phases,
+                    std::vector<double>& samples) {
   Names columns = {"warmup"};
   for (const std::string& phase : phases) columns.push_back(prefix + phase);
   for (const Worker& worker : run.ranks) {
@@ -34,7 +37,8 @@ void append_samples(const Run& run, const std::string& prefix, const Names& phas
 Json step_metrics(const std::vector<const Run*>& repeats, const Names& phases) {
   const bool on_gpu = text_at(repeats.front()->config, "device") == "cuda";
   Json metrics = Json::object();
-  for (const auto& [metric, prefix] : {std::pair("wall_time_sec", on_gpu ? "host_" : ""), std::pair("cpu_time_sec", "cpu_"), std::pair("cuda_time_sec", "")}) {
+  for (const auto& [metric, prefix] : {std::pair("wall_time_sec", on_gpu ? "host_" : ""),
+                                       std::pair("cpu_time_sec", "cpu_"), std::pair("cuda_time_sec", "")}) {
     std::vector<double> samples;
     for (const Run* run : repeats) append_samples(*run, prefix, phases, samples);
     if (!on_gpu && std::string_view(metric) == "cuda_time_sec") std::ranges::fill(samples, 0);
@@ -48,7 +52,8 @@ Json epoch_metrics(const std::vector<const Run*>& repeats, const std::string& ph
   for (const Run* run : repeats) {
     for (const Worker& worker : run->ranks) {
       for (std::size_t at = worker.warmup.steps > 0 ? 1 : 0; at < worker.epochs.size(); ++at) {
-        if (worker.epochs[at].steps == 1) samples.push_back(phase.empty() ? worker.epochs[at].seconds : worker.epochs[at][phase]);
+        if (worker.epochs[at].steps == 1)
+          samples.push_back(phase.empty() ? worker.epochs[at].seconds : worker.epochs[at][phase]);
       }
     }
   }
@@ -66,8 +71,10 @@ Json measurements_of(const std::vector<const Run*>& repeats) {
     if (!metrics.empty()) all[name] = std::move(metrics);
   };
   if (first.phases.empty()) return all;
-  for (const std::string& phase : first.phases) add(phase, first.records ? step_metrics(repeats, {phase}) : epoch_metrics(repeats, phase));
-  add(first.records ? "step" : "epoch", first.records ? step_metrics(repeats, first.phases) : epoch_metrics(repeats, ""));
+  for (const std::string& phase : first.phases)
+    add(phase, first.records ? step_metrics(repeats, {phase}) : epoch_metrics(repeats, phase));
+  add(first.records ? "step" : "epoch",
+      first.records ? step_metrics(repeats, first.phases) : epoch_metrics(repeats, ""));
   return all;
 }
 

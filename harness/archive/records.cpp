@@ -26,16 +26,19 @@ void decode_values(std::string_view bytes, std::vector<double>& values) {
 
 void check_format_version(double found, std::string_view place) {
   if (found > format_version) {
-    throw InputError("{}: written in format version {} by a newer Lockstep, and this one reads up to {}; "
-                     "upgrade Lockstep", place, found, format_version);
+    throw InputError(
+        "{}: written in format version {} by a newer Lockstep, and this one reads up to {}; "
+        "upgrade Lockstep",
+        place, found, format_version);
   }
   if (found < 1) throw InputError("{}: has no format version, so it is damaged", place);
 }
 
 void Column::encode(double value, std::string& bytes) const {
   const auto narrow = static_cast<float>(value);
-  bytes.append(type == Type::f32 ? reinterpret_cast<const char*>(&narrow) : reinterpret_cast<const char*>(&value),
-               width());
+  bytes.append(
+      type == Type::f32 ? reinterpret_cast<const char*>(&narrow) : reinterpret_cast<const char*>(&value),
+      width());
 }
 
 void Column::decode(std::string_view bytes, std::vector<double>& values) const {

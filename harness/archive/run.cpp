@@ -30,7 +30,9 @@ const Json& Worker::last(std::string_view kind) const {
   return none;
 }
 
-bool Run::warns(std::string_view name) const { return std::ranges::find(warnings, name, &Warning::name) != warnings.end(); }
+bool Run::warns(std::string_view name) const {
+  return std::ranges::find(warnings, name, &Warning::name) != warnings.end();
+}
 
 Maybe Run::final_accuracy() const {
   for (const Epoch& epoch : std::views::reverse(epochs)) {
@@ -61,7 +63,11 @@ void Run::aim_at(double percent) {
   }
 }
 
-double Run::steady_seconds(const std::string& phase) const { return mean_over_ranks(ranks, &Worker::steady, phase); }
-double Run::warmup_seconds(const std::string& phase) const { return mean_over_ranks(ranks, &Worker::warmup, phase); }
+double Run::steady_seconds(const std::string& phase) const {
+  return mean_over_ranks(ranks, &Worker::steady, phase);
+}
+double Run::warmup_seconds(const std::string& phase) const {
+  return mean_over_ranks(ranks, &Worker::warmup, phase);
+}
 
 }  // namespace lockstep

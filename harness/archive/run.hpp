@@ -76,8 +76,8 @@ struct Losses {
 };
 
 /// The stages that a case passes, in order.
-constexpr std::array<std::string_view, 7> stage_names = {"listed",     "configured", "connected", "model built",
-                                                         "first step", "finished",   "goal met"};
+constexpr std::array<std::string_view, 7> stage_names = {
+    "listed", "configured", "connected", "model built", "first step", "finished", "goal met"};
 
 /// One launch, whichever tool recorded it. What a source does not record is absent, never zero.
 struct Run {
@@ -104,10 +104,11 @@ struct Run {
   Json environment = Json::object();
 
   Names phases;  ///< Those recorded, in step order.
-  std::map<std::string, double> phase_s;  ///< What shares are made of: steady steps, where a source tells them apart.
+  std::map<std::string, double>
+      phase_s;  ///< What shares are made of: steady steps, where a source tells them apart.
   std::vector<Worker> ranks;
   std::vector<Epoch> epochs;
-  
+
   std::vector<Warning> warnings;
 
   Maybe total_s;  ///< Training time, warm-up included; the slowest rank's.

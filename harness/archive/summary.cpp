@@ -21,10 +21,11 @@ class StepSums {
     for (std::size_t first = 0, end = 0; first < chunk.rows; first = end) {
       ++end;
       while (end < chunk.rows && epoch[end] == epoch[first] && warmup[end] == warmup[first]) ++end;
-      if (epochs_.empty() || epochs_.back()["epoch"] != epoch[first]) epochs_.push_back({.sums = {{"epoch", epoch[first]}}});
+      if (epochs_.empty() || epochs_.back()["epoch"] != epoch[first])
+        epochs_.push_back({.sums = {{"epoch", epoch[first]}}});
       add_rows(steps, first, end, warmup[first] != 0 ? warmup_ : steady_);
       add_rows(steps, first, end, epochs_.back());
-      }
+    }
     if (chunk.rows > 0) epochs_.front().sums.try_emplace("first_step_s", step_seconds(steps, 0));
   }
 
@@ -45,16 +46,20 @@ class StepSums {
     const std::vector<double>& samples = steps["samples"];
     totals.steps += static_cast<double>(end - first);
     for (const auto& [name, values] : steps.columns) {
-      if (name == "step" || name == "epoch" || name == "start_s" || name == "warmup" || name == "learning_rate") continue;
+      if (name == "step" || name == "epoch" || name == "start_s" || name == "warmup" ||
+          name == "learning_rate")
+        continue;
       double total = 0;
-      for (std::size_t row = first; row < end; ++row) total += name == "loss" ? values[row] * samples[row] : values[row];
+      for (std::size_t row = first; row < end; ++row)
+        total += name == "loss" ? values[row] * samples[row] : values[row];
       (name == "samples" ? totals.samples : totals.sums[name]) += total;
       if (phase_index(name) < phase_count) totals.seconds += total;
     }
   }
 
   static Json totals_json(const Totals& totals) {
-    Json object = {{"steps", totals.steps}, {"samples", totals.samples}, {"seconds", or_null(totals.seconds)}};
+    Json object = {
+        {"steps", totals.steps}, {"samples", totals.samples}, {"seconds", or_null(totals.seconds)}};
     for (const auto& [name, value] : totals.sums) object[name] = or_null(value);
     return object;
   }
@@ -62,7 +67,6 @@ class StepSums {
   Totals warmup_;
   Totals steady_;
   std::vector<Totals> epochs_;
-  
 };
 
 Totals totals_from_json(const Json& object) {
@@ -94,7 +98,8 @@ Json summarize_journal(const fs::path& journal, const std::function<void(const C
     if (chunk.table == "steps") sums.add(chunk);
     if (on_chunk) on_chunk(chunk);
   };
-  read_journal(journal, {.event = [&](Json event) { events.push_back(std::move(event)); }, .chunk = add_chunk});
+  read_journal(journal,
+               {.event = [&](Json event) { events.push_back(std::move(event)); }, .chunk = add_chunk});
   return {{"events", std::move(events)}, {"totals", sums.to_json()}, {"tables", std::move(tables)}};
 }
 

@@ -9,8 +9,15 @@ Trial trial_from_event(const Json& event, int workers) {
   const auto rank_at = [&](const char* key) {
     return static_cast<int>(std::clamp<double>(number_at(event, key).value_or(0), 0, workers - 1));
   };
-  return {text_at(event, "kind"), text_at(event, "op"), text_at(event, "dtype"), text_at(event, "device"),
-          number_at(event, "bytes").value_or(0), number_at(event, "flops").value_or(0), rank_at("rank"), rank_at("peer"), {}};
+  return {text_at(event, "kind"),
+          text_at(event, "op"),
+          text_at(event, "dtype"),
+          text_at(event, "device"),
+          number_at(event, "bytes").value_or(0),
+          number_at(event, "flops").value_or(0),
+          rank_at("rank"),
+          rank_at("peer"),
+          {}};
 }
 
 }  // namespace

@@ -62,7 +62,9 @@ Names Members::names() const {
   return names;
 }
 
-bool Members::has(const std::string& name) const { return zip_ ? index_.contains(name) : fs::exists(path_ / name); }
+bool Members::has(const std::string& name) const {
+  return zip_ ? index_.contains(name) : fs::exists(path_ / name);
+}
 
 std::string Members::read(const std::string& name, std::size_t limit) const {
   if (!has(name)) throw InputError("{} is missing", place(name));
@@ -70,12 +72,15 @@ std::string Members::read(const std::string& name, std::size_t limit) const {
   zip_stat_t facts;
   zip_stat_init(&facts);
   zip_stat_index(zip_.get(), index_.at(name), 0, &facts);
-  if (facts.size > limit) throw InputError("{} is larger than {} bytes, which is the limit", place(name), limit);
-  const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file(zip_fopen_index(zip_.get(), index_.at(name), 0), zip_fclose);
+  if (facts.size > limit)
+    throw InputError("{} is larger than {} bytes, which is the limit", place(name), limit);
+  const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file(
+      zip_fopen_index(zip_.get(), index_.at(name), 0), zip_fclose);
   if (!file) throw InputError("{}: {}", place(name), zip_strerror(zip_.get()));
   std::string bytes(facts.size, '\0');
   char beyond = 0;  // Reading past the end is what makes libzip check the CRC.
-  if (zip_fread(file.get(), bytes.data(), bytes.size()) != std::ssize(bytes) || zip_fread(file.get(), &beyond, 1) != 0) {
+  if (zip_fread(file.get(), bytes.data(), bytes.size()) != std::ssize(bytes) ||
+      zip_fread(file.get(), &beyond, 1) != 0) {
     throw InputError("{} is damaged ({})", place(name), zip_file_strerror(file.get()));
   }
   return bytes;
@@ -108,8 +113,10 @@ void ZipWriter::check(bool succeeded) {
 }
 
 void ZipWriter::add(const std::string& name, std::string_view bytes, bool deflate) {
-  check(archive_write_set_format_option(writer_, "zip", "compression", deflate ? "deflate" : "store") == ARCHIVE_OK);
-  const std::unique_ptr<archive_entry, void (*)(archive_entry*)> entry(archive_entry_new(), archive_entry_free);
+  check(archive_write_set_format_option(writer_, "zip", "compression", deflate ? "deflate" : "store") ==
+        ARCHIVE_OK);
+  const std::unique_ptr<archive_entry, void (*)(archive_entry*)> entry(archive_entry_new(),
+                                                                       archive_entry_free);
   archive_entry_set_pathname(entry.get(), name.c_str());
   archive_entry_set_size(entry.get(), std::ssize(bytes));
   archive_entry_set_mode(entry.get(), AE_IFREG | 0644);

@@ -8,7 +8,9 @@
 namespace lockstep {
 namespace {
 
-double bytes_in(const at::Tensor& tensor) { return tensor.defined() ? static_cast<double>(tensor.nbytes()) : 0; }
+double bytes_in(const at::Tensor& tensor) {
+  return tensor.defined() ? static_cast<double>(tensor.nbytes()) : 0;
+}
 
 /// Carries GPU tensors over a host backend, through pinned memory.
 class StagedBackend : public Backend {
@@ -23,11 +25,14 @@ class StagedBackend : public Backend {
     device_.synchronize();
     host_->execute(staged);
     // LibTorch's pinned allocator holds a block back until the copies that read it are done.
-    if (operation.op == Op::all_reduce || operation.op == Op::broadcast) operation.input.copy_(staged.input, true);
+    if (operation.op == Op::all_reduce || operation.op == Op::broadcast)
+      operation.input.copy_(staged.input, true);
     if (staged.output.defined()) operation.output.copy_(staged.output, true);
   }
 
-  Json facts() const override { return {{"transport", text_at(host_->facts(), "transport") + ", staged through pinned memory"}}; }
+  Json facts() const override {
+    return {{"transport", text_at(host_->facts(), "transport") + ", staged through pinned memory"}};
+  }
 
  private:
   static at::Tensor pinned_like(const at::Tensor& tensor) {

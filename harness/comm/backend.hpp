@@ -16,7 +16,8 @@ namespace lockstep {
 class Device;
 class Session;
 
-/// A collective on contiguous tensors. Reductions are sums, and all_reduce and broadcast work in place on `input`.
+/// A collective on contiguous tensors. Reductions are sums, and all_reduce and broadcast work in place on
+/// `input`.
 struct Operation {
   Op op = Op::all_reduce;
   at::Tensor input = {};

@@ -26,12 +26,24 @@ void execute_on(c10d::Backend& group, const Operation& operation) {
   c10d::BroadcastOptions broadcast;
   broadcast.rootRank = operation.from;
   switch (operation.op) {
-    case Op::all_reduce: group.allreduce(in_place)->wait(); break;
-    case Op::all_gather: group._allgather_base(output, input)->wait(); break;
-    case Op::reduce_scatter: group._reduce_scatter_base(output, input)->wait(); break;
-    case Op::broadcast: group.broadcast(in_place, broadcast)->wait(); break;
-    case Op::all_to_all: group.alltoall_base(output, input, equal_splits, equal_splits)->wait(); break;
-    case Op::exchange: exchange_on(group, operation); break;
+    case Op::all_reduce:
+      group.allreduce(in_place)->wait();
+      break;
+    case Op::all_gather:
+      group._allgather_base(output, input)->wait();
+      break;
+    case Op::reduce_scatter:
+      group._reduce_scatter_base(output, input)->wait();
+      break;
+    case Op::broadcast:
+      group.broadcast(in_place, broadcast)->wait();
+      break;
+    case Op::all_to_all:
+      group.alltoall_base(output, input, equal_splits, equal_splits)->wait();
+      break;
+    case Op::exchange:
+      exchange_on(group, operation);
+      break;
   }
 }
 

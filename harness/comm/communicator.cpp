@@ -10,9 +10,13 @@ namespace lockstep {
 void Communicator::run(const Operation& operation, int bucket) {
   if (timer_ == nullptr) return execute(operation);
   const Lane* lane = Lane::current();
-  const std::size_t span = timer_->open_span({.op = static_cast<int>(operation.op), .bucket = bucket, .sequence = sequence_++,
-                                              .bytes = operation.bytes(), .sent_bytes = operation.sent_bytes(rank_, size_),
-                                              .enqueue_s = lane != nullptr ? lane->enqueued_s() : steady_seconds()});
+  const std::size_t span =
+      timer_->open_span({.op = static_cast<int>(operation.op),
+                         .bucket = bucket,
+                         .sequence = sequence_++,
+                         .bytes = operation.bytes(),
+                         .sent_bytes = operation.sent_bytes(rank_, size_),
+                         .enqueue_s = lane != nullptr ? lane->enqueued_s() : steady_seconds()});
   execute(operation);
   timer_->close_span(span);
 }
@@ -31,7 +35,8 @@ void Communicator::execute(const Operation& operation) {
   } catch (const c10::OutOfMemoryError&) {
     throw;
   } catch (const std::exception& error) {
-    throw PeerError("{} failed: {}", op_names.at(static_cast<std::size_t>(operation.op)), brief_message(error));
+    throw PeerError("{} failed: {}", op_names.at(static_cast<std::size_t>(operation.op)),
+                    brief_message(error));
   }
 }
 

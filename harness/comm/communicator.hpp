@@ -20,7 +20,8 @@ class PeerError : public RunError {
 /// work waits for it before it runs any itself.
 class Communicator {
  public:
-  Communicator(std::unique_ptr<Backend> backend, Device& device, int rank, int size, Watchdog* watchdog = nullptr)
+  Communicator(std::unique_ptr<Backend> backend, Device& device, int rank, int size,
+               Watchdog* watchdog = nullptr)
       : backend_(std::move(backend)), device_(device), rank_(rank), size_(size), watchdog_(watchdog) {}
 
   int rank() const { return rank_; }

@@ -1,6 +1,6 @@
 #include "comm/lane.hpp"
 
-#include <ATen/cpu/FlushDenormal.h>
+#include <ATen/Context.h>
 
 #include "core/time.hpp"
 
@@ -41,7 +41,7 @@ Handle Lane::start(std::function<void()> job) {
 
 void Lane::serve(const std::stop_token& stop) {
   current_lane = this;
-  at::cpu::set_flush_denormal(true);
+  at::Context::setFlushDenormal(true);
   std::unique_lock lock(mutex_);
   while (arrived_.wait(lock, stop, [this] { return !tasks_.empty(); }) && !stop.stop_requested()) {
     Task task = std::move(tasks_.front());

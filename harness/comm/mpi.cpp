@@ -3,7 +3,6 @@
 
 #include <limits>
 
-
 #include "comm/backend.hpp"
 #include "comm/lane.hpp"
 #include "comm/mpi_session.hpp"
@@ -15,7 +14,8 @@ namespace {
 
 /// MPI has no 16-bit floats. LibTorch adds them, with the processor's vector instructions.
 template <at::ScalarType type>
-void add_halves(void* addend, void* total, int* count, MPI_Datatype* /*datatype*/) {  // NOLINT(readability-non-const-parameter)
+void add_halves(void* addend, void* total, int* count,
+                MPI_Datatype* /*datatype*/) {  // NOLINT(readability-non-const-parameter)
   at::from_blob(total, {*count}, type).add_(at::from_blob(addend, {*count}, type));
 }
 
@@ -23,7 +23,8 @@ void* address_of(const at::Tensor& tensor) { return tensor.defined() ? tensor.da
 
 int count_in(const at::Tensor& tensor) {
   if (!tensor.defined()) return 0;
-  if (tensor.numel() > std::numeric_limits<int>::max()) throw RunError("MPI takes 2^31 - 1 elements at most; use gloo or nccl");
+  if (tensor.numel() > std::numeric_limits<int>::max())
+    throw RunError("MPI takes 2^31 - 1 elements at most; use gloo or nccl");
   return static_cast<int>(tensor.numel());
 }
 
@@ -35,7 +36,6 @@ class MpiBackend : public Backend {
   }
 
   void execute(const Operation& operation) override {
-    
     const at::Tensor& typed = operation.input.defined() ? operation.input : operation.output;
     MPI_Datatype type = datatype_of(typed);
     MPI_Op sum = sum_of(typed);
@@ -47,30 +47,46 @@ class MpiBackend : public Backend {
       case Op::all_reduce:
         if (const Lane* lane = Lane::current()) return all_reduce_politely(operation.input, *lane);
         return check_mpi(MPI_Allreduce(MPI_IN_PLACE, in, count, type, sum, world));
-      case Op::all_gather: return check_mpi(MPI_Allgather(in, count, type, out, count, type, world));
-      case Op::reduce_scatter: return check_mpi(MPI_Reduce_scatter_block(in, out, count / size_, type, sum, world));
-      case Op::broadcast: return check_mpi(MPI_Bcast(in, count, type, operation.from, world));
-      case Op::all_to_all: return check_mpi(MPI_Alltoall(in, count / size_, type, out, count / size_, type, world));
+      case Op::all_gather:
+        return check_mpi(MPI_Allgather(in, count, type, out, count, type, world));
+      case Op::reduce_scatter:
+        return check_mpi(MPI_Reduce_scatter_block(in, out, count / size_, type, sum, world));
+      case Op::broadcast:
+        return check_mpi(MPI_Bcast(in, count, type, operation.from, world));
+      case Op::all_to_all:
+        return check_mpi(MPI_Alltoall(in, count / size_, type, out, count / size_, type, world));
       case Op::exchange:
-        return check_mpi(MPI_Sendrecv(in, count, type, operation.input.defined() ? operation.to : MPI_PROC_NULL, 0, out, count_in(operation.output), type,
-                                      operation.output.defined() ? operation.from : MPI_PROC_NULL, 0, world, MPI_STATUS_IGNORE));
+        return check_mpi(MPI_Sendrecv(
+            in, count, type, operation.input.defined() ? operation.to : MPI_PROC_NULL, 0, out,
+            count_in(operation.output), type, operation.output.defined() ? operation.from : MPI_PROC_NULL, 0,
+            world, MPI_STATUS_IGNORE));
     }
   }
 
-  std::string transport() const override {
-    return process_variable("OMPI_MCA_btl") == "self,sm,vader" && one_host_ ? "shared memory" : "chosen by MPI";
+  Json facts() const override {
+    return {{"transport", process_variable("OMPI_MCA_btl") == "self,sm,vader" && one_host_
+                              ? "shared memory"
+                              : "chosen by MPI"}};
   }
 
  private:
   static MPI_Datatype datatype_of(const at::Tensor& tensor) {
     switch (tensor.scalar_type()) {
-      case at::kFloat: return MPI_FLOAT;
-      case at::kDouble: return MPI_DOUBLE;
-      case at::kInt: return MPI_INT32_T;
-      case at::kLong: return MPI_INT64_T;
-      case at::kHalf: case at::kBFloat16: return MPI_UINT16_T;
-      case at::kByte: return MPI_UINT8_T;
-      default: throw RunError("the MPI back end cannot carry {}", c10::toString(tensor.scalar_type()));
+      case at::kFloat:
+        return MPI_FLOAT;
+      case at::kDouble:
+        return MPI_DOUBLE;
+      case at::kInt:
+        return MPI_INT32_T;
+      case at::kLong:
+        return MPI_INT64_T;
+      case at::kHalf:
+      case at::kBFloat16:
+        return MPI_UINT16_T;
+      case at::kByte:
+        return MPI_UINT8_T;
+      default:
+        throw RunError("the MPI back end cannot carry {}", c10::toString(tensor.scalar_type()));
     }
   }
 
@@ -84,9 +100,11 @@ class MpiBackend : public Backend {
   void all_reduce_politely(const at::Tensor& tensor, const Lane& lane) const {
     constexpr double nap_s = 100e-6;
     MPI_Request request = MPI_REQUEST_NULL;
-    check_mpi(MPI_Iallreduce(MPI_IN_PLACE, tensor.data_ptr(), count_in(tensor), datatype_of(tensor), sum_of(tensor), MPI_COMM_WORLD, &request));
+    check_mpi(MPI_Iallreduce(MPI_IN_PLACE, tensor.data_ptr(), count_in(tensor), datatype_of(tensor),
+                             sum_of(tensor), MPI_COMM_WORLD, &request));
     for (int done = 0;;) {
-      for (int poll = 0; poll < 8 && done == 0; ++poll) check_mpi(MPI_Test(&request, &done, MPI_STATUS_IGNORE));
+      for (int poll = 0; poll < 8 && done == 0; ++poll)
+        check_mpi(MPI_Test(&request, &done, MPI_STATUS_IGNORE));
       if (done != 0) return;
       if (!lane.awaited()) sleep_seconds(nap_s);
     }

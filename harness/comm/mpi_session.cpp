@@ -52,7 +52,10 @@ void check_mpi(int code) {
 
 void check_mpi_launcher(const Launch& launch) {
   if (launch.suits_mpi) return;
-  throw InputError("backend: mpi needs the launcher of {}, which this build uses, but the ranks were started by {}; use that mpirun, or backend gloo or nccl", mpi_version(), launch.launcher);
+  throw InputError(
+      "backend: mpi needs the launcher of {}, which this build uses, but the ranks were started by {}; use "
+      "that mpirun, or backend gloo or nccl",
+      mpi_version(), launch.launcher);
 }
 
 void start_mpi(const Launch& launch, const std::string& interface) {
@@ -64,9 +67,11 @@ void start_mpi(const Launch& launch, const std::string& interface) {
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
   MPI_Comm_size(MPI_COMM_WORLD, &size);
   if (size != launch.size) {
-    throw InputError("the launcher started {} ranks, but MPI sees {}; use the mpirun of {}", launch.size, size, mpi_version());
+    throw InputError("the launcher started {} ranks, but MPI sees {}; use the mpirun of {}", launch.size,
+                     size, mpi_version());
   }
-  if (level < MPI_THREAD_SERIALIZED) throw InputError("{} was built without threads; use one with MPI_THREAD_SERIALIZED", mpi_version());
+  if (level < MPI_THREAD_SERIALIZED)
+    throw InputError("{} was built without threads; use one with MPI_THREAD_SERIALIZED", mpi_version());
 }
 
 void finish_mpi() {

@@ -40,14 +40,16 @@ class NcclBackend : public Backend {
  public:
   NcclBackend(Session& session, Device& device) {
     const Interface& interface = session.interface();
-    if (interface.loopback() || session.interface_was_named()) setenv("NCCL_SOCKET_IFNAME", ("=" + interface.name).c_str(), 0);
+    if (interface.loopback() || session.interface_was_named())
+      setenv("NCCL_SOCKET_IFNAME", ("=" + interface.name).c_str(), 0);
     const NcclLog log;
     // Our watchdog acts first where it can name a rank. A collective that stalls on the device while
     // every rank lives is left to NCCL's, which ends the process.
     auto options = c10d::ProcessGroupNCCL::Options::create(/*is_high_priority_stream=*/true);
     options->timeout = std::chrono::seconds(std::lround(session.timeout_s()) + 5);
     const Watchdog::Waiting waiting(session.watchdog());
-    group_ = c10::make_intrusive<c10d::ProcessGroupNCCL>(session.fresh_store(), session.rank(), session.size(), options);
+    group_ = c10::make_intrusive<c10d::ProcessGroupNCCL>(session.fresh_store(), session.rank(),
+                                                         session.size(), options);
 
     // NCCL connects on first use, which should not be a timed one.
     execute_on(*group_, {Op::all_reduce, at::zeros({1}, device.where())});
@@ -85,6 +87,8 @@ class NcclBackend : public Backend {
 
 bool nccl_is_compiled() { return true; }
 
-std::unique_ptr<Backend> make_nccl(Session& session, Device& device) { return std::make_unique<NcclBackend>(session, device); }
+std::unique_ptr<Backend> make_nccl(Session& session, Device& device) {
+  return std::make_unique<NcclBackend>(session, device);
+}
 
 }  // namespace lockstep

@@ -11,9 +11,13 @@
 namespace lockstep {
 
 Session::Session(Launch launch, double timeout_s, const std::string& interface)
-    : launch_(std::move(launch)), timeout_s_(timeout_s), watchdog_(launch_.rank, launch_.size, timeout_s), rendezvous_(meet(launch_, interface)) {
+    : launch_(std::move(launch)),
+      timeout_s_(timeout_s),
+      watchdog_(launch_.rank, launch_.size, timeout_s),
+      rendezvous_(meet(launch_, interface)) {
   if (rendezvous_.main->add(fmt::format("seat/{}", rank()), 1) > 1) {
-    throw InputError("another process is already rank {} at {}:{}; give each job its own MASTER_PORT", rank(), launch_.address, launch_.port);
+    throw InputError("another process is already rank {} at {}:{}; give each job its own MASTER_PORT", rank(),
+                     launch_.address, launch_.port);
   }
   watchdog_.watch(rendezvous_.watchdog);
 }
@@ -25,7 +29,8 @@ std::vector<Json> Session::share(const Json& own) {
   if (rank() == 0) {
     std::vector<std::string> parts;
     parts.reserve(static_cast<std::size_t>(size()));
-    for (int peer = 0; peer < size(); ++peer) parts.push_back(get_text(store, fmt::format("{}/{}", round, peer)));
+    for (int peer = 0; peer < size(); ++peer)
+      parts.push_back(get_text(store, fmt::format("{}/{}", round, peer)));
     put_text(store, round, "[" + join(parts, ",") + "]");
   }
   return Json::parse(get_text(store, round));
@@ -42,8 +47,10 @@ void Session::agree(const std::function<void()>& work) {
   const auto failed = std::ranges::find_if_not(outcomes, &Json::is_null);
   if (failed == outcomes.end()) return;
   std::string message = text_at(*failed, "message");
-  const bool on_all = std::ranges::all_of(outcomes, [&](const Json& outcome) { return text_at(outcome, "message") == message; });
-  if (!on_all) message = fmt::format("rank {} on {}: {}", failed - outcomes.begin(), text_at(*failed, "host"), message);
+  const bool on_all = std::ranges::all_of(
+      outcomes, [&](const Json& outcome) { return text_at(outcome, "message") == message; });
+  if (!on_all)
+    message = fmt::format("rank {} on {}: {}", failed - outcomes.begin(), text_at(*failed, "host"), message);
   throw AgreedError(member(*failed, "status").get<int>(), message);
 }
 
@@ -55,22 +62,28 @@ void Session::choose_interface(const std::string& wanted, bool one_host) {
   }
   agree([&] {
     const std::vector<Interface> own = list_interfaces();
-    const std::string name = wanted.empty() ? split(process_variable("GLOO_SOCKET_IFNAME").value_or("") + ",", ',').at(0) : wanted;
+    const std::string name =
+        wanted.empty() ? split(process_variable("GLOO_SOCKET_IFNAME").value_or("") + ",", ',').at(0) : wanted;
     std::optional<Interface> chosen = route_to(reached);
     if (!name.empty()) {
       const auto named = std::ranges::find(own, name, &Interface::name);
-      if (named == own.end()) throw InputError("interface '{}' is not up with an IPv4 address; usable: {}", printable(name), describe_usable(own));
+      if (named == own.end())
+        throw InputError("interface '{}' is not up with an IPv4 address; usable: {}", printable(name),
+                         describe_usable(own));
       chosen = *named;
     }
     if (!chosen || (chosen->loopback() && !one_host)) {
-      throw InputError("other hosts cannot reach this one on {}; set the key 'interface' to one of: {}", chosen ? chosen->name : "any route", describe_usable(own));
+      throw InputError("other hosts cannot reach this one on {}; set the key 'interface' to one of: {}",
+                       chosen ? chosen->name : "any route", describe_usable(own));
     }
     interface_ = *chosen;
     interface_was_named_ = !wanted.empty();
   });
 }
 
-Store Session::fresh_store() { return c10::make_intrusive<c10d::PrefixStore>(fmt::format("group/{}", uses_++), rendezvous_.main); }
+Store Session::fresh_store() {
+  return c10::make_intrusive<c10d::PrefixStore>(fmt::format("group/{}", uses_++), rendezvous_.main);
+}
 
 void Session::leave() {
   share({});

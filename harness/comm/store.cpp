@@ -30,7 +30,8 @@ Store open_store(const std::string& address, int port, std::optional<int> listen
 std::string offer_addresses(int port, bool one_host, const std::string& interface) {
   std::string offer = std::to_string(port);
   for (const Interface& own : list_interfaces()) {
-    if (!one_host && !own.loopback() && (interface.empty() || own.name == interface)) offer += "," + own.address;
+    if (!one_host && !own.loopback() && (interface.empty() || own.name == interface))
+      offer += "," + own.address;
   }
   return offer;
 }
@@ -39,16 +40,22 @@ std::string offer_addresses(int port, bool one_host, const std::string& interfac
 std::pair<std::string, int> learn_address(const Launch& launch, int own_port, const std::string& interface) {
   if (launch.bootstrap == Launch::Bootstrap::address) {
     const auto address = resolve_host(launch.address);
-    if (!address) throw InputError("cannot resolve '{}', the host of rank 0; check MASTER_ADDR", printable(launch.address));
+    if (!address)
+      throw InputError("cannot resolve '{}', the host of rank 0; check MASTER_ADDR",
+                       printable(launch.address));
     return {*address, launch.port};
   }
   const std::string offer = offer_addresses(own_port, launch.one_host, interface);
-  std::vector<std::string> parts = split(launch.bootstrap == Launch::Bootstrap::mpi ? mpi_broadcast(offer) : pmi_broadcast(launch.rank, offer), ',');
+  std::vector<std::string> parts = split(
+      launch.bootstrap == Launch::Bootstrap::mpi ? mpi_broadcast(offer) : pmi_broadcast(launch.rank, offer),
+      ',');
   const int port = std::stoi(parts.at(0));
   parts.erase(parts.begin());
   if (launch.one_host) return {"127.0.0.1", port};
   if (parts.empty()) {
-    throw InputError("rank 0 has no {} for other hosts to reach; usable here: {}", interface.empty() ? "interface" : "interface '" + interface + "'", describe_usable(list_interfaces()));
+    throw InputError("rank 0 has no {} for other hosts to reach; usable here: {}",
+                     interface.empty() ? "interface" : "interface '" + interface + "'",
+                     describe_usable(list_interfaces()));
   }
   return {choose_address(parts, list_interfaces()), port};
 }
@@ -67,7 +74,9 @@ Rendezvous meet(const Launch& launch, const std::string& interface) {
   auto [address, port] = learn_address(launch, listener.port, interface);
   if (launch.one_host && !launch.agent_owns_store) address = "127.0.0.1";
 
-  const auto prefixed = [&](const Store& store) -> Store { return c10::make_intrusive<c10d::PrefixStore>("lockstep/" + launch.attempt, store); };
+  const auto prefixed = [&](const Store& store) -> Store {
+    return c10::make_intrusive<c10d::PrefixStore>("lockstep/" + launch.attempt, store);
+  };
   return {prefixed(serves ? server : open_store(address, port, std::nullopt)),
           prefixed(open_store(serves ? "127.0.0.1" : address, port, std::nullopt)), address};
 }

@@ -32,14 +32,18 @@ double receive_number(Communicator& host, int from) {
 void send_bytes(Communicator& host, int to, std::string_view bytes) {
   send_number(host, to, static_cast<double>(bytes.size()));
   for (std::size_t at = 0; at < bytes.size(); at += piece_bytes) {
-    host.run({.op = Op::exchange, .input = byte_view(&bytes[at], std::min(piece_bytes, bytes.size() - at)), .to = to});
+    host.run({.op = Op::exchange,
+              .input = byte_view(&bytes[at], std::min(piece_bytes, bytes.size() - at)),
+              .to = to});
   }
 }
 
 std::string receive_bytes(Communicator& host, int from) {
   std::string bytes(static_cast<std::size_t>(receive_number(host, from)), '\0');
   for (std::size_t at = 0; at < bytes.size(); at += piece_bytes) {
-    host.run({.op = Op::exchange, .output = byte_view(&bytes[at], std::min(piece_bytes, bytes.size() - at)), .from = from});
+    host.run({.op = Op::exchange,
+              .output = byte_view(&bytes[at], std::min(piece_bytes, bytes.size() - at)),
+              .from = from});
   }
   return bytes;
 }
@@ -78,7 +82,8 @@ ClockOffset measure_clock_offset(Communicator& host, const std::function<double(
     }
     own.uncertainty_s += receive_number(host, parent);
   }
-  for (unsigned stride = std::bit_ceil(rank + 1); static_cast<int>(rank + stride) < host.size(); stride *= 2) {
+  for (unsigned stride = std::bit_ceil(rank + 1); static_cast<int>(rank + stride) < host.size();
+       stride *= 2) {
     const auto child = static_cast<int>(rank + stride);
     for (int exchange = 0; exchange < exchanges; ++exchange) {
       receive_number(host, child);

@@ -27,17 +27,23 @@ std::string brief_message(const std::exception& error) {
   std::string_view text = trim(from_torch != nullptr ? from_torch->what_without_backtrace() : error.what());
   // TorchScript puts a traceback first, and Gloo the place in its source.
   if (text.starts_with("The following operation failed")) text.remove_prefix(text.rfind('\n') + 1);
-  if (text.starts_with('[') && text.find("] ") != std::string_view::npos) text.remove_prefix(text.find("] ") + 2);
+  if (text.starts_with('[') && text.find("] ") != std::string_view::npos)
+    text.remove_prefix(text.find("] ") + 2);
   return std::string(text.substr(0, text.find('\n')));
 }
 
 std::string explain_failure(const std::exception& error) {
   if (dynamic_cast<const Error*>(&error) != nullptr) return error.what();
   const std::string message = brief_message(error);
-  const bool on_gpu = dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr || message.find("CUDA out of memory") != std::string::npos;
-  const bool on_host = dynamic_cast<const std::bad_alloc*>(&error) != nullptr || message.find("can't allocate memory") != std::string::npos;
+  const bool on_gpu = dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr ||
+                      message.find("CUDA out of memory") != std::string::npos;
+  const bool on_host = dynamic_cast<const std::bad_alloc*>(&error) != nullptr ||
+                       message.find("can't allocate memory") != std::string::npos;
   if (!on_gpu && !on_host) return message;
-  return fmt::format("out of {}memory; lower train.batch_size and raise train.accumulate, use precision bf16, or put fewer ranks on each {}", on_host ? "" : "GPU ", on_host ? "host" : "GPU");
+  return fmt::format(
+      "out of {}memory; lower train.batch_size and raise train.accumulate, use precision bf16, or put fewer "
+      "ranks on each {}",
+      on_host ? "" : "GPU ", on_host ? "host" : "GPU");
 }
 
 Watchdog::Watchdog(int rank, int size, double timeout_s)
@@ -77,11 +83,11 @@ void Watchdog::on_abort(std::function<void(const std::string&)> last_words) {
 
 std::string Watchdog::describe(int rank) {
   const std::scoped_lock lock(mutex_);
-  return fmt::format("rank {}{}", rank, hosts_.empty() ? "" : " on " + hosts_.at(static_cast<std::size_t>(rank)));
+  return fmt::format("rank {}{}", rank,
+                     hosts_.empty() ? "" : " on " + hosts_.at(static_cast<std::size_t>(rank)));
 }
 
 Watchdog::Waiting::Waiting(Watchdog& watchdog) : watchdog_(watchdog) {
-  
   watchdog.waiting_since_s_ = steady_seconds();
 }
 
@@ -106,8 +112,12 @@ void Watchdog::tick() {
   if (count > neighbour_beats_) neighbour_heard_s_ = now_s;
   neighbour_beats_ = std::max(neighbour_beats_, count);
   if (now_s - neighbour_heard_s_ > timeout_s_) {
-    abort(count < 0 ? fmt::format("rank {} did not connect within {} s; check that it was started, and its own output", neighbour, timeout_s_)
-                    : fmt::format("{} has been silent for {} s: it was killed, is frozen or is cut off", describe(neighbour), timeout_s_));
+    abort(count < 0
+              ? fmt::format(
+                    "rank {} did not connect within {} s; check that it was started, and its own output",
+                    neighbour, timeout_s_)
+              : fmt::format("{} has been silent for {} s: it was killed, is frozen or is cut off",
+                            describe(neighbour), timeout_s_));
   }
   if (waiting_since_s > 0 && now_s - waiting_since_s > timeout_s_ + grace_s) abort(describe_stall());
 }
@@ -119,18 +129,27 @@ void Watchdog::check_own_pulse() {
   const std::string failure = failure_;
   lock.unlock();
   if (!failure.empty()) end(failure, true);
-  end(connected_ ? fmt::format("{} has been silent for {} s: it is frozen, or rank {} is cut off from it", describe(0), timeout_s_, rank_)
-                 : fmt::format("rank {} could not join the others within {} s: rank 0 or another did not start, or cannot be reached", rank_, timeout_s_),
+  end(connected_ ? fmt::format("{} has been silent for {} s: it is frozen, or rank {} is cut off from it",
+                               describe(0), timeout_s_, rank_)
+                 : fmt::format("rank {} could not join the others within {} s: rank 0 or another did not "
+                               "start, or cannot be reached",
+                               rank_, timeout_s_),
       true);
 }
 
 std::string Watchdog::describe_stall() {
   for (int rank = 0; rank < size_; ++rank) {
     if (!beat_of(rank).waiting) {
-      return fmt::format("{} is alive but has kept the others waiting for {} s; raise timeout_s if a step can take that long", describe(rank), timeout_s_);
+      return fmt::format(
+          "{} is alive but has kept the others waiting for {} s; raise timeout_s if a step can take that "
+          "long",
+          describe(rank), timeout_s_);
     }
   }
-  return fmt::format("a collective has not ended after {} s although every rank is in it; check the network, or raise timeout_s", timeout_s_);
+  return fmt::format(
+      "a collective has not ended after {} s although every rank is in it; check the network, or raise "
+      "timeout_s",
+      timeout_s_);
 }
 
 std::optional<int> Watchdog::find_silent_rank() {
@@ -151,7 +170,8 @@ void Watchdog::abort_for_peer(const std::string& symptom) {
   } catch (const std::exception&) {
     silent = 0;  // The store lives in rank 0.
   }
-  abort(silent ? fmt::format("{} has ended or been cut off ({})", describe(*silent), symptom.substr(0, symptom.find(". ")))
+  abort(silent ? fmt::format("{} has ended or been cut off ({})", describe(*silent),
+                             symptom.substr(0, symptom.find(". ")))
                : fmt::format("{}: {}", describe(rank_), symptom));
 }
 
@@ -164,7 +184,7 @@ void Watchdog::abort(const std::string& reason) {
   try {
     if (!store_ || store_->add("aborters", 1) == 1) {
       if (store_) put_text(*store_, "abort", reason);
-      
+
       end(reason, true);
     }
     end(get_text(*store_, "abort"), false);
@@ -177,7 +197,8 @@ void Watchdog::end(const std::string& reason, bool speak) {
   ending_.lock();  // For good: the first thread to come here ends the process.
   if (last_words_) last_words_(reason);
   // Other launchers keep each rank's output apart, so there every rank has to say it.
-  const bool merged = process_variable("OMPI_COMM_WORLD_RANK") || process_variable("PMI_RANK") || process_variable("SLURM_PROCID");
+  const bool merged = process_variable("OMPI_COMM_WORLD_RANK") || process_variable("PMI_RANK") ||
+                      process_variable("SLURM_PROCID");
   if (speak || !merged) fmt::print(stderr, "harness: error: {}\n", reason);
   // The others need a moment to learn why, before the store goes or the launcher kills them.
   if (size_ > 1) sleep_seconds((rank_ == 0 ? 4 : 3) * beat_period_s);
@@ -185,10 +206,11 @@ void Watchdog::end(const std::string& reason, bool speak) {
 }
 
 void Watchdog::catch_signals() {
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_handler = [](int number) {
     // A second Ctrl-C means now.
-    if (caught_signal.exchange(number) == SIGINT && number == SIGINT) _exit(exit_status::signal_base + number);
+    if (caught_signal.exchange(number) == SIGINT && number == SIGINT)
+      _exit(exit_status::signal_base + number);
   };
   action.sa_flags = SA_RESTART;
   for (const int number : {SIGTERM, SIGINT, SIGUSR1}) sigaction(number, &action, nullptr);
@@ -203,7 +225,8 @@ void Watchdog::request_stop(const Stop& stop) {
 /// proposed. The greatest proposal is then a step that every rank can reach and none has passed.
 void Watchdog::agree_on_stop() {
   if (const int number = caught_signal; number != 0) {
-    request_stop({exit_status::signal_base + number, fmt::format("stopped by signal {} ({})", number, strsignal(number))});
+    request_stop({exit_status::signal_base + number,
+                  fmt::format("stopped by signal {} ({})", number, strsignal(number))});
   }
   std::unique_lock lock(mutex_);
   const std::optional<Stop> requested = requested_;
@@ -222,7 +245,8 @@ void Watchdog::agree_on_stop() {
     put_text(*store_, rank_key("proposal", rank_), std::to_string(proposal));
     if (store_->add("proposals", 1) == size_) {
       std::int64_t last = 0;
-      for (int rank = 0; rank < size_; ++rank) last = std::max<std::int64_t>(last, std::stoll(get_text(*store_, rank_key("proposal", rank))));
+      for (int rank = 0; rank < size_; ++rank)
+        last = std::max<std::int64_t>(last, std::stoll(get_text(*store_, rank_key("proposal", rank))));
       put_text(*store_, "decision", std::to_string(last));
     }
   }

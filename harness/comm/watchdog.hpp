@@ -72,7 +72,7 @@ class Watchdog {
  private:
   struct Beat {
     std::int64_t count = 0;
-    
+
     bool waiting = false;
   };
 
@@ -96,7 +96,6 @@ class Watchdog {
   std::atomic<bool> connected_ = false;
   std::atomic<double> deadline_s_;
   std::atomic<double> waiting_since_s_ = 0;
-  
 
   std::mutex mutex_;
   std::mutex ending_;

@@ -15,9 +15,11 @@ void check_schedule(const Config& config) {
   const bool takes_milestones = schedule.name == "steps" || schedule.name == "piecewise_linear";
   require(config, !takes_milestones || !schedule.milestones.empty(), "schedule.name",
           schedule.name + " needs schedule.milestones");
-  require(config, std::ranges::adjacent_find(schedule.milestones, std::greater_equal()) == schedule.milestones.end(),
+  require(config,
+          std::ranges::adjacent_find(schedule.milestones, std::greater_equal()) == schedule.milestones.end(),
           "schedule.milestones", "must rise from one to the next");
-  require(config, schedule.name != "piecewise_linear" || schedule.multipliers.size() == schedule.milestones.size(),
+  require(config,
+          schedule.name != "piecewise_linear" || schedule.multipliers.size() == schedule.milestones.size(),
           "schedule.multipliers", "takes one number for each of schedule.milestones");
 }
 
@@ -27,14 +29,15 @@ void check_config(const Config& config) {
   const TrainConfig& train = config.train;
   require(config, !config.model.empty(), "model", "has no value; see harness --list models");
   require(config, config.data.mean.size() == 3, "data.mean", "takes three numbers: red, green, blue");
-  require(config, config.data.deviation.size() == 3, "data.deviation", "takes three numbers: red, green, blue");
+  require(config, config.data.deviation.size() == 3, "data.deviation",
+          "takes three numbers: red, green, blue");
   require(config, config.optimizer.betas.size() == 2, "optimizer.betas", "takes two numbers");
   require(config, !config.optimizer.nesterov || config.optimizer.momentum > 0, "optimizer.nesterov",
           "needs optimizer.momentum above 0");
   require(config, train.epochs || train.max_steps || train.max_samples, "train.target_accuracy",
           "may never be reached; set train.epochs or train.max_steps as well");
-  require(config, config.collectives.min_elements <= config.collectives.max_elements, "collectives.min_elements",
-          "must not be above collectives.max_elements");
+  require(config, config.collectives.min_elements <= config.collectives.max_elements,
+          "collectives.min_elements", "must not be above collectives.max_elements");
   check_schedule(config);
 }
 

@@ -109,7 +109,7 @@ struct Config {
   std::string backend = "auto";
   std::string device = "auto";
   std::string precision = "fp32";
-  std::string kernels = "stock";
+  std::string kernels = "tuned";
   std::int64_t seed = 1;
   MaybeCount threads;
   double timeout_s = 300;

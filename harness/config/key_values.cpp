@@ -42,8 +42,9 @@ void convert(const YamlValue& value, const Rule& /*rule*/, bool& field) {
 void convert(const YamlValue& value, const Rule& rule, double& field) {
   const auto number = parse_number(scalar_of(value, "a number"));
   if (!number) {
-    throw InputError("takes a number, not '{}'{}", printable(value.text),
-                     value.text.find(',') == std::string::npos ? "" : "; write it with a decimal point and no commas");
+    throw InputError(
+        "takes a number, not '{}'{}", printable(value.text),
+        value.text.find(',') == std::string::npos ? "" : "; write it with a decimal point and no commas");
   }
   check_range(*number, rule);
   field = *number;

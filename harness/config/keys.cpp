@@ -19,7 +19,7 @@ std::vector<Key> keys_of(Config& c) {
       {"backend", &c.backend, one_of({"auto", "gloo", "nccl", "mpi"})},
       {"device", &c.device, one_of({"auto", "cpu", "cuda"})},
       {"precision", &c.precision, one_of({"fp32", "tf32", "bf16", "fp16"})},
-      {"kernels", &c.kernels, one_of({"stock"})},
+      {"kernels", &c.kernels, one_of({"tuned", "stock"})},
       {"seed", &c.seed, {0, 1e15}},
       {"threads", &c.threads, {1, 4096}},
       {"timeout_s", &c.timeout_s, {1, 1e6}},
@@ -53,7 +53,8 @@ std::vector<Key> keys_of(Config& c) {
       {"optimizer.nesterov", &c.optimizer.nesterov},
       {"optimizer.betas", &c.optimizer.betas, {0, 0.999999}},
       {"optimizer.epsilon", &c.optimizer.epsilon, {1e-30, 1}},
-      {"schedule.name", &c.schedule.name, one_of({"constant", "steps", "piecewise_linear", "cosine", "plateau"})},
+      {"schedule.name", &c.schedule.name,
+       one_of({"constant", "steps", "piecewise_linear", "cosine", "plateau"})},
       {"schedule.unit", &c.schedule.unit, one_of({"epochs", "steps"})},
       {"schedule.scale_by_workers", &c.schedule.scale_by_workers},
       {"schedule.warmup", &c.schedule.warmup},
@@ -71,7 +72,8 @@ std::vector<Key> keys_of(Config& c) {
       {"aggregation.powersgd_rank", &c.aggregation.powersgd_rank, {1, 256}},
       {"aggregation.topk_fraction", &c.aggregation.topk_fraction, {1e-9, 1}},
       {"aggregation.period", &c.aggregation.period, {1, 1e6}},
-      {"collectives.ops", &c.collectives.ops, one_of({"all_reduce", "all_gather", "reduce_scatter", "broadcast", "all_to_all"})},
+      {"collectives.ops", &c.collectives.ops,
+       one_of({"all_reduce", "all_gather", "reduce_scatter", "broadcast", "all_to_all"})},
       {"collectives.dtypes", &c.collectives.dtypes, one_of({"fp32", "fp16", "bf16"})},
       {"collectives.min_elements", &c.collectives.min_elements, {1, 2e9}},
       {"collectives.max_elements", &c.collectives.max_elements, {1, 2e9}},
@@ -105,7 +107,8 @@ std::string to_yaml(const Config& config) {
       text += section + ":\n";
     }
     // JSON's scalars and lists are YAML too.
-    text += fmt::format("{}{}: {}\n", dot == std::string::npos ? "" : "  ", name.substr(dot + 1), dump_json(value));
+    text += fmt::format("{}{}: {}\n", dot == std::string::npos ? "" : "  ", name.substr(dot + 1),
+                        dump_json(value));
   }
   return text;
 }

@@ -8,7 +8,9 @@
 namespace lockstep {
 namespace {
 
-fs::path shipped_folder(const std::string& kind) { return program_folder().parent_path() / "share/lockstep" / kind; }
+fs::path shipped_folder(const std::string& kind) {
+  return program_folder().parent_path() / "share/lockstep" / kind;
+}
 
 void collect_settings(const YamlValue& map, const std::string& prefix, std::vector<YamlValue>& settings) {
   for (YamlValue entry : map.children) {
@@ -25,8 +27,10 @@ void collect_settings(const YamlValue& map, const std::string& prefix, std::vect
 void apply_setting(Config& config, const std::vector<Key>& keys, const YamlValue& setting) {
   const auto key = std::ranges::find(keys, setting.key, &Key::name);
   if (key == keys.end()) {
-    const auto inner = std::ranges::find_if(keys, [&](const Key& k) { return k.name.starts_with(setting.key + "."); });
-    if (inner == keys.end()) throw InputError("{}: {}", setting.place, unknown_name("key", setting.key, names_of(keys)));
+    const auto inner =
+        std::ranges::find_if(keys, [&](const Key& k) { return k.name.starts_with(setting.key + "."); });
+    if (inner == keys.end())
+      throw InputError("{}: {}", setting.place, unknown_name("key", setting.key, names_of(keys)));
     if (setting.kind == YamlValue::Kind::null) return;  // A section whose keys are all commented out.
     throw InputError("{}: '{}' is a section; give one of its keys, such as '{}'", setting.place, setting.key,
                      inner->name);
@@ -70,7 +74,8 @@ std::vector<YamlValue> dotted_settings(const YamlValue& map) {
   std::map<std::string, std::string> places;
   for (const YamlValue& setting : settings) {
     if (const auto [first, fresh] = places.emplace(setting.key, setting.place); !fresh) {
-      throw InputError("{}: duplicate key '{}', first given at {}; keep one", setting.place, setting.key, first->second);
+      throw InputError("{}: duplicate key '{}', first given at {}; keep one", setting.place, setting.key,
+                       first->second);
     }
   }
   return settings;

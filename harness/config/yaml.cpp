@@ -19,7 +19,8 @@ class YamlConverter {
     YamlValue value{.place = place(node.Mark())};
     // Aliases can multiply a small file into a huge tree, or into an endless one.
     if (depth > limits::nesting) {
-      throw InputError("{}: more than {} levels of nesting, which is the limit", value.place, limits::nesting);
+      throw InputError("{}: more than {} levels of nesting, which is the limit", value.place,
+                       limits::nesting);
     }
     text_bytes_ += node.IsScalar() ? node.Scalar().size() : 0;
     if (++nodes_ > limits::yaml_nodes || text_bytes_ > 16 * limits::yaml_bytes) {
@@ -55,13 +56,15 @@ class YamlConverter {
       entry.place = key.place;
       if (entry.key == "<<") {
         for (const YamlValue& source : entry.as_list()) {
-          if (source.kind != YamlValue::Kind::map) throw InputError("{}: '<<' merges sections only", key.place);
+          if (source.kind != YamlValue::Kind::map)
+            throw InputError("{}: '<<' merges sections only", key.place);
           merged.insert(merged.end(), source.children.begin(), source.children.end());
         }
       } else if (const auto [first, fresh] = places.emplace(entry.key, key.place); fresh) {
         own.push_back(std::move(entry));
       } else {
-        throw InputError("{}: duplicate key '{}', first given at {}; keep one", key.place, entry.key, first->second);
+        throw InputError("{}: duplicate key '{}', first given at {}; keep one", key.place, entry.key,
+                         first->second);
       }
     }
     for (YamlValue& entry : merged) {
@@ -90,7 +93,8 @@ YamlValue read_yaml(const fs::path& path) {
     for (const YAML::Node& document : YAML::LoadAll(text)) {
       if (document.IsNull()) continue;
       if (result.kind != YamlValue::Kind::null) {
-        throw InputError("{}: a second YAML document starts here; keep one to a file", converter.place(document.Mark()));
+        throw InputError("{}: a second YAML document starts here; keep one to a file",
+                         converter.place(document.Mark()));
       }
       result = converter.convert(document, 0);
     }

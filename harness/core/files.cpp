@@ -25,7 +25,8 @@ std::string read_at_most(std::istream& input, std::size_t count) {
 }
 
 fs::path partial_name(const fs::path& path) {
-  return path.parent_path() / fmt::format(".{}.{:08x}.partial", path.filename().string(), std::random_device()());
+  return path.parent_path() /
+         fmt::format(".{}.{:08x}.partial", path.filename().string(), std::random_device()());
 }
 
 }  // namespace
@@ -39,7 +40,8 @@ std::string read_file(const fs::path& path, std::size_t limit) {
   const bool known_too_large = fs::is_regular_file(path) && fs::file_size(path) > limit;
   std::string bytes = known_too_large ? "" : read_at_most(input, limit + 1);
   if (known_too_large || bytes.size() > limit) {
-    throw InputError("{}: larger than {} MiB, which is the limit for such a file", path.string(), limit >> 20U);
+    throw InputError("{}: larger than {} MiB, which is the limit for such a file", path.string(),
+                     limit >> 20U);
   }
   if (input.bad()) throw InputError("{}: cannot read it: {}", path.string(), system_message());
   return bytes;
@@ -80,7 +82,8 @@ void make_folder(const fs::path& folder) {
 fs::path program_folder() { return fs::read_symlink("/proc/self/exe").parent_path(); }
 
 OutputFile::OutputFile(const fs::path& path, int flags, fs::path shown)
-    : shown_(std::move(shown)), descriptor_(::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | flags, 0666)) {
+    : shown_(std::move(shown)),
+      descriptor_(::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | flags, 0666)) {
   if (descriptor_ < 0) fail();
 }
 
@@ -98,7 +101,9 @@ void OutputFile::sync() const {
   if (::fsync(descriptor_) != 0 && errno != EINVAL) fail();
 }
 
-void OutputFile::fail() const { throw RunError("{}: cannot write it: {}", shown_.string(), system_message()); }
+void OutputFile::fail() const {
+  throw RunError("{}: cannot write it: {}", shown_.string(), system_message());
+}
 
 AtomicFile::AtomicFile(const fs::path& path)
     : path_(path), partial_(partial_name(path)), file_(partial_, O_EXCL, path) {}

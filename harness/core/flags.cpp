@@ -55,7 +55,8 @@ int flag_count(const std::string& name, const std::string& text, int highest) {
   return static_cast<int>(*value);
 }
 
-/// Fills in the "..." of 2,4,...,1024 or 10,20,30,...,90: by ratio where that ends at `last`, else by difference.
+/// Fills in the "..." of 2,4,...,1024 or 10,20,30,...,90: by ratio where that ends at `last`, else by
+/// difference.
 void continue_series(const std::string& name, std::vector<int>& values, int last) {
   const std::int64_t from = values[values.size() - 2];
   const std::int64_t to = values.back();
@@ -64,7 +65,8 @@ void continue_series(const std::string& name, std::vector<int>& values, int last
     if (to <= from || (by_ratio && (even_steps || to % from != 0))) continue;
     std::vector<int> longer = values;
     std::int64_t next = to;
-    while ((next = by_ratio ? next * (to / from) : next + to - from) < last) longer.push_back(static_cast<int>(next));
+    while ((next = by_ratio ? next * (to / from) : next + to - from) < last)
+      longer.push_back(static_cast<int>(next));
     if (next != last) continue;
     values = longer;
     return;

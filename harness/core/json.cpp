@@ -49,7 +49,8 @@ std::string standard_json(std::string_view text, std::string_view place) {
   for (std::size_t at = 0; at < text.size();) {
     std::size_t length = 1;
     if (text[at] == '"') {
-      while (at + length < text.size() && text[at + length] != '"') length += text[at + length] == '\\' ? 2 : 1;
+      while (at + length < text.size() && text[at + length] != '"')
+        length += text[at + length] == '\\' ? 2 : 1;
       result += text.substr(at, ++length);
     } else if (const std::size_t word = non_finite_length(text.substr(at)); word > 0) {
       result += "null";

@@ -12,7 +12,8 @@ namespace lockstep {
 class Periodic {
  public:
   Periodic(double period_s, std::function<void()> tick)
-      : thread_([period = std::chrono::duration<double>(period_s), tick = std::move(tick)](const std::stop_token& stop) {
+      : thread_([period = std::chrono::duration<double>(period_s),
+                 tick = std::move(tick)](const std::stop_token& stop) {
           std::mutex mutex;
           std::condition_variable_any stopped;
           std::unique_lock lock(mutex);

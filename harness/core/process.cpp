@@ -41,9 +41,11 @@ class Descriptor {
 
 std::optional<pid_t> spawn(const Command& command, int output) {
   const Descriptor input(memfd_create("input", MFD_CLOEXEC));
-  if (pwrite(input.number(), command.input.data(), command.input.size(), 0) != std::ssize(command.input)) throw RunError("cannot start a process: {}", system_message());
+  if (pwrite(input.number(), command.input.data(), command.input.size(), 0) != std::ssize(command.input))
+    throw RunError("cannot start a process: {}", system_message());
   std::vector<char*> words(command.arguments.size() + 1);
-  for (std::size_t at = 0; at < command.arguments.size(); ++at) words[at] = const_cast<char*>(command.arguments[at].c_str());
+  for (std::size_t at = 0; at < command.arguments.size(); ++at)
+    words[at] = const_cast<char*>(command.arguments[at].c_str());
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, input.number(), STDIN_FILENO);
@@ -79,7 +81,8 @@ Exit run_process(const Command& command) {
   const std::optional<pid_t> child = spawn(command, writing.number());
   if (!child) return {status_not_found};
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
-    if (std::signal(number, [](int caught) { interruption = caught; }) == SIG_IGN) static_cast<void>(std::signal(number, SIG_IGN));
+    if (std::signal(number, [](int caught) { interruption = caught; }) == SIG_IGN)
+      static_cast<void>(std::signal(number, SIG_IGN));
   }
   const double began_s = steady_seconds();
   std::optional<double> ending_s;
@@ -96,8 +99,11 @@ Exit run_process(const Command& command) {
   if (ending_s) kill(-*child, SIGKILL);
   while (pass_output(reading.number(), command, 0)) {
   }
-  if (const int number = interruption; number != 0) throw Error(exit_status::signal_base + number, fmt::format("stopped by signal {} ({})", number, strsignal(number)));
-  return {WIFSIGNALED(status) ? exit_status::signal_base + WTERMSIG(status) : WEXITSTATUS(status), ending_s.has_value()};
+  if (const int number = interruption; number != 0)
+    throw Error(exit_status::signal_base + number,
+                fmt::format("stopped by signal {} ({})", number, strsignal(number)));
+  return {WIFSIGNALED(status) ? exit_status::signal_base + WTERMSIG(status) : WEXITSTATUS(status),
+          ending_s.has_value()};
 }
 
 std::vector<std::string> split_words(std::string_view text) {

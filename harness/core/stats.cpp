@@ -17,7 +17,8 @@ double greatest(std::span<const double> values) { return values.empty() ? NAN : 
 double median(std::vector<double> values) { return quantile(std::move(values), 0.5); }
 
 double quantile(std::vector<double> values, double fraction) {
-  if (values.empty() || std::ranges::any_of(values, [](double value) { return std::isnan(value); })) return NAN;
+  if (values.empty() || std::ranges::any_of(values, [](double value) { return std::isnan(value); }))
+    return NAN;
   const double position = fraction * static_cast<double>(values.size() - 1);
   const auto below = values.begin() + static_cast<std::ptrdiff_t>(position);
   std::nth_element(values.begin(), below, values.end());

@@ -8,7 +8,8 @@ namespace lockstep {
 
 /// Archives store these numbers, so new ones go at the end.
 enum class Op : std::uint8_t { all_reduce, all_gather, reduce_scatter, broadcast, all_to_all, exchange };
-constexpr std::array<std::string_view, 6> op_names = {"all_reduce", "all_gather", "reduce_scatter", "broadcast", "all_to_all", "exchange"};
+constexpr std::array<std::string_view, 6> op_names = {"all_reduce", "all_gather", "reduce_scatter",
+                                                      "broadcast",  "all_to_all", "exchange"};
 
 /// A piece of aggregation work. It lies within `agg` or, when overlapped, partly beside other phases.
 struct Span {

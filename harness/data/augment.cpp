@@ -7,8 +7,13 @@
 namespace lockstep {
 
 Augmenter::Augmenter(const Config& config, const Dataset& dataset)
-    : config_(config.augment), reflect_(config_.pad_mode == "reflect"), seed_(config.seed), height_(dataset.height), width_(dataset.width) {
-  const std::string too_large = fmt::format("must be less than the side of the {}x{} images", width_, height_);
+    : config_(config.augment),
+      reflect_(config_.pad_mode == "reflect"),
+      seed_(config.seed),
+      height_(dataset.height),
+      width_(dataset.width) {
+  const std::string too_large =
+      fmt::format("must be less than the side of the {}x{} images", width_, height_);
   if (config_.pad >= std::min(height_, width_)) throw config.error("augment.pad", too_large);
   if (config_.cutout >= std::min(height_, width_)) throw config.error("augment.cutout", too_large);
   for (std::size_t colour = 0; colour < channels; ++colour) {
@@ -33,7 +38,9 @@ std::int64_t Augmenter::within(std::int64_t position, std::int64_t size) const {
   return position < 0 ? -position : 2 * (size - 1) - position;
 }
 
-std::int64_t Augmenter::source_row(const Variation& variation, std::int64_t y) const { return within(y + variation.shift_y, height_); }
+std::int64_t Augmenter::source_row(const Variation& variation, std::int64_t y) const {
+  return within(y + variation.shift_y, height_);
+}
 
 std::int64_t Augmenter::source_column(const Variation& variation, std::int64_t x) const {
   return within((variation.flip ? width_ - 1 - x : x) + variation.shift_x, width_);
@@ -48,8 +55,10 @@ void Augmenter::render(const std::uint8_t* image, const Variation& variation, fl
     const std::int64_t row = source_row(variation, y);
     for (std::int64_t x = 0; x < width_; ++x) {
       const std::int64_t column = source_column(variation, x);
-      const std::uint8_t* pixel = row < 0 || column < 0 ? black.data() : image + (row * width_ + column) * channels;
-      for (std::size_t colour = 0; colour < channels; ++colour) *next++ = static_cast<float>(pixel[colour]) * scale[colour] + offset[colour];
+      const std::uint8_t* pixel =
+          row < 0 || column < 0 ? black.data() : image + (row * width_ + column) * channels;
+      for (std::size_t colour = 0; colour < channels; ++colour)
+        *next++ = static_cast<float>(pixel[colour]) * scale[colour] + offset[colour];
     }
   }
   for (std::int64_t y = variation.cut_y; y < variation.cut_y + variation.cut_size; ++y) {

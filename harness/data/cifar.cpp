@@ -27,8 +27,14 @@ struct CifarLayout {
 
 const std::vector<CifarLayout>& cifar_layouts() {
   static const std::vector<CifarLayout> layouts = {
-      {10, {"data_batch_1.bin", "data_batch_2.bin", "data_batch_3.bin", "data_batch_4.bin", "data_batch_5.bin"}, "test_batch.bin", parse_cifar_binary},
-      {10, {"data_batch_1", "data_batch_2", "data_batch_3", "data_batch_4", "data_batch_5"}, "test_batch", parse_cifar_pickle},
+      {10,
+       {"data_batch_1.bin", "data_batch_2.bin", "data_batch_3.bin", "data_batch_4.bin", "data_batch_5.bin"},
+       "test_batch.bin",
+       parse_cifar_binary},
+      {10,
+       {"data_batch_1", "data_batch_2", "data_batch_3", "data_batch_4", "data_batch_5"},
+       "test_batch",
+       parse_cifar_pickle},
       {100, {"train.bin"}, "test.bin", parse_cifar_binary},
       {100, {"train"}, "test", parse_cifar_pickle},
   };
@@ -42,13 +48,16 @@ const CifarLayout* layout_with(const std::string& file) {
   return nullptr;
 }
 
-void append_planar(std::string_view planes, std::int64_t label, std::int64_t classes, const std::string& place, Split& split) {
-  if (label < 0 || label >= classes) throw InputError("{}: has the label {}, but CIFAR-{} ends at {}", place, label, classes, classes - 1);
+void append_planar(std::string_view planes, std::int64_t label, std::int64_t classes,
+                   const std::string& place, Split& split) {
+  if (label < 0 || label >= classes)
+    throw InputError("{}: has the label {}, but CIFAR-{} ends at {}", place, label, classes, classes - 1);
   split.labels.push_back(label);
   split.pixels.resize(split.pixels.size() + cifar_image_bytes);
   std::uint8_t* out = &split.pixels[split.pixels.size() - cifar_image_bytes];
   for (std::size_t pixel = 0; pixel < plane_bytes; ++pixel) {
-    for (std::size_t colour = 0; colour < 3; ++colour) *out++ = static_cast<std::uint8_t>(planes[colour * plane_bytes + pixel]);
+    for (std::size_t colour = 0; colour < 3; ++colour)
+      *out++ = static_cast<std::uint8_t>(planes[colour * plane_bytes + pixel]);
   }
 }
 
@@ -56,12 +65,14 @@ using CifarFiles = std::map<std::string, std::string>;
 
 CifarFiles files_in_tar(const fs::path& path) {
   if (lower(read_start(path, 512)).find("<html") != std::string::npos) {
-    throw InputError("{}: is a web page, not the dataset; download it again with scripts/fetch-data", path.string());
+    throw InputError("{}: is a web page, not the dataset; download it again with scripts/fetch-data",
+                     path.string());
   }
   const std::unique_ptr<archive, int (*)(archive*)> reader(archive_read_new(), archive_read_free);
   const auto damaged = [&] {
     const char* reason = archive_error_string(reader.get());
-    return InputError("{}: cannot be read as a tar file ({}); download it again with scripts/fetch-data", path.string(), reason == nullptr ? "cut short" : reason);
+    return InputError("{}: cannot be read as a tar file ({}); download it again with scripts/fetch-data",
+                      path.string(), reason == nullptr ? "cut short" : reason);
   };
   archive_read_support_filter_gzip(reader.get());
   archive_read_support_filter_xz(reader.get());
@@ -76,7 +87,9 @@ CifarFiles files_in_tar(const fs::path& path) {
     const std::string name = fs::path(stored == nullptr ? "" : stored).filename();
     if (archive_entry_filetype(entry) != AE_IFREG || layout_with(name) == nullptr) continue;
     const auto size = static_cast<std::size_t>(archive_entry_size(entry));
-    if (size > limits::dataset_file_bytes) throw InputError("{}: {} is larger than {} bytes, which is the limit", path.string(), name, limits::dataset_file_bytes);
+    if (size > limits::dataset_file_bytes)
+      throw InputError("{}: {} is larger than {} bytes, which is the limit", path.string(), name,
+                       limits::dataset_file_bytes);
     std::string& bytes = files[name] = std::string(size, '\0');
     if (archive_read_data(reader.get(), bytes.data(), size) != std::ssize(bytes)) throw damaged();
   }
@@ -86,28 +99,34 @@ CifarFiles files_in_tar(const fs::path& path) {
 CifarFiles files_in_folder(const fs::path& folder) {
   CifarFiles files;
   for (const fs::path& file : list_folder(folder)) {
-    if (fs::is_regular_file(file) && layout_with(file.filename()) != nullptr) files[file.filename()] = read_file(file, limits::dataset_file_bytes);
+    if (fs::is_regular_file(file) && layout_with(file.filename()) != nullptr)
+      files[file.filename()] = read_file(file, limits::dataset_file_bytes);
   }
   return files;
 }
 
 }  // namespace
 
-void parse_cifar_binary(std::string_view bytes, std::int64_t classes, const std::string& place, Split& split) {
+void parse_cifar_binary(std::string_view bytes, std::int64_t classes, const std::string& place,
+                        Split& split) {
   const std::size_t label_bytes = classes == 100 ? 2 : 1;  // CIFAR-100's coarse label comes first.
   const std::size_t record = label_bytes + cifar_image_bytes;
   if (bytes.empty() || bytes.size() % record != 0) {
-    throw InputError("{}: {} bytes is not a whole number of {}-byte records; was the copy cut short?", place, bytes.size(), record);
+    throw InputError("{}: {} bytes is not a whole number of {}-byte records; was the copy cut short?", place,
+                     bytes.size(), record);
   }
   for (; !bytes.empty(); bytes.remove_prefix(record)) {
-    append_planar(bytes.substr(label_bytes), static_cast<std::uint8_t>(bytes[label_bytes - 1]), classes, place, split);
+    append_planar(bytes.substr(label_bytes), static_cast<std::uint8_t>(bytes[label_bytes - 1]), classes,
+                  place, split);
   }
 }
 
-void parse_cifar_pickle(std::string_view bytes, std::int64_t classes, const std::string& place, Split& split) {
+void parse_cifar_pickle(std::string_view bytes, std::int64_t classes, const std::string& place,
+                        Split& split) {
   const PickledBatch batch = parse_pickled_batch(bytes, classes == 100 ? "fine_labels" : "labels", place);
   if (batch.labels.empty() || batch.pixels.size() != batch.labels.size() * cifar_image_bytes) {
-    throw InputError("{}: has {} labels but {} bytes of pixels", place, batch.labels.size(), batch.pixels.size());
+    throw InputError("{}: has {} labels but {} bytes of pixels", place, batch.labels.size(),
+                     batch.pixels.size());
   }
   for (std::size_t index = 0; index < batch.labels.size(); ++index) {
     append_planar(batch.pixels.substr(index * cifar_image_bytes), batch.labels[index], classes, place, split);
@@ -115,22 +134,28 @@ void parse_cifar_pickle(std::string_view bytes, std::int64_t classes, const std:
 }
 
 bool holds_cifar(const fs::path& folder) {
-  return std::ranges::any_of(list_folder(folder), [](const fs::path& file) { return fs::is_regular_file(file) && layout_with(file.filename()) != nullptr; });
+  return std::ranges::any_of(list_folder(folder), [](const fs::path& file) {
+    return fs::is_regular_file(file) && layout_with(file.filename()) != nullptr;
+  });
 }
 
 Dataset read_cifar(const fs::path& path) {
   CifarFiles files = fs::is_directory(path) ? files_in_folder(path) : files_in_tar(path);
   const CifarLayout* layout = files.empty() ? nullptr : layout_with(files.rbegin()->first);
-  if (layout == nullptr) throw InputError("{}: holds none of CIFAR's files; if it holds image folders, unpack it first", path.string());
+  if (layout == nullptr)
+    throw InputError("{}: holds none of CIFAR's files; if it holds image folders, unpack it first",
+                     path.string());
 
   Dataset dataset{.name = fmt::format("cifar{}", layout->classes), .classes = layout->classes};
   const auto add = [&](const std::string& name, Split& split) {
-    if (!files.contains(name)) throw InputError("{}: {} is missing; fetch the dataset again", path.string(), name);
+    if (!files.contains(name))
+      throw InputError("{}: {} is missing; fetch the dataset again", path.string(), name);
     layout->parse(files.at(name), layout->classes, path / name, split);
     files.erase(name);
   };
   std::size_t train_bytes = 0;
-  for (const std::string& name : layout->train) train_bytes += files.contains(name) ? files.at(name).size() : 0;
+  for (const std::string& name : layout->train)
+    train_bytes += files.contains(name) ? files.at(name).size() : 0;
   dataset.train.pixels.reserve(train_bytes);
   for (const std::string& name : layout->train) add(name, dataset.train);
   add(layout->test, dataset.test);

@@ -31,7 +31,8 @@ class ImageReader {
     for (const fs::path& group : list_folder(folder)) {
       if (!fs::is_directory(group)) continue;
       const auto known = std::ranges::find(classes, group.filename().string());
-      if (known == classes.end()) throw InputError("{}: this class has no folder of training images", group.string());
+      if (known == classes.end())
+        throw InputError("{}: this class has no folder of training images", group.string());
       for (const fs::path& file : list_folder(group)) {
         const std::string extension = lower(file.extension().string());
         if (extension != ".jpg" && extension != ".jpeg" && extension != ".png") continue;
@@ -39,7 +40,8 @@ class ImageReader {
         split.labels.push_back(known - classes.begin());
       }
     }
-    if (files.empty()) throw InputError("{}: holds no images; expected <class>/*.jpg or *.png", folder.string());
+    if (files.empty())
+      throw InputError("{}: holds no images; expected <class>/*.jpg or *.png", folder.string());
     for (const fs::path& file : files) {
       const std::string bytes = read_file(file, 64 * limits::mebibyte);
       bytes.starts_with("\x89PNG") ? decode_png(bytes, file, split) : decode_jpeg(bytes, file, split);
@@ -48,14 +50,17 @@ class ImageReader {
 
  private:
   std::uint8_t* make_room(std::int64_t width, std::int64_t height, const fs::path& file, Split& split) {
-    if (std::max(width, height) > limits::image_side) throw InputError("{}: more than {} pixels a side, which is the limit", file.string(), limits::image_side);
+    if (std::max(width, height) > limits::image_side)
+      throw InputError("{}: more than {} pixels a side, which is the limit", file.string(),
+                       limits::image_side);
     if (first_.empty()) {
       first_ = file;
       dataset_.width = width;
       dataset_.height = height;
     }
     if (width != dataset_.width || height != dataset_.height) {
-      throw InputError("{}: is {}x{}, but {} is {}x{}; resize the images to one size", file.string(), width, height, first_.string(), dataset_.width, dataset_.height);
+      throw InputError("{}: is {}x{}, but {} is {}x{}; resize the images to one size", file.string(), width,
+                       height, first_.string(), dataset_.width, dataset_.height);
     }
     const auto bytes = static_cast<std::size_t>(dataset_.image_bytes());
     split.pixels.reserve(split.labels.size() * bytes);
@@ -68,9 +73,12 @@ class ImageReader {
     int width = 0;
     int height = 0;
     int ignored = 0;
-    if (tjDecompressHeader3(jpeg_.get(), data, bytes.size(), &width, &height, &ignored, &ignored) != 0 || width < 1 ||
-        tjDecompress2(jpeg_.get(), data, bytes.size(), make_room(width, height, file, split), width, 0, height, TJPF_RGB, TJFLAG_ACCURATEDCT) != 0) {
-      throw InputError("{}: not a whole JPEG or PNG image ({}); replace or remove it", file.string(), tjGetErrorStr2(jpeg_.get()));
+    if (tjDecompressHeader3(jpeg_.get(), data, bytes.size(), &width, &height, &ignored, &ignored) != 0 ||
+        width < 1 ||
+        tjDecompress2(jpeg_.get(), data, bytes.size(), make_room(width, height, file, split), width, 0,
+                      height, TJPF_RGB, TJFLAG_ACCURATEDCT) != 0) {
+      throw InputError("{}: not a whole JPEG or PNG image ({}); replace or remove it", file.string(),
+                       tjGetErrorStr2(jpeg_.get()));
     }
   }
 
@@ -87,7 +95,8 @@ class ImageReader {
       read = png_image_finish_read(&image, nullptr, rgba.data(), 0, nullptr) != 0;
       for (std::size_t at = 0; at < rgba.size(); at += 4) out = std::copy_n(&rgba[at], 3, out);
     }
-    if (!read) throw InputError("{}: not a whole PNG image ({}); replace or remove it", file.string(), image.message);
+    if (!read)
+      throw InputError("{}: not a whole PNG image ({}); replace or remove it", file.string(), image.message);
   }
 
   Dataset& dataset_;

@@ -38,7 +38,9 @@ class Unpickler {
   }
 
   [[noreturn]] void refuse(const std::string& found) const {
-    throw InputError("{}: not a CIFAR pickle: it has {}; use the binary version, which scripts/fetch-data downloads", place_, found);
+    throw InputError(
+        "{}: not a CIFAR pickle: it has {}; use the binary version, which scripts/fetch-data downloads",
+        place_, found);
   }
 
  private:
@@ -46,14 +48,26 @@ class Unpickler {
 
   bool push_value(char code) {
     switch (code) {
-      case 'K': return push({Kind::number, whole(1)});
-      case 'M': return push({Kind::number, whole(2)});
-      case 'J': return push({Kind::number, static_cast<std::int32_t>(whole(4))});
-      case 'N': return push({});
-      case '\x88': return push({Kind::number, 1});
-      case '\x89': return push({Kind::number, 0});
-      case 'U': case 'C': case '\x8c': return push({Kind::text, 0, take(static_cast<std::size_t>(whole(1)))});
-      case 'T': case 'B': case 'X': return push({Kind::text, 0, take(static_cast<std::size_t>(whole(4)))});
+      case 'K':
+        return push({Kind::number, whole(1)});
+      case 'M':
+        return push({Kind::number, whole(2)});
+      case 'J':
+        return push({Kind::number, static_cast<std::int32_t>(whole(4))});
+      case 'N':
+        return push({});
+      case '\x88':
+        return push({Kind::number, 1});
+      case '\x89':
+        return push({Kind::number, 0});
+      case 'U':
+      case 'C':
+      case '\x8c':
+        return push({Kind::text, 0, take(static_cast<std::size_t>(whole(1)))});
+      case 'T':
+      case 'B':
+      case 'X':
+        return push({Kind::text, 0, take(static_cast<std::size_t>(whole(4)))});
       case 'c': {
         const std::string_view module = line();
         return push_name(module, line());
@@ -62,44 +76,73 @@ class Unpickler {
         const std::string_view name = pop()->text;
         return push_name(pop()->text, name);
       }
-      default: return false;
+      default:
+        return false;
     }
   }
 
   bool push_container(char code) {
     switch (code) {
-      case '}': return push({Kind::dict});
-      case ']': case ')': return push({Kind::sequence});
-      case 't': return push({Kind::sequence, 0, {}, pop_items(since_mark())});
-      case '\x85': case '\x86': case '\x87': return push({Kind::sequence, 0, {}, pop_items(static_cast<std::size_t>(code - '\x84'))});
-      case 'R': return push({Kind::call, 0, {}, pop_items(2)});
-      case 'a': case 'b': return extend(pop_items(1));
-      case 's': return extend(pop_items(2));
-      case 'e': case 'u': return extend(pop_items(since_mark()));
-      default: return false;
+      case '}':
+        return push({Kind::dict});
+      case ']':
+      case ')':
+        return push({Kind::sequence});
+      case 't':
+        return push({Kind::sequence, 0, {}, pop_items(since_mark())});
+      case '\x85':
+      case '\x86':
+      case '\x87':
+        return push({Kind::sequence, 0, {}, pop_items(static_cast<std::size_t>(code - '\x84'))});
+      case 'R':
+        return push({Kind::call, 0, {}, pop_items(2)});
+      case 'a':
+      case 'b':
+        return extend(pop_items(1));
+      case 's':
+        return extend(pop_items(2));
+      case 'e':
+      case 'u':
+        return extend(pop_items(since_mark()));
+      default:
+        return false;
     }
   }
 
   bool keep_books(char code) {
     switch (code) {
-      case '\x80': take(1); break;
-      case '\x95': take(8); break;
-      case '(': marks_.push_back(stack_.size()); break;
-      case 'q': case 'r': memo_[whole(code == 'q' ? 1 : 4)] = top(); break;
-      case '\x94': memo_.emplace(std::ssize(memo_), top()); break;
-      case 'h': case 'j': {
+      case '\x80':
+        take(1);
+        break;
+      case '\x95':
+        take(8);
+        break;
+      case '(':
+        marks_.push_back(stack_.size());
+        break;
+      case 'q':
+      case 'r':
+        memo_[whole(code == 'q' ? 1 : 4)] = top();
+        break;
+      case '\x94':
+        memo_.emplace(std::ssize(memo_), top());
+        break;
+      case 'h':
+      case 'j': {
         const auto found = memo_.find(whole(code == 'h' ? 1 : 4));
         if (found == memo_.end()) refuse("a reference to nothing");
         stack_.push_back(found->second);
         break;
       }
-      default: return false;
+      default:
+        return false;
     }
     return true;
   }
 
   bool push_name(std::string_view module, std::string_view name) {
-    const bool rebuilds = name == "_reconstruct" && (module == "numpy.core.multiarray" || module == "numpy._core.multiarray");
+    const bool rebuilds =
+        name == "_reconstruct" && (module == "numpy.core.multiarray" || module == "numpy._core.multiarray");
     if (!rebuilds && (module != "numpy" || (name != "ndarray" && name != "dtype"))) {
       refuse(fmt::format("a call of {}.{}", printable(module.substr(0, 60)), printable(name.substr(0, 60))));
     }
@@ -121,7 +164,8 @@ class Unpickler {
 
   std::int64_t whole(std::size_t bytes) {
     std::int64_t value = 0;
-    for (std::int64_t unit = 1; const char byte : take(bytes)) value += static_cast<unsigned char>(byte) * std::exchange(unit, unit * 256);
+    for (std::int64_t unit = 1; const char byte : take(bytes))
+      value += static_cast<unsigned char>(byte) * std::exchange(unit, unit * 256);
     return value;
   }
 
@@ -173,7 +217,8 @@ const Pickled& pickled_item(const Pickled& value, std::size_t index) {
 
 }  // namespace
 
-PickledBatch parse_pickled_batch(std::string_view bytes, std::string_view labels_key, const std::string& place) {
+PickledBatch parse_pickled_batch(std::string_view bytes, std::string_view labels_key,
+                                 const std::string& place) {
   Unpickler unpickler(bytes, place);
   const Pickled& batch = unpickler.run();
   const auto entry = [&](std::string_view key) -> const Pickled& {
@@ -187,7 +232,8 @@ PickledBatch parse_pickled_batch(std::string_view bytes, std::string_view labels
   const Pickled& state = pickled_item(entry("data"), 2);
   const Pickled& shape = pickled_item(state, 1);
   const std::string_view dtype = pickled_item(pickled_item(pickled_item(state, 2), 1), 0).text;
-  if (dtype != "u1" || shape.items.size() != 2 || shape.items[1]->number != 3072 || pickled_item(state, 3).number != 0) {
+  if (dtype != "u1" || shape.items.size() != 2 || shape.items[1]->number != 3072 ||
+      pickled_item(state, 3).number != 0) {
     unpickler.refuse("data that is not rows of 3072 bytes");
   }
   PickledBatch result{pickled_item(state, 4).text, {}};

@@ -29,14 +29,19 @@ Sharding::Sharding(const Config& config, std::int64_t samples, int workers)
       total_steps_(config.train.max_steps.value_or(std::numeric_limits<std::int64_t>::max())) {
   const TrainConfig& train = config.train;
   if (global_batch_ < workers) {
-    throw config.error("train.batch_size", fmt::format("strong scaling cannot split {} among {} workers; raise it", count_of(global_batch_, "sample"), workers));
+    throw config.error("train.batch_size",
+                       fmt::format("strong scaling cannot split {} among {} workers; raise it",
+                                   count_of(global_batch_, "sample"), workers));
   }
   if (steps_per_epoch_ == 0) {
-    throw config.error("train.batch_size", fmt::format("a step of {} takes {} samples, but the training set has {}; lower it, or use more data",
-                                                       count_of(workers, "worker"), step_samples(), samples));
+    throw config.error(
+        "train.batch_size",
+        fmt::format("a step of {} takes {} samples, but the training set has {}; lower it, or use more data",
+                    count_of(workers, "worker"), step_samples(), samples));
   }
   if (train.epochs) total_steps_ = std::min(total_steps_, *train.epochs * steps_per_epoch_);
-  if (train.max_samples) total_steps_ = std::min(total_steps_, (*train.max_samples + step_samples() - 1) / step_samples());
+  if (train.max_samples)
+    total_steps_ = std::min(total_steps_, (*train.max_samples + step_samples() - 1) / step_samples());
 }
 
 Range Sharding::batch(std::int64_t step, std::int64_t pass, int rank) const {

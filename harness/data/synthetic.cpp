@@ -34,7 +34,8 @@ void draw_stripes(Random& random, std::int64_t label, std::uint8_t* image) {
   std::array<std::uint8_t, row_bytes> line = wave;
   for (std::size_t y = 0; y < synthetic_side; ++y) {
     if (label % 2 == 1) {
-      for (std::size_t x = 0; x < synthetic_side; ++x) std::memcpy(&line[x * channels], &wave[y * channels], channels);
+      for (std::size_t x = 0; x < synthetic_side; ++x)
+        std::memcpy(&line[x * channels], &wave[y * channels], channels);
     }
     // Eight bytes at a time: each is below 128 and so is its noise, so no sum carries.
     for (std::size_t at = 0; at < row_bytes; at += 8, image += 8) {

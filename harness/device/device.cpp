@@ -2,7 +2,7 @@
 
 #include <ATen/Parallel.h>
 #include <ATen/Version.h>
-#include <ATen/cpu/FlushDenormal.h>
+#include <ATen/Context.h>
 #include <c10/util/Logging.h>
 #include <malloc.h>
 #include <torch/csrc/api/include/torch/version.h>
@@ -45,8 +45,8 @@ void keep_freed_memory() {
 
 bool prepare_compute_threads(int threads) {
   at::set_num_threads(threads);
-  at::parallel_for(0, threads, 1, [](std::int64_t, std::int64_t) { at::cpu::set_flush_denormal(true); });
-  return at::cpu::set_flush_denormal(true);
+  at::parallel_for(0, threads, 1, [](std::int64_t, std::int64_t) { at::Context::setFlushDenormal(true); });
+  return at::Context::setFlushDenormal(true);
 }
 
 Json libtorch_facts() { return {{"libtorch", TORCH_VERSION}, {"cpu_capability", at::get_cpu_capability()}}; }

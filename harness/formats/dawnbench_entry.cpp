@@ -18,13 +18,15 @@ void read_entry_facts(const fs::path& table, Run& run) {
   if (!fs::exists(path)) path.replace_extension(".JSON");
   if (!fs::exists(path)) return;
   run.config = parse_json(read_file(path, limits::json_bytes), path.string());
-  if (!run.config.is_object()) throw InputError("{}: expected an object with model, hardware and framework", path.string());
+  if (!run.config.is_object())
+    throw InputError("{}: expected an object with model, hardware and framework", path.string());
   run.model = as_text(loose_member(run.config, "model"));
   for (const char* key : {"hardware", "framework"}) run.environment[key] = loose_member(run.config, key);
   run.settings["machine"] = run.environment["hardware"];
   const Json& cost = loose_member(run.config, "costPerHour");
   run.cost_per_hour = as_number(cost);
-  if (!run.cost_per_hour && !trim(as_text(cost)).empty()) throw InputError("{}: costPerHour '{}' is not a plain number", path.string(), printable(as_text(cost)));
+  if (!run.cost_per_hour && !trim(as_text(cost)).empty())
+    throw InputError("{}: costPerHour '{}' is not a plain number", path.string(), printable(as_text(cost)));
   add_warnings(run, member(member(run.config, "misc"), "warnings"));
 }
 
@@ -37,8 +39,12 @@ std::optional<Run> read_dawnbench_entry(const fs::path& path) {
   Run run{.path = path, .source = "dawnbench-entry"};
   for (std::size_t row = 0; row < sheet.rows(); ++row) {
     const Maybe percent = sheet.maybe(row, "top1Accuracy");
-    if (percent && (*percent < 0 || *percent > 100)) throw sheet.error(row, "top1Accuracy", "is not a percentage");
-    run.epochs.push_back({.mode = "test", .epoch = sheet.number(row, "epoch"), .accuracy = percent ? Maybe(*percent / 100) : std::nullopt, .train_s = 3600 * sheet.number(row, "hours")});
+    if (percent && (*percent < 0 || *percent > 100))
+      throw sheet.error(row, "top1Accuracy", "is not a percentage");
+    run.epochs.push_back({.mode = "test",
+                          .epoch = sheet.number(row, "epoch"),
+                          .accuracy = percent ? Maybe(*percent / 100) : std::nullopt,
+                          .train_s = 3600 * sheet.number(row, "hours")});
   }
   std::ranges::stable_sort(run.epochs, {}, &Epoch::epoch);
   for (Epoch& epoch : run.epochs) epoch.elapsed_s = epoch.train_s;
@@ -54,20 +60,29 @@ std::optional<Run> read_dawnbench_entry(const fs::path& path) {
 Files export_dawnbench_entries(const RunList& runs, const fs::path& output) {
   Files files;
   for (const Run* run : runs) {
-    if (!run->final_accuracy()) throw InputError("{}: has no test accuracy, which an entry is made of", run->path);
+    if (!run->final_accuracy())
+      throw InputError("{}: has no test accuracy, which an entry is made of", run->path);
     std::string table = join(entry_columns(), "\t") + "\n";
     for (const Epoch& epoch : run->epochs) {
-      if (epoch.mode == "test" && epoch.accuracy && epoch.train_s) table += fmt::format("{}\t{}\t{:.12g}\n", epoch.epoch, *epoch.train_s / 3600, *epoch.accuracy * 100);
+      if (epoch.mode == "test" && epoch.accuracy && epoch.train_s)
+        table += fmt::format("{}\t{}\t{:.12g}\n", epoch.epoch, *epoch.train_s / 3600, *epoch.accuracy * 100);
     }
     const std::string machine = text_at(run->settings, "machine");
-    Json facts = {{"version", "v1.0"}, {"model", run->model}, {"hardware", run->workers > 0 && !machine.empty() ? fmt::format("{} on {}", count_of(run->workers, "worker"), machine) : machine},
-                  {"framework", run->source == "lockstep" ? "Lockstep, LibTorch " + text_at(run->environment, "libtorch") : run->source},
+    Json facts = {{"version", "v1.0"},
+                  {"model", run->model},
+                  {"hardware", run->workers > 0 && !machine.empty()
+                                   ? fmt::format("{} on {}", count_of(run->workers, "worker"), machine)
+                                   : machine},
+                  {"framework", run->source == "lockstep"
+                                    ? "Lockstep, LibTorch " + text_at(run->environment, "libtorch")
+                                    : run->source},
                   {"misc", {{"warnings", warnings_to_json(*run)}, {"config", run->config}}}};
     if (run->cost_per_hour) facts["costPerHour"] = *run->cost_per_hour;
     if (run->started_unix_s) facts["timestamp"] = format_timestamp(*run->started_unix_s).substr(0, 10);
     fs::path path = export_path(*run, runs.size(), output, ".tsv", files);
     files[path.replace_extension(".tsv")] = table;
-    files[path.replace_extension(".json")] = dump_json(run->source == "dawnbench-entry" ? run->config : facts, 2) + "\n";
+    files[path.replace_extension(".json")] =
+        dump_json(run->source == "dawnbench-entry" ? run->config : facts, 2) + "\n";
   }
   return files;
 }

@@ -38,7 +38,8 @@ Maybe parse_timedelta(std::string text) {
   }
   std::ranges::replace(text, ',', '.');
   const std::vector<std::string> parts = split(text, ':');
-  for (std::size_t at = 0; at < parts.size(); ++at) seconds = seconds * (at > 0 ? 60 : 1) + parse_number(parts[at]).value_or(NAN);
+  for (std::size_t at = 0; at < parts.size(); ++at)
+    seconds = seconds * (at > 0 ? 60 : 1) + parse_number(parts[at]).value_or(NAN);
   return (parts.size() == 1 || parts.size() == 3) && seconds >= 0 ? Maybe(seconds) : std::nullopt;
 }
 
@@ -50,16 +51,24 @@ std::optional<fs::path> file_named(const fs::path& folder, std::string_view name
 }
 
 void read_batch_file(const fs::path& path, bool trains, BatchLog& log) {
-  const Sheet sheet(read_file(path, limits::sheet_bytes), {"timestamp", "batch_duration", "epoch", "batch_size", "top1_correct"}, path);
+  const Sheet sheet(read_file(path, limits::sheet_bytes),
+                    {"timestamp", "batch_duration", "epoch", "batch_size", "top1_correct"}, path);
   for (std::size_t row = 0; row < sheet.rows(); ++row) {
     const std::string_view stamp = sheet.text(row, "timestamp");
     if (!log.origin_s) log.origin_s = std::floor(parse_timestamp(stamp).value_or(0));
     const Maybe time_s = parse_timestamp(stamp, *log.origin_s);
     const Maybe batch_s = parse_timedelta(std::string(sheet.text(row, "batch_duration")));
-    if (!time_s) throw sheet.error(row, "timestamp", "is not like 2017-07-14 02:40:00.522557; a spreadsheet may have reformatted it");
-    if (!batch_s) throw sheet.error(row, "batch_duration", "is not like 0:00:00.521863; a spreadsheet may have reformatted it");
-    log.rows.push_back({trains, *time_s, *batch_s, sheet.number(row, "epoch"), sheet.number(row, "batch_size"), sheet.number(row, "top1_correct"), sheet.maybe(row, "top5_correct"), sheet.maybe(row, "loss")});
-    if (log.rows.back().top1 > log.rows.back().samples) throw sheet.error(row, "top1_correct", "is more than the batch_size");
+    if (!time_s)
+      throw sheet.error(row, "timestamp",
+                        "is not like 2017-07-14 02:40:00.522557; a spreadsheet may have reformatted it");
+    if (!batch_s)
+      throw sheet.error(row, "batch_duration",
+                        "is not like 0:00:00.521863; a spreadsheet may have reformatted it");
+    log.rows.push_back({trains, *time_s, *batch_s, sheet.number(row, "epoch"),
+                        sheet.number(row, "batch_size"), sheet.number(row, "top1_correct"),
+                        sheet.maybe(row, "top5_correct"), sheet.maybe(row, "loss")});
+    if (log.rows.back().top1 > log.rows.back().samples)
+      throw sheet.error(row, "top1_correct", "is more than the batch_size");
   }
 }
 
@@ -68,7 +77,8 @@ BatchLog read_batch_log(const fs::path& folder) {
   if (const auto train = file_named(folder, "train_results.csv")) read_batch_file(*train, true, log);
   if (log.rows.empty()) throw InputError("{}: train_results.csv has no rows", folder.string());
   const auto test = file_named(folder, "test_results.csv");
-  if (const auto file = test ? test : file_named(folder, "valid_results.csv")) read_batch_file(*file, false, log);
+  if (const auto file = test ? test : file_named(folder, "valid_results.csv"))
+    read_batch_file(*file, false, log);
   std::ranges::stable_sort(log.rows, {}, &BatchRow::time_s);
   return log;
 }
@@ -76,12 +86,15 @@ BatchLog read_batch_log(const fs::path& folder) {
 std::vector<Epoch> epochs_in(const std::vector<BatchRow>& rows) {
   const double began_s = std::ranges::find(rows, true, &BatchRow::trains)->time_s;
   std::map<std::pair<double, bool>, Epoch> sums;
-  const auto add = [](Maybe& total, Maybe value) { total = value ? Maybe(total.value_or(0) + *value) : total; };
+  const auto add = [](Maybe& total, Maybe value) {
+    total = value ? Maybe(total.value_or(0) + *value) : total;
+  };
   double trained_s = 0;
   for (std::size_t at = 0; at < rows.size(); ++at) {
     const BatchRow& row = rows[at];
     const double seconds = at == 0 ? row.batch_s : row.time_s - rows[at - 1].time_s;
-    Epoch& epoch = sums.try_emplace({row.epoch, !row.trains}, Epoch{row.trains ? "train" : "test", row.epoch}).first->second;
+    Epoch& epoch = sums.try_emplace({row.epoch, !row.trains}, Epoch{row.trains ? "train" : "test", row.epoch})
+                       .first->second;
     add(epoch.samples, row.samples);
     add(epoch.accuracy, row.top1);
     add(epoch.top5, row.top5);
@@ -93,7 +106,8 @@ std::vector<Epoch> epochs_in(const std::vector<BatchRow>& rows) {
   }
   std::vector<Epoch> epochs;
   for (auto& [key, epoch] : sums) {
-    for (Maybe* share : {&epoch.accuracy, &epoch.top5, &epoch.loss}) *share = *share && epoch.samples > 0 ? Maybe(**share / *epoch.samples) : std::nullopt;
+    for (Maybe* share : {&epoch.accuracy, &epoch.top5, &epoch.loss})
+      *share = *share && epoch.samples > 0 ? Maybe(**share / *epoch.samples) : std::nullopt;
     epochs.push_back(epoch);
   }
   return epochs;
@@ -119,7 +133,8 @@ Json merged_configs(const fs::path& folder) {
 /// One row for each step of all ranks together, and one for each evaluation, end to end.
 BatchLog batch_log_of(const Run& run) {
   if (run.source == "dawnbench-run") return read_batch_log(run.path);
-  if (!run.records || run.epochs.empty()) throw InputError("{}: has no record of single batches, which a DAWNBench run is made of", run.path);
+  if (!run.records || run.epochs.empty())
+    throw InputError("{}: has no record of single batches, which a DAWNBench run is made of", run.path);
   std::vector<BatchRow> steps;
   for (const Worker& worker : run.ranks) {
     Names columns = run.phases;
@@ -144,12 +159,15 @@ BatchLog batch_log_of(const Run& run) {
     const double end_s = now_s + epoch.duration_s.value_or(0);
     const double samples = epoch.samples.value_or(0);
     if (epoch.mode == "test") {
-      log.rows.push_back({false, now_s = end_s, epoch.batch_s.value_or(0), epoch.epoch, samples, std::round(epoch.accuracy.value_or(0) * samples), std::round(epoch.top5.value_or(0) * samples)});
+      log.rows.push_back({false, now_s = end_s, epoch.batch_s.value_or(0), epoch.epoch, samples,
+                          std::round(epoch.accuracy.value_or(0) * samples),
+                          std::round(epoch.top5.value_or(0) * samples)});
       continue;
     }
     double batches_s = 0;
     for (BatchRow step : std::ranges::equal_range(steps, epoch.epoch, {}, &BatchRow::epoch)) {
-      if (log.rows.empty()) step.batch_s = step.time_s;  // The format takes the first row's whole time from here.
+      if (log.rows.empty())
+        step.batch_s = step.time_s;  // The format takes the first row's whole time from here.
       batches_s += step.batch_s;
       step.time_s = now_s += step.time_s;
       step.loss = step.loss.value_or(0) / step.samples;
@@ -158,7 +176,9 @@ BatchLog batch_log_of(const Run& run) {
     if (log.rows.empty()) continue;
     // The rows have the first rank's times, and the epoch ends with the slowest rank.
     log.rows.back().time_s = now_s = end_s;
-    if (log.rows.size() > 1) log.rows.back().batch_s = std::max(0.0, log.rows.back().batch_s + epoch.batch_s.value_or(0) - batches_s);
+    if (log.rows.size() > 1)
+      log.rows.back().batch_s =
+          std::max(0.0, log.rows.back().batch_s + epoch.batch_s.value_or(0) - batches_s);
   }
   return log;
 }
@@ -167,18 +187,24 @@ std::string python_time(double seconds, bool whole_date, double origin_s) {
   const auto micros = std::llround(seconds * 1e6);
   const auto whole = static_cast<std::int64_t>(std::floor(static_cast<double>(micros) / 1e6));
   std::string text = fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
-  if (whole_date) text = format_timestamp(origin_s + static_cast<double>(whole)).substr(0, 19).replace(10, 1, " ");
+  if (whole_date)
+    text = format_timestamp(origin_s + static_cast<double>(whole)).substr(0, 19).replace(10, 1, " ");
   const std::int64_t fraction = micros - whole * 1'000'000;
   return fraction == 0 ? text : fmt::format("{}.{:06}", text, fraction);
 }
 
 std::string batch_file(const BatchLog& log, bool trains) {
-  std::string text = fmt::format("timestamp,batch_duration,epoch,batch,batch_size,top1_correct,top1_accuracy,top5_correct,top5_accuracy{}\n", trains ? ",loss" : "");
+  std::string text = fmt::format(
+      "timestamp,batch_duration,epoch,batch,batch_size,top1_correct,top1_accuracy,top5_correct,top5_accuracy{"
+      "}\n",
+      trains ? ",loss" : "");
   std::map<double, int> batches;
   for (const BatchRow& row : log.rows) {
     if (row.trains != trains) continue;
-    text += fmt::format("{},{},{},{},{},{},{},{}", python_time(row.time_s, true, log.origin_s.value_or(0)), python_time(row.batch_s, false, 0), row.epoch, batches[row.epoch]++,
-                        row.samples, row.top1, 100 * row.top1 / row.samples, row.top5 ? fmt::format("{},{}", *row.top5, 100 * *row.top5 / row.samples) : ",");
+    text += fmt::format("{},{},{},{},{},{},{},{}", python_time(row.time_s, true, log.origin_s.value_or(0)),
+                        python_time(row.batch_s, false, 0), row.epoch, batches[row.epoch]++, row.samples,
+                        row.top1, 100 * row.top1 / row.samples,
+                        row.top5 ? fmt::format("{},{}", *row.top5, 100 * *row.top5 / row.samples) : ",");
     text += trains ? fmt::format(",{}\n", as_text(or_null(row.loss))) : "\n";
   }
   return text;
@@ -196,13 +222,17 @@ std::optional<Run> read_dawnbench_run(const fs::path& path) {
   run.config = merged_configs(folder);
   add_warnings(run, member(run.config, "warnings"));
   run.config.erase("warnings");
-  run.model = member(run.config, "arch").is_string() ? text_at(run.config, "arch") : fs::weakly_canonical(folder).parent_path().filename().string();
+  run.model = member(run.config, "arch").is_string()
+                  ? text_at(run.config, "arch")
+                  : fs::weakly_canonical(folder).parent_path().filename().string();
   run.cost_per_hour = number_at(run.config, "cost_per_hour");
   run.backend = text_at(run.config, "backend");
-  run.workers = static_cast<int>(std::clamp<double>(number_at(run.config, "workers").value_or(0), 0, limits::workers));
+  run.workers =
+      static_cast<int>(std::clamp<double>(number_at(run.config, "workers").value_or(0), 0, limits::workers));
   run.workload = {{"model", run.model}, {"train.batch_size", member(run.config, "batch_size")}};
   run.settings = run.workload;
-  for (const char* key : {"learning_rate", "optimizer", "epochs"}) run.settings[key] = member(run.config, key);
+  for (const char* key : {"learning_rate", "optimizer", "epochs"})
+    run.settings[key] = member(run.config, key);
   for (const Epoch& epoch : run.epochs) {
     if (epoch.mode != "train") continue;
     run.samples = run.samples.value_or(0) + epoch.samples.value_or(0);
@@ -223,9 +253,16 @@ Files export_dawnbench_runs(const RunList& runs, const fs::path& output) {
     while (files.contains(folder() / "train_results.csv")) ++start;
     Json config = run->config;
     if (run->source == "lockstep") {
-      config = {{"arch", run->model}, {"batch_size", member(config, "train.batch_size")}, {"learning_rate", member(config, "optimizer.learning_rate")},
-                {"epochs", member(config, "train.epochs")}, {"optimizer", member(config, "optimizer.name")}, {"timestamp", std::to_string(start)}, {"backend", run->backend}, {"workers", run->workers},
-                {"target_accuracy", or_null(run->target)}, {"cost_per_hour", or_null(run->cost_per_hour)}};
+      config = {{"arch", run->model},
+                {"batch_size", member(config, "train.batch_size")},
+                {"learning_rate", member(config, "optimizer.learning_rate")},
+                {"epochs", member(config, "train.epochs")},
+                {"optimizer", member(config, "optimizer.name")},
+                {"timestamp", std::to_string(start)},
+                {"backend", run->backend},
+                {"workers", run->workers},
+                {"target_accuracy", or_null(run->target)},
+                {"cost_per_hour", or_null(run->cost_per_hour)}};
     }
     if (!run->warnings.empty()) config["warnings"] = warnings_to_json(*run);
     files[folder() / "train_results.csv"] = batch_file(log, true);

@@ -12,14 +12,20 @@ std::string path_part(std::string_view text) {
   return part.empty() || part[0] == '.' ? "_" + part : part;
 }
 
-fs::path export_path(const Run& run, std::size_t runs, const fs::path& output, const std::string& extension, const Files& files) {
+fs::path export_path(const Run& run, std::size_t runs, const fs::path& output, const std::string& extension,
+                     const Files& files) {
   if (output.has_extension() && !fs::is_directory(output)) {
     if (runs == 1) return output;
-    throw InputError("{} runs do not fit in one file; give --output a folder, or choose one with --where", runs);
+    throw InputError("{} runs do not fit in one file; give --output a folder, or choose one with --where",
+                     runs);
   }
-  const std::string stem = path_part(run.backend.empty() ? fs::path(run.path).stem().string() : fmt::format("{}_{}-{}", run.model.empty() ? run.source : run.model, run.backend, run.workers));
+  const std::string stem =
+      path_part(run.backend.empty() ? fs::path(run.path).stem().string()
+                                    : fmt::format("{}_{}-{}", run.model.empty() ? run.source : run.model,
+                                                  run.backend, run.workers));
   fs::path path = output / (stem + extension);
-  for (int number = 2; files.contains(path); ++number) path = output / fmt::format("{}_{}{}", stem, number, extension);
+  for (int number = 2; files.contains(path); ++number)
+    path = output / fmt::format("{}_{}{}", stem, number, extension);
   return path;
 }
 

@@ -8,7 +8,6 @@ namespace lockstep {
 /// Files to write, by path.
 using Files = std::map<fs::path, std::string>;
 
-
 struct ExportEntry {
   std::string_view name;
   Files (*make)(const RunList& runs, const fs::path& output);
@@ -26,8 +25,10 @@ constexpr std::array<ExportEntry, 4> export_table = {{
     {"mllog", export_mllog},
 }};
 
-/// `output` itself for a lone run, if it names a file; else a name in that folder that `files` does not hold yet.
-fs::path export_path(const Run& run, std::size_t runs, const fs::path& output, const std::string& extension, const Files& files);
+/// `output` itself for a lone run, if it names a file; else a name in that folder that `files` does not hold
+/// yet.
+fs::path export_path(const Run& run, std::size_t runs, const fs::path& output, const std::string& extension,
+                     const Files& files);
 
 /// Text that is safe as one part of a path.
 std::string path_part(std::string_view text);

@@ -19,14 +19,18 @@ std::optional<Run> read_fairchem(const fs::path& path) {
   const std::optional<Json> report = json_with(path, "\"measurements\"");
   if (!report) return std::nullopt;
   const Json& measurements = loose_member(*report, "measurements");
-  if (measurements.is_null() || member(measurements, "total_changes").is_array()) return std::nullopt;  // A comparison.
+  if (measurements.is_null() || member(measurements, "total_changes").is_array())
+    return std::nullopt;  // A comparison.
   Run run{.path = path, .source = "fairchem", .task = "measurements"};
-  if (const Json& environment = loose_member(*report, "environment"); !environment.is_null()) run.environment = object_in(environment, path, "environment");
+  if (const Json& environment = loose_member(*report, "environment"); !environment.is_null())
+    run.environment = object_in(environment, path, "environment");
   Json& kept = run.facts["measurements"] = Json::object();
   for (const auto& [name, metrics] : object_in(measurements, path, "measurements").items()) {
     for (const auto& [metric, stats] : object_in(metrics, path, name).items()) {
       for (const auto& [stat, value] : object_in(stats, path, fmt::format("{}.{}", name, metric)).items()) {
-        if (!value.is_null() && !as_number(value)) throw InputError("{}: {} of {} in {} is not a number", path.string(), printable(stat), printable(metric), printable(name));
+        if (!value.is_null() && !as_number(value))
+          throw InputError("{}: {} of {} in {} is not a number", path.string(), printable(stat),
+                           printable(metric), printable(name));
         kept[name][lower(metric)][lower(stat)] = value.is_number() ? value : or_null(as_number(value));
       }
     }

@@ -14,14 +14,17 @@ struct KnownModel {
 // What `harness --list models` counts, for ten classes. The analyzer has no LibTorch to count with;
 // a test keeps the two equal.
 constexpr auto known_models = std::to_array<KnownModel>({
-{"resnet20", "resnet", 0, 0},
+    {"resnet20", "resnet", 0, 0},
 });
 
 }  // namespace
 
 void add_known_model(Run& run) {
   const auto known = std::ranges::find(known_models, lower(run.model), &KnownModel::name);
-  if (known != known_models.end()) run.facts.update({{"family", known->family}, {"parameters", known->parameters}, {"forward_flops", known->forward_flops}});
+  if (known != known_models.end())
+    run.facts.update({{"family", known->family},
+                      {"parameters", known->parameters},
+                      {"forward_flops", known->forward_flops}});
 }
 
 }  // namespace lockstep

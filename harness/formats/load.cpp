@@ -22,13 +22,15 @@ std::optional<Run> read_members(const fs::path& path) {
   return members.has(checkpoint_manifest_name) ? std::nullopt : read_mlbench(members);
 }
 
-constexpr std::array readers = {read_lockstep, read_dawnbench_run, read_dawnbench_entry, read_case_record, read_fairchem};
+constexpr std::array readers = {read_lockstep, read_dawnbench_run, read_dawnbench_entry, read_case_record,
+                                read_fairchem};
 
 /// Whether a folder is one run, and so is not searched further.
 bool is_run_folder(const std::vector<fs::path>& entries) {
   return std::ranges::any_of(entries, [](const fs::path& entry) {
     const std::string name = lower(entry.filename().string());
-    return name == manifest_name || name == "train_results.csv" || (name.starts_with("result_") && name.find(" @ ") != std::string::npos);
+    return name == manifest_name || name == "train_results.csv" ||
+           (name.starts_with("result_") && name.find(" @ ") != std::string::npos);
   });
 }
 
@@ -49,13 +51,16 @@ class Search {
       return;
     }
     try {
-      if (depth > folder_depth) throw InputError("{}: folders nest more than {} deep", path.string(), folder_depth);
+      if (depth > folder_depth)
+        throw InputError("{}: folders nest more than {} deep", path.string(), folder_depth);
       const std::vector<fs::path> entries = list_folder(path);
-      const bool journals = std::ranges::any_of(entries, [](const fs::path& entry) { return entry.extension() == ".lsj"; });
+      const bool journals =
+          std::ranges::any_of(entries, [](const fs::path& entry) { return entry.extension() == ".lsj"; });
       if (is_run_folder(entries) || journals) found.push_back({path, depth == 0});
       for (const fs::path& entry : entries) {
         // A run folder may also hold archives, as when one was unpacked where it lay.
-        if (entry.extension() != ".lsj" && (!is_run_folder(entries) || entry.extension() == ".zip")) add(entry, depth + 1);
+        if (entry.extension() != ".lsj" && (!is_run_folder(entries) || entry.extension() == ".zip"))
+          add(entry, depth + 1);
       }
     } catch (const std::exception& error) {
       found.push_back({.path = path, .named = false, .problem = error.what()});
@@ -76,15 +81,21 @@ void read_candidate(Candidate& candidate) {
     }
     const std::string name = lower(candidate.path.filename().string());
     if (!candidate.run && (candidate.named || (name.starts_with("metrics_") && name.ends_with(".zip")))) {
-      candidate.problem = place + ": is empty, damaged, or not a Lockstep, MLBench, DAWNBench or fairchem result";
+      candidate.problem =
+          place + ": is empty, damaged, or not a Lockstep, MLBench, DAWNBench or fairchem result";
     }
   } catch (const std::exception& error) {
-    candidate.problem = std::string_view(error.what()).find(place) == std::string_view::npos ? place + ": " + error.what() : error.what();
+    candidate.problem = std::string_view(error.what()).find(place) == std::string_view::npos
+                            ? place + ": " + error.what()
+                            : error.what();
   }
 }
 
 /// How much of a launch this copy of its records holds.
-auto fullness(const Run& run) { return std::tuple(run.source == "lockstep", run.complete(), run.ranks.size(), run.total_s, run.path.ends_with(".zip")); }
+auto fullness(const Run& run) {
+  return std::tuple(run.source == "lockstep", run.complete(), run.ranks.size(), run.total_s,
+                    run.path.ends_with(".zip"));
+}
 
 /// A sweep's record of a case gives its labels, and what it saw go wrong, to the run that it launched.
 void absorb_record(Run& run, const Run& record) {
@@ -104,7 +115,9 @@ std::vector<Run> without_copies(std::vector<Run> runs) {
     const std::string id = text_at(run.facts, "run_id");
     auto place = id.empty() ? places.end() : places.find(id);
     // A finished run that was resumed with a later end is a second result.
-    if (place != places.end() && run.complete() && kept[place->second].complete() && run.source == kept[place->second].source && run.total_s != kept[place->second].total_s) place = places.end();
+    if (place != places.end() && run.complete() && kept[place->second].complete() &&
+        run.source == kept[place->second].source && run.total_s != kept[place->second].total_s)
+      place = places.end();
     if (place == places.end()) {
       places[id] = kept.size();
       kept.push_back(std::move(run));
@@ -154,10 +167,13 @@ Loaded load_runs(const std::vector<fs::path>& paths) {
   }
   std::atomic<std::size_t> next = 0;
   const auto read_all = [&] {
-    for (std::size_t index = next++; index < search.found.size(); index = next++) read_candidate(search.found[index]);
+    for (std::size_t index = next++; index < search.found.size(); index = next++)
+      read_candidate(search.found[index]);
   };
   std::vector<std::jthread> helpers;
-  while (helpers.size() + 1 < std::min<std::size_t>({4, std::thread::hardware_concurrency(), search.found.size()})) helpers.emplace_back(read_all);
+  while (helpers.size() + 1 <
+         std::min<std::size_t>({4, std::thread::hardware_concurrency(), search.found.size()}))
+    helpers.emplace_back(read_all);
   read_all();
   helpers.clear();
 

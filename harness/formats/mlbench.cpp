@@ -28,10 +28,13 @@ void read_name(const fs::path& path, const MlbenchSeries& series, Run& run) {
     run.workers = std::stoi(found[1]);
   } else {
     run.workers = series.ranks();
-    run.warnings.push_back({"unnamed", "its name is not metrics_<backend>-<workers>.zip, so the back end is unknown and the workers were counted"});
+    run.warnings.push_back({"unnamed",
+                            "its name is not metrics_<backend>-<workers>.zip, so the back end is unknown and "
+                            "the workers were counted"});
   }
   if (run.workers < std::max(1, series.ranks())) {
-    throw InputError("{}: its name says {}, but it holds rank {}; rename it", path.string(), count_of(run.workers, "worker"), series.ranks() - 1);
+    throw InputError("{}: its name says {}, but it holds rank {}; rename it", path.string(),
+                     count_of(run.workers, "worker"), series.ranks() - 1);
   }
 }
 
@@ -45,8 +48,12 @@ std::vector<Trial> sweep_trials(const MlbenchSeries& series, const std::string& 
   }
   std::vector<Trial> trials(seconds.size());
   for (std::size_t at = 0; at < seconds.size(); ++at) {
-    trials[at] = {.kind = "collective", .op = "all_reduce", .dtype = fmt::format("fp{}", bits[at]), .device = on_gpu[at] != 0 ? "cuda" : "cpu",
-                  .bytes = elements[at] * bits[at] / 8, .seconds = {seconds[at]}};
+    trials[at] = {.kind = "collective",
+                  .op = "all_reduce",
+                  .dtype = fmt::format("fp{}", bits[at]),
+                  .device = on_gpu[at] != 0 ? "cuda" : "cpu",
+                  .bytes = elements[at] * bits[at] / 8,
+                  .seconds = {seconds[at]}};
   }
   return trials;
 }
@@ -82,40 +89,55 @@ Worker read_rank(const MlbenchSeries& series, int rank, const Names& phases) {
   for (const double each : seconds) worker.epochs.push_back({.steps = 1, .seconds = each});
   for (const std::string& phase : phases) {
     const std::vector<double> values = series.values(phase, rank);
-    for (std::size_t at = 0; at < std::min(values.size(), seconds.size()); ++at) worker.epochs[at].sums[phase] = values[at];
+    for (std::size_t at = 0; at < std::min(values.size(), seconds.size()); ++at)
+      worker.epochs[at].sums[phase] = values[at];
   }
   if (seconds.size() > 2) {
     const double share = seconds.back() / median({seconds.begin() + 1, seconds.end() - 1});
     if (share < 0.85) worker.epochs.back().steps = share;
   }
-  for (std::size_t at = 0; at < seconds.size(); ++at) add_epoch(at == 0 && seconds.size() > 1 ? worker.warmup : worker.steady, worker.epochs[at]);
+  for (std::size_t at = 0; at < seconds.size(); ++at)
+    add_epoch(at == 0 && seconds.size() > 1 ? worker.warmup : worker.steady, worker.epochs[at]);
   return worker;
 }
 
 void read_epochs(const MlbenchSeries& series, Run& run) {
   const std::vector<Totals>& epochs = run.ranks.front().epochs;
-  const auto either = [&](const std::string& metric) { return series.has("val_global_" + metric, 0) ? series.values("val_global_" + metric, 0) : series.mean_over_ranks("val_" + metric); };
+  const auto either = [&](const std::string& metric) {
+    return series.has("val_global_" + metric, 0) ? series.values("val_global_" + metric, 0)
+                                                 : series.mean_over_ranks("val_" + metric);
+  };
   const std::vector<double> losses = either("loss");
   const std::vector<double> top1 = either("Prec@1");
   const std::vector<double> top5 = either("Prec@5");
-  const auto value = [](const std::vector<double>& values, std::size_t at, double unit) { return at < values.size() ? Maybe(values[at] / unit) : std::nullopt; };
+  const auto value = [](const std::vector<double>& values, std::size_t at, double unit) {
+    return at < values.size() ? Maybe(values[at] / unit) : std::nullopt;
+  };
   const std::size_t tests = std::max(losses.size(), top1.size());
   const auto add_test = [&](std::size_t at, double epoch, Maybe train_s) {
-    run.epochs.push_back({.mode = "test", .epoch = epoch, .accuracy = value(top1, at, 100), .top5 = value(top5, at, 100), .loss = value(losses, at, 1), .train_s = train_s});
+    run.epochs.push_back({.mode = "test",
+                          .epoch = epoch,
+                          .accuracy = value(top1, at, 100),
+                          .top5 = value(top5, at, 100),
+                          .loss = value(losses, at, 1),
+                          .train_s = train_s});
   };
   double trained_s = 0;
   for (std::size_t at = 0; at < epochs.size(); ++at) {
     const auto number = static_cast<double>(at + 1);
     trained_s += epochs[at].seconds;
-    run.epochs.push_back({.mode = "train", .epoch = number, .duration_s = epochs[at].seconds, .train_s = trained_s});
+    run.epochs.push_back(
+        {.mode = "train", .epoch = number, .duration_s = epochs[at].seconds, .train_s = trained_s});
     if (tests == epochs.size()) add_test(at, number, trained_s);
   }
   // When validation ran several times an epoch, only the last has a known place.
-  if (tests > 0 && tests != epochs.size()) add_test(tests - 1, static_cast<double>(epochs.size()), run.total_s);
+  if (tests > 0 && tests != epochs.size())
+    add_test(tests - 1, static_cast<double>(epochs.size()), run.total_s);
 }
 
 void read_goal(const Members& members, Run& run) {
-  const std::string sentence = members.has(mlbench_result_name) ? decode_text(members.read(mlbench_result_name)) : "";
+  const std::string sentence =
+      members.has(mlbench_result_name) ? decode_text(members.read(mlbench_result_name)) : "";
   const std::size_t reached = sentence.find(" reached");
   if (reached == std::string::npos) return;
   const bool missed = sentence.substr(0, reached).ends_with(" not");
@@ -144,7 +166,8 @@ void read_training(const Members& members, const MlbenchSeries& series, Run& run
     run.warnings.push_back({"incomplete", "it has no totals, so it was cut off before its end"});
   }
   if (run.epoch_s && std::ssize(run.ranks) < run.workers) {
-    run.warnings.push_back({"missing_ranks", fmt::format("only {} of {} ranks' records are here", run.ranks.size(), run.workers)});
+    run.warnings.push_back({"missing_ranks", fmt::format("only {} of {} ranks' records are here",
+                                                         run.ranks.size(), run.workers)});
   }
   read_epochs(series, run);
   read_goal(members, run);
@@ -152,8 +175,12 @@ void read_training(const Members& members, const MlbenchSeries& series, Run& run
     const MlbenchSeries again{Members(path)};
     return Losses{again.mean_over_ranks("train_loss"), again.mean_over_ranks("val_loss")};
   };
-  run.warnings.push_back({"host_timed", "MLBench times phases with the host clock, so on GPUs their split is unreliable; its totals are sound"});
-  if (!run.phase_s.contains("agg")) run.warnings.push_back({"unseparated", "communication was not timed apart; it is inside backprop or opt_step"});
+  run.warnings.push_back({"host_timed",
+                          "MLBench times phases with the host clock, so on GPUs their split is unreliable; "
+                          "its totals are sound"});
+  if (!run.phase_s.contains("agg"))
+    run.warnings.push_back(
+        {"unseparated", "communication was not timed apart; it is inside backprop or opt_step"});
 }
 
 }  // namespace
@@ -168,7 +195,8 @@ std::optional<Run> read_mlbench(const Members& members) {
   run.workload["folder"] = folder.empty() ? "." : folder.string();
   if (series.has("val_avg_time", 0)) {
     run.task = "collectives";
-    run.settings["archive"] = members.path().stem().string().substr(0, members.path().stem().string().rfind('-'));
+    run.settings["archive"] =
+        members.path().stem().string().substr(0, members.path().stem().string().rfind('-'));
     run.trials = [trials = sweep_trials(series, run.path)] { return trials; };
   } else {
     read_training(members, series, run);

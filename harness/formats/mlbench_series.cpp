@@ -11,7 +11,8 @@ namespace {
 /// "0.045", "True", or "tensor(5.7644, device='cuda:0')".
 Maybe mlbench_number(std::string_view text) {
   if (text.starts_with("tensor(")) {
-    text.remove_prefix(text.find_first_not_of('[', 7) == std::string_view::npos ? 7 : text.find_first_not_of('[', 7));
+    text.remove_prefix(
+        text.find_first_not_of('[', 7) == std::string_view::npos ? 7 : text.find_first_not_of('[', 7));
     text = text.substr(0, text.find_first_of(",)]"));
   }
   if (const Maybe number = parse_number(trim(text))) return number;
@@ -36,12 +37,16 @@ class ValueCollector : public nlohmann::json_sax<nlohmann::json> {
   bool start_array(std::size_t /*size*/) override { return enter(); }
   bool start_object(std::size_t /*size*/) override { return depth_ == 0 ? refuse("is not a list") : enter(); }
   bool end_array() override { return --depth_ >= 0; }
-  bool end_object() override { return --depth_ != 1 || values.size() == ++entries_ || refuse(fmt::format("entry {} has no value", entries_)); }
+  bool end_object() override {
+    return --depth_ != 1 || values.size() == ++entries_ ||
+           refuse(fmt::format("entry {} has no value", entries_));
+  }
   bool key(string_t& name) override {
     wanted_ = depth_ == 2 && name.size() == 5 && lower(name) == "value";
     return true;
   }
-  bool parse_error(std::size_t at, const std::string& /*token*/, const nlohmann::json::exception& /*error*/) override {
+  bool parse_error(std::size_t at, const std::string& /*token*/,
+                   const nlohmann::json::exception& /*error*/) override {
     return refuse(fmt::format("is not valid JSON at byte {}", at));
   }
 
@@ -69,7 +74,8 @@ MlbenchSeries::MlbenchSeries(Members members) : members_(std::move(members)) {
   constexpr std::string_view suffix = ".json";
   for (const std::string& name : members_.names()) {
     const std::size_t at = name.rfind(" @ ");
-    if (!name.starts_with(prefix) || !name.ends_with(suffix) || at == std::string::npos || at < prefix.size()) continue;
+    if (!name.starts_with(prefix) || !name.ends_with(suffix) || at == std::string::npos || at < prefix.size())
+      continue;
     const auto rank = parse_integer(name.substr(at + 3, name.size() - suffix.size() - at - 3));
     if (!rank || *rank < 0 || *rank >= limits::workers) continue;
     names_[name.substr(prefix.size(), at - prefix.size())][static_cast<int>(*rank)] = name;
@@ -101,7 +107,8 @@ std::vector<double> MlbenchSeries::mean_over_ranks(const std::string& metric) co
   for (const auto& [rank, name] : ranks) {
     const std::vector<double> own = values(metric, rank);
     means.resize(rank == ranks.begin()->first ? own.size() : std::min(means.size(), own.size()));
-    for (std::size_t at = 0; at < means.size(); ++at) means[at] += own[at] / static_cast<double>(ranks.size());
+    for (std::size_t at = 0; at < means.size(); ++at)
+      means[at] += own[at] / static_cast<double>(ranks.size());
   }
   return means;
 }

@@ -14,7 +14,9 @@ class MlbenchSeries {
   /// One more than the highest rank that has a member.
   int ranks() const { return ranks_; }
   Names metrics() const;
-  bool has(const std::string& metric, int rank) const { return names_.contains(metric) && names_.at(metric).contains(rank); }
+  bool has(const std::string& metric, int rank) const {
+    return names_.contains(metric) && names_.at(metric).contains(rank);
+  }
 
   /// None for a member that is absent.
   std::vector<double> values(const std::string& metric, int rank) const;

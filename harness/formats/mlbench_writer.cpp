@@ -13,8 +13,11 @@ using SeriesByMetric = std::map<std::string, std::vector<double>>;
 
 std::string result_sentence(const Run& run) {
   const double total_s = run.total_s.value_or(0);
-  std::string sentence = fmt::format("No goal was set; {:.0f} samples took {:.3f} seconds", run.samples.value_or(0), total_s);
-  if (run.target) sentence = fmt::format("{:g}% Top 1 Validation Accuracy {}reached in {:.3f} seconds", *run.target, run.time_to_target_s ? "" : "not ", total_s);
+  std::string sentence =
+      fmt::format("No goal was set; {:.0f} samples took {:.3f} seconds", run.samples.value_or(0), total_s);
+  if (run.target)
+    sentence = fmt::format("{:g}% Top 1 Validation Accuracy {}reached in {:.3f} seconds", *run.target,
+                           run.time_to_target_s ? "" : "not ", total_s);
   return sentence + (run.warns("synthetic") ? " (synthetic data)\n" : "\n");
 }
 
@@ -24,17 +27,21 @@ void add_epoch_series(const Run& run, const Worker& worker, SeriesByMetric& seri
     for (const std::string& phase : run.phases) series[phase].push_back(epoch[phase]);
   }
   if (worker.rank == 0) {
-    for (const auto& [metric, values] : SeriesByMetric(series)) series["global_cum_" + metric] = {sum(values)};
+    for (const auto& [metric, values] : SeriesByMetric(series))
+      series["global_cum_" + metric] = {sum(values)};
     series["TotalCumulativeTrainTime"] = series["global_cum_CumulativeTrainTimeEpoch"];
   }
   for (const Json& test : worker.events_of("evaluation")) {
     const auto add = [&](const std::string& metric, const std::string& field) {
       series[metric + "loss"].push_back(number_at(test, field + "loss").value_or(0));
       for (const std::string k : {"1", "5"}) {
-        series[fmt::format("{}Prec@{}", metric, k)].push_back(100 * number_at(test, fmt::format("{}top{}", field, k)).value_or(0) / number_at(test, field + "samples").value_or(1));
+        series[fmt::format("{}Prec@{}", metric, k)].push_back(
+            100 * number_at(test, fmt::format("{}top{}", field, k)).value_or(0) /
+            number_at(test, field + "samples").value_or(1));
       }
     };
-    add("val_", number_at(test, "own_samples") > 0 ? "own_" : "");  // There may be more ranks than test images.
+    add("val_",
+        number_at(test, "own_samples") > 0 ? "own_" : "");  // There may be more ranks than test images.
     if (worker.rank == 0) add("val_global_", "");
   }
 }
@@ -57,7 +64,9 @@ void MlbenchWriter::sample_steps(int rank, const Records& steps) {
   const std::size_t points = std::min(steps.rows, curve_points);
   for (std::size_t point = 0; point < points; ++point) {
     const std::size_t first = steps.rows * point / points;
-    const auto average = [&](const char* column) { return mean(std::span(steps[column]).subspan(first, steps.rows * (point + 1) / points - first)); };
+    const auto average = [&](const char* column) {
+      return mean(std::span(steps[column]).subspan(first, steps.rows * (point + 1) / points - first));
+    };
     curves_[rank]["train_loss"].push_back(average("loss"));
     curves_[rank]["train_Prec@1"].push_back(100 * average("top1") / average("samples"));
     curves_[rank]["train_Prec@5"].push_back(100 * average("top5") / average("samples"));
@@ -70,10 +79,12 @@ void MlbenchWriter::write(const Run& run, ZipWriter& zip) const {
     SeriesByMetric series;
     if (run.task == "train") add_epoch_series(run, worker, series);
     if (run.trials && worker.rank == 0) add_sweep_series(run, series);
-    if (curves_.contains(worker.rank)) series.insert(curves_.at(worker.rank).begin(), curves_.at(worker.rank).end());
+    if (curves_.contains(worker.rank))
+      series.insert(curves_.at(worker.rank).begin(), curves_.at(worker.rank).end());
     for (const auto& [metric, values] : series) {
       Json entries = Json::array();
-      for (const double value : values) entries.push_back({{"date", date}, {"value", fmt::format("{}", value)}, {"cumulative", false}});
+      for (const double value : values)
+        entries.push_back({{"date", date}, {"value", fmt::format("{}", value)}, {"cumulative", false}});
       zip.add_text(fmt::format("result_{} @ {}.json", metric, worker.rank), dump_json(entries));
     }
   }

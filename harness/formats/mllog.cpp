@@ -10,8 +10,14 @@ namespace {
 std::string mllog_lines(const Run& run) {
   std::string text;
   double now_s = run.started_unix_s.value_or(0);
-  const auto line = [&](const char* type, const char* key, const Json& value, const Json& metadata = Json::object()) {
-    text += fmt::format(":::MLLOG {}\n", dump_json({{"namespace", ""}, {"time_ms", std::llround(now_s * 1000)}, {"event_type", type}, {"key", key}, {"value", value}, {"metadata", metadata}}));
+  const auto line = [&](const char* type, const char* key, const Json& value,
+                        const Json& metadata = Json::object()) {
+    text += fmt::format(":::MLLOG {}\n", dump_json({{"namespace", ""},
+                                                    {"time_ms", std::llround(now_s * 1000)},
+                                                    {"event_type", type},
+                                                    {"key", key},
+                                                    {"value", value},
+                                                    {"metadata", metadata}}));
   };
   line("INTERVAL_START", "init_start", {}, {{"warnings", warnings_to_json(run)}});
   now_s += number_at(run.facts, "setup_s").value_or(0);
@@ -19,11 +25,14 @@ std::string mllog_lines(const Run& run) {
   line("INTERVAL_START", "run_start", {});
   for (const auto& [mode, key] : {std::pair("train", "train_samples"), std::pair("test", "eval_samples")}) {
     const auto first = std::ranges::find(run.epochs, mode, &Epoch::mode);
-    if (first != run.epochs.end() && first->samples) line("POINT_IN_TIME", key, std::llround(first->samples.value_or(0)));
+    if (first != run.epochs.end() && first->samples)
+      line("POINT_IN_TIME", key, std::llround(first->samples.value_or(0)));
   }
   double trained_s = 0;
   for (const Epoch& epoch : run.epochs) {
-    const Json number = {{"epoch_num", epoch.epoch == std::floor(epoch.epoch) ? Json(std::llround(epoch.epoch)) : Json(epoch.epoch)}};
+    const Json number = {{"epoch_num", epoch.epoch == std::floor(epoch.epoch)
+                                           ? Json(std::llround(epoch.epoch))
+                                           : Json(epoch.epoch)}};
     if (epoch.train_s > trained_s) {
       line("INTERVAL_START", "epoch_start", {}, number);
       now_s += epoch.train_s.value_or(0) - trained_s;
@@ -36,7 +45,8 @@ std::string mllog_lines(const Run& run) {
     line("INTERVAL_END", "eval_stop", {}, number);
     line("POINT_IN_TIME", "eval_accuracy", or_null(epoch.accuracy), number);
   }
-  line("INTERVAL_END", "run_stop", {}, {{"status", run.complete() && (!run.has_goal || run.time_to_target_s) ? "success" : "aborted"}});
+  line("INTERVAL_END", "run_stop", {},
+       {{"status", run.complete() && (!run.has_goal || run.time_to_target_s) ? "success" : "aborted"}});
   return text;
 }
 

@@ -62,20 +62,25 @@ std::optional<std::pair<RowReader, Names>> find_header(std::string_view text, co
     for (std::size_t row = 0; row < title_rows && !reader.done(); ++row) {
       Names names = reader.next().cells;
       std::ranges::transform(names, names.begin(), bare_name);
-      const auto named = [&](const std::string& name) { return std::ranges::count(names, bare_name(name)) > 0; };
+      const auto named = [&](const std::string& name) {
+        return std::ranges::count(names, bare_name(name)) > 0;
+      };
       if (std::ranges::all_of(required, named)) return std::pair(reader, names);
     }
   }
   return std::nullopt;
 }
 
-bool is_digits(std::string_view text) { return !text.empty() && std::ranges::all_of(text, [](unsigned char c) { return std::isdigit(c) != 0; }); }
+bool is_digits(std::string_view text) {
+  return !text.empty() && std::ranges::all_of(text, [](unsigned char c) { return std::isdigit(c) != 0; });
+}
 
 /// Whether `mark` could be grouping thousands here, as in 1,234 or 12.345.678.
 bool groups_thousands(std::string_view text, char mark) {
   const std::vector<std::string> groups = split(text, mark);
   if (groups.size() < 2 || !is_digits(groups[0]) || groups[0].size() > 3 || groups[0][0] == '0') return false;
-  return std::all_of(groups.begin() + 1, groups.end(), [](const std::string& group) { return group.size() == 3 && is_digits(group); });
+  return std::all_of(groups.begin() + 1, groups.end(),
+                     [](const std::string& group) { return group.size() == 3 && is_digits(group); });
 }
 
 std::string with_decimal_point(std::string text) {
@@ -91,7 +96,9 @@ std::string bare_name(std::string_view name) {
   return bare;
 }
 
-bool has_header(std::string_view bytes, const Names& required) { return find_header(decode_text(bytes), required).has_value(); }
+bool has_header(std::string_view bytes, const Names& required) {
+  return find_header(decode_text(bytes), required).has_value();
+}
 
 Sheet::Sheet(std::string_view bytes, const Names& required, std::string place) : place_(std::move(place)) {
   const std::string text = decode_text(bytes);
@@ -100,17 +107,22 @@ Sheet::Sheet(std::string_view bytes, const Names& required, std::string place) :
   auto& [reader, names] = *header;
   columns_ = names;
   for (const std::string& name : required) {
-    if (std::ranges::count(columns_, bare_name(name)) > 1) throw InputError("{}: has two columns named '{}'; keep one", place_, name);
+    if (std::ranges::count(columns_, bare_name(name)) > 1)
+      throw InputError("{}: has two columns named '{}'; keep one", place_, name);
   }
   for (std::size_t cells = 0; !reader.done();) {
     Row row = reader.next();
     if (reader.unclosed()) throw InputError("{}:{}: a quote is never closed", place_, row.line);
     while (!row.cells.empty() && row.cells.back().empty()) row.cells.pop_back();
-    if (row.cells.empty() || row.cells[0].starts_with('#') || std::ranges::equal(row.cells, columns_, {}, bare_name)) continue;
+    if (row.cells.empty() || row.cells[0].starts_with('#') ||
+        std::ranges::equal(row.cells, columns_, {}, bare_name))
+      continue;
     if (row.cells.size() > columns_.size()) {
-      throw InputError("{}:{}: has {} cells, but the header has {}; is a decimal comma unquoted?", place_, row.line, row.cells.size(), columns_.size());
+      throw InputError("{}:{}: has {} cells, but the header has {}; is a decimal comma unquoted?", place_,
+                       row.line, row.cells.size(), columns_.size());
     }
-    if ((cells += row.cells.size() + 2) > limits::sheet_cells) throw InputError("{}: has more than {} cells", place_, limits::sheet_cells);
+    if ((cells += row.cells.size() + 2) > limits::sheet_cells)
+      throw InputError("{}: has more than {} cells", place_, limits::sheet_cells);
     rows_.push_back(std::move(row));
   }
   note_decimal_marks();
@@ -120,7 +132,8 @@ void Sheet::note_decimal_marks() {
   for (const Row& row : rows_) {
     for (const std::string& cell : row.cells) {
       if (cell.find(',') != std::string::npos) {
-        decimal_commas_ = decimal_commas_ || (!groups_thousands(cell, ',') && parse_number(with_decimal_point(cell)));
+        decimal_commas_ =
+            decimal_commas_ || (!groups_thousands(cell, ',') && parse_number(with_decimal_point(cell)));
       } else if (cell.find('.') != std::string::npos) {
         decimal_points_ = decimal_points_ || (!groups_thousands(cell, '.') && parse_number(cell));
       }
@@ -131,18 +144,23 @@ void Sheet::note_decimal_marks() {
 bool Sheet::has(std::string_view column) const { return std::ranges::count(columns_, bare_name(column)) > 0; }
 
 std::string_view Sheet::text(std::size_t row, std::string_view column) const {
-  const auto index = static_cast<std::size_t>(std::ranges::find(columns_, bare_name(column)) - columns_.begin());
+  const auto index =
+      static_cast<std::size_t>(std::ranges::find(columns_, bare_name(column)) - columns_.begin());
   return index < rows_[row].cells.size() ? std::string_view(rows_[row].cells[index]) : std::string_view();
 }
 
 Maybe Sheet::maybe(std::size_t row, std::string_view column) const {
   std::string cell = lower(text(row, column));
-  if (cell.empty() || cell == "nan" || cell == "n/a" || cell == "na" || cell == "null" || cell == "none" || cell == "-") return std::nullopt;
+  if (cell.empty() || cell == "nan" || cell == "n/a" || cell == "na" || cell == "null" || cell == "none" ||
+      cell == "-")
+    return std::nullopt;
   if (cell.ends_with('%')) cell = std::string(trim(cell.substr(0, cell.size() - 1)));
   const bool commas = decimal_commas_ && !decimal_points_;
   const char grouping = commas ? '.' : ',';
   if (groups_thousands(cell.substr(0, cell.find(commas ? ',' : '.')), grouping)) {
-    if (decimal_commas_ == decimal_points_) throw error(row, column, "could be thousands or a decimal; save the file with decimal points and no grouping");
+    if (decimal_commas_ == decimal_points_)
+      throw error(row, column,
+                  "could be thousands or a decimal; save the file with decimal points and no grouping");
     std::erase(cell, grouping);
   }
   const Maybe value = parse_number(with_decimal_point(cell));
@@ -157,7 +175,8 @@ double Sheet::number(std::size_t row, std::string_view column) const {
 }
 
 InputError Sheet::error(std::size_t row, std::string_view column, std::string_view problem) const {
-  return InputError("{}:{}: {} '{}' {}", place_, rows_[row].line, column, printable(text(row, column).substr(0, 60)), problem);
+  return InputError("{}:{}: {} '{}' {}", place_, rows_[row].line, column,
+                    printable(text(row, column).substr(0, 60)), problem);
 }
 
 }  // namespace lockstep

@@ -6,7 +6,8 @@
 namespace lockstep {
 
 /// Every rank calls this. Rank 0 writes one file with all their state and their journals so far.
-void save_checkpoint(const Rig& rig, const Layout& layout, const std::string& run_id, const Snapshot& snapshot);
+void save_checkpoint(const Rig& rig, const Layout& layout, const std::string& run_id,
+                     const Snapshot& snapshot);
 
 /// One rank's part of the checkpoint that a launch goes on from.
 struct Resumption {

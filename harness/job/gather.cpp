@@ -17,11 +17,15 @@ namespace {
 Json journals_under(const fs::path& folder) {
   Json found = Json::array();
   if (!fs::is_directory(folder)) return found;
-  for (const auto& entry : fs::recursive_directory_iterator(folder, fs::directory_options::skip_permission_denied)) {
+  for (const auto& entry :
+       fs::recursive_directory_iterator(folder, fs::directory_options::skip_permission_denied)) {
     if (entry.path().extension() != ".lsj" || is_litter(entry.path())) continue;
     try {
       const Worker worker = worker_from_summary(summarize_journal(entry.path()), entry.path());
-      found.push_back({{"path", entry.path().lexically_relative(folder)}, {"bytes", entry.file_size()}, {"rank", worker.rank}, {"run_id", text_at(worker.last("start"), "run_id")}});
+      found.push_back({{"path", entry.path().lexically_relative(folder)},
+                       {"bytes", entry.file_size()},
+                       {"rank", worker.rank},
+                       {"run_id", text_at(worker.last("start"), "run_id")}});
     } catch (const InputError& problem) {
       fmt::print(stderr, "harness: warning: skipped {}\n", problem.what());
     }
@@ -33,13 +37,15 @@ Json journals_under(const fs::path& folder) {
 fs::path free_archive_name(const fs::path& journals) {
   const fs::path name = fs::path(journals.filename()).replace_extension(".zip");
   fs::path archive = journals.parent_path() / name;
-  for (int repeat = 2; fs::exists(archive); ++repeat) archive = journals.parent_path() / std::to_string(repeat) / name;
+  for (int repeat = 2; fs::exists(archive); ++repeat)
+    archive = journals.parent_path() / std::to_string(repeat) / name;
   return archive;
 }
 
 }  // namespace
 
-std::optional<Run> gather_archive(Session& session, Communicator& host, const std::vector<JournalCopy>& journals, const fs::path& archive) {
+std::optional<Run> gather_archive(Session& session, Communicator& host,
+                                  const std::vector<JournalCopy>& journals, const fs::path& archive) {
   const std::string turn = session.fresh_word();
   if (session.rank() != 0) {
     for (const JournalCopy& journal : journals) {
@@ -83,18 +89,24 @@ void collect_journals(Session& session, const fs::path& folder) {
     }
     ++holder;
   }
-  if (runs.empty()) throw AgreedError(exit_status::bad_input, fmt::format("no host has journals under {}; a run that ended well leaves only its zip", folder.string()));
+  if (runs.empty())
+    throw AgreedError(exit_status::bad_input,
+                      fmt::format("no host has journals under {}; a run that ended well leaves only its zip",
+                                  folder.string()));
 
   std::set<Json> hosts;
   for (const Json& id : session.share(host_id())) hosts.insert(id);
   session.choose_interface("", hosts.size() == 1);
   Device cpu;
-  Communicator host(make_backend("gloo", session, cpu), cpu, session.rank(), session.size(), &session.watchdog());
+  Communicator host(make_backend("gloo", session, cpu), cpu, session.rank(), session.size(),
+                    &session.watchdog());
   for (const auto& [run_id, ranks] : runs) {
     std::vector<JournalCopy> journals;
     for (const auto& [rank, best] : ranks) journals.push_back(best.second);
-    if (const auto run = gather_archive(session, host, journals, free_archive_name(journals.front().path.parent_path()))) {
-      fmt::print("{}: {} of {}, {}\n", run->path, run->ranks.size(), count_of(run->workers, "rank"), run->status);
+    if (const auto run =
+            gather_archive(session, host, journals, free_archive_name(journals.front().path.parent_path()))) {
+      fmt::print("{}: {} of {}, {}\n", run->path, run->ranks.size(), count_of(run->workers, "rank"),
+                 run->status);
     }
   }
   session.share({});

@@ -14,9 +14,11 @@ struct JournalCopy {
 };
 
 /// Every rank calls this with the same list. Rank 0 writes the archive, and gets its run.
-std::optional<Run> gather_archive(Session& session, Communicator& host, const std::vector<JournalCopy>& journals, const fs::path& archive);
+std::optional<Run> gather_archive(Session& session, Communicator& host,
+                                  const std::vector<JournalCopy>& journals, const fs::path& archive);
 
-/// `harness --collect`: packs the journals that the ranks' hosts hold under `folder`. They stay where they are.
+/// `harness --collect`: packs the journals that the ranks' hosts hold under `folder`. They stay where they
+/// are.
 void collect_journals(Session& session, const fs::path& folder);
 
 }  // namespace lockstep

@@ -13,6 +13,7 @@
 #include "job/gather.hpp"
 #include "job/trials.hpp"
 #include "launch/host.hpp"
+#include "models/kernels/tuned.hpp"
 #include "report/run_summary.hpp"
 #include "train/safetensors.hpp"
 
@@ -35,7 +36,8 @@ std::string fresh_run_id() {
 
 }  // namespace
 
-Job::Job(Session& session, Request request) : session_(session), request_(std::move(request)), config_(request_.config) {}
+Job::Job(Session& session, Request request)
+    : session_(session), request_(std::move(request)), config_(request_.config) {}
 
 int Job::run() {
   place();
@@ -51,7 +53,9 @@ int Job::run() {
     if (const std::optional<Stop> stop = perform()) {
       finish("incomplete", stop->reason);
       if (!trainer_) pack();
-      rig_->say(trainer_ ? fmt::format("{}; wrote {}. Go on with --resume.", stop->reason, layout_.checkpoint().string()) : stop->reason);
+      rig_->say(trainer_ ? fmt::format("{}; wrote {}. Go on with --resume.", stop->reason,
+                                       layout_.checkpoint().string())
+                         : stop->reason);
       return stop->status;
     }
     finish("complete", "");
@@ -66,7 +70,9 @@ int Job::run() {
     }
     if (!rig_) throw;
     finish("failed", error.what());
-    if (std::ranges::none_of(session_.share(journal_->failure().has_value()), [](const Json& full) { return full == true; })) pack();
+    if (std::ranges::none_of(session_.share(journal_->failure().has_value()),
+                             [](const Json& full) { return full == true; }))
+      pack();
     throw;
   }
   pack();
@@ -74,18 +80,28 @@ int Job::run() {
 }
 
 void Job::place() {
-  require_alike(session_, "version", {{"Lockstep", version()}, {"the commit", commit()}, {"LibTorch", libtorch_facts()["libtorch"]}});
+  require_alike(
+      session_, "version",
+      {{"Lockstep", version()}, {"the commit", commit()}, {"LibTorch", libtorch_facts()["libtorch"]}});
   require_alike(session_, "config", common_settings(request_));
-  seats_ = seats_from_json(session_.share(seat_to_json(own_seat(config_.device == "cpu" ? GpuInventory() : probe_gpus()))));
+  seats_ = seats_from_json(
+      session_.share(seat_to_json(own_seat(config_.device == "cpu" ? GpuInventory() : probe_gpus()))));
   Names hosts;
   for (const Seat& seat : seats_) hosts.push_back(seat.host);
   session_.watchdog().name_hosts(hosts);
   session_.agree([this] {
     placement_ = place_rank(config_, seats_, session_.rank());
-    if (config_.inject.rank >= session_.size()) throw config_.error("inject.rank", fmt::format("ranks count from 0, and this launch has {}", session_.size()));
+    if (config_.inject.rank >= session_.size())
+      throw config_.error("inject.rank",
+                          fmt::format("ranks count from 0, and this launch has {}", session_.size()));
     if (placement_.backend == "mpi") check_mpi_launcher(session_.launch());
     if (placement_.device == "cuda") gpu_ = open_gpu(placement_.gpu, config_.precision);
   });
+  // The archive names the kernels that run, so where ours cannot, it says stock.
+  const std::vector<Json> able = session_.share(has_tuned_kernels());
+  const bool built_in = std::ranges::count(model_table(), config_.model, &ModelEntry::name) > 0;
+  if (gpu_ || !built_in || config_.precision != "fp32" || std::ranges::count(able, Json(false)) > 0)
+    config_.kernels = "stock";
   config_.device = placement_.device;
   config_.backend = placement_.backend;
   config_.threads = placement_.threads;
@@ -96,7 +112,8 @@ void Job::place() {
 void Job::connect() {
   session_.choose_interface(config_.interface, placement_.hosts == 1);
   const auto join = [this](const std::string& backend, Device& device) {
-    return std::make_unique<Communicator>(make_backend(backend, session_, device), device, session_.rank(), session_.size(), &session_.watchdog());
+    return std::make_unique<Communicator>(make_backend(backend, session_, device), device, session_.rank(),
+                                          session_.size(), &session_.watchdog());
   };
   host_ = join(config_.backend == "nccl" ? "gloo" : config_.backend, cpu_);
   if (gpu_) gpu_group_ = join(config_.backend, *gpu_);
@@ -118,7 +135,8 @@ void Job::open_journal() {
   session_.agree([this] {
     if (session_.rank() == 0 && (!resumption_ || fs::exists(layout_.archive()))) layout_.claim();
   });
-  const Json claim = session_.share({layout_.repeat, resumption_ ? resumption_->run_id : fresh_run_id()}).front();
+  const Json claim =
+      session_.share({layout_.repeat, resumption_ ? resumption_->run_id : fresh_run_id()}).front();
   layout_.repeat = claim[0];
   run_id_ = claim[1];
   session_.agree([this] {
@@ -128,7 +146,8 @@ void Job::open_journal() {
     journal_ = std::make_unique<Journal>(path);
   });
   const double origin_s = resumption_ ? steady_seconds() - resumption_->time_s : request_.launched_s;
-  rig_ = std::make_unique<Rig>(config_, session_, seats_, gpu_ ? *gpu_ : cpu_, gpu_ ? *gpu_group_ : *host_, *host_, *journal_, origin_s);
+  rig_ = std::make_unique<Rig>(config_, session_, seats_, gpu_ ? *gpu_ : cpu_, gpu_ ? *gpu_group_ : *host_,
+                               *host_, *journal_, origin_s);
   session_.watchdog().on_abort([this](const std::string& reason) { finish("incomplete", reason); });
 }
 
@@ -136,23 +155,37 @@ void Job::record_start() {
   Json environment = host_environment();
   environment.update(libtorch_facts());
   environment.update(rig_->device.facts());
-  environment.update({{"threads", placement_.threads}, {"flush_denormals", flushes_denormals_}, {"mpi", mpi_version()}, {"launcher", session_.launch().launcher},
+  environment.update({{"threads", placement_.threads},
+                      {"flush_denormals", flushes_denormals_},
+                      {"mpi", mpi_version()},
+                      {"launcher", session_.launch().launcher},
                       {"interface", session_.interface().name}});
   environment.update(rig_->group.facts());
-  journal_->event("start", {{"run_id", run_id_}, {"rank", session_.rank()}, {"workers", session_.size()}, {"hosts", placement_.hosts}, {"host", seats_[session_.rank()].host},
-                            {"unix_s", unix_seconds()}, {"at_s", rig_->now_s()}, {"config", flatten(config_)}, {"environment", environment}});
-  if (!placement_.oversubscribed.empty()) rig_->warn("oversubscribed", placement_.oversubscribed + ", so the times show contention, not scaling");
+  journal_->event("start", {{"run_id", run_id_},
+                            {"rank", session_.rank()},
+                            {"workers", session_.size()},
+                            {"hosts", placement_.hosts},
+                            {"host", seats_[session_.rank()].host},
+                            {"unix_s", unix_seconds()},
+                            {"at_s", rig_->now_s()},
+                            {"config", flatten(config_)},
+                            {"environment", environment}});
+  if (!placement_.oversubscribed.empty())
+    rig_->warn("oversubscribed", placement_.oversubscribed + ", so the times show contention, not scaling");
   if (is_debug_build()) rig_->warn("debug", "this is a debug build, so its times are not the product's");
-  if (placement_.gpu_unused) rig_->warn("gpu_unused", "a GPU is present, but this build has no CUDA; build with scripts/build --cuda");
+  if (placement_.gpu_unused)
+    rig_->warn("gpu_unused", "a GPU is present, but this build has no CUDA; build with scripts/build --cuda");
   if (const InjectConfig& inject = config_.inject; inject.delay_ms > 0) {
-    rig_->warn("injected", fmt::format("{} ms were injected into {} on {}", inject.delay_ms, inject.phase, inject.rank ? fmt::format("rank {}", *inject.rank) : "every rank"));
+    rig_->warn("injected", fmt::format("{} ms were injected into {} on {}", inject.delay_ms, inject.phase,
+                                       inject.rank ? fmt::format("rank {}", *inject.rank) : "every rank"));
   }
   journal_->flush();
 }
 
 std::optional<Stop> Job::perform() {
-  const std::string where = fmt::format("{} of {}, {} over {}{}", count_of(session_.size(), "worker"), count_of(placement_.threads, "thread"), config_.device, config_.backend,
-                                        placement_.reason.empty() ? "" : " (" + placement_.reason + ")");
+  const std::string where = fmt::format(
+      "{} of {}, {} over {}{}", count_of(session_.size(), "worker"), count_of(placement_.threads, "thread"),
+      config_.device, config_.backend, placement_.reason.empty() ? "" : " (" + placement_.reason + ")");
   if (config_.task != "train") {
     rig_->say("collectives: " + where);
     Watchdog::catch_signals();
@@ -167,27 +200,34 @@ std::optional<Stop> Job::perform() {
   require_alike(session_, "model", setup["model"]);
   setup["seconds"] = steady_seconds() - request_.launched_s;
   journal_->event("setup", setup);
-  rig_->say(fmt::format("{} on {}: {}", printable(config_.model), printable(text_at(setup["data"], "name")), where));
+  rig_->say(fmt::format("{} on {}: {}", printable(config_.model), printable(text_at(setup["data"], "name")),
+                        where));
 
   Watchdog::catch_signals();
-  std::optional<Stop> stop = trainer_->run([this](const Snapshot& snapshot) { save_checkpoint(*rig_, layout_, run_id_, snapshot); });
+  std::optional<Stop> stop =
+      trainer_->run([this](const Snapshot& snapshot) { save_checkpoint(*rig_, layout_, run_id_, snapshot); });
   fingerprint_ = trainer_->fingerprint();
   session_.agree([&] {
-    if (!stop && config_.save_weights && session_.rank() == 0) write_file(layout_.weights(), encode_safetensors(trainer_->weights()));
+    if (!stop && config_.save_weights && session_.rank() == 0)
+      write_file(layout_.weights(), encode_safetensors(trainer_->weights()));
   });
   return stop;
 }
 
 void Job::finish(const std::string& status, const std::string& error) {
   if (!journal_ || finished_.exchange(true)) return;
-  journal_->event("finish", {{"status", status}, {"error", or_null(error)}, {"peak_memory_bytes", peak_memory_bytes()},
-                             {"peak_gpu_bytes", gpu_ ? or_null(gpu_->peak_memory_bytes()) : Json()}, {"parameters_crc32", or_null(fingerprint_)}});
+  journal_->event("finish", {{"status", status},
+                             {"error", or_null(error)},
+                             {"peak_memory_bytes", peak_memory_bytes()},
+                             {"peak_gpu_bytes", gpu_ ? or_null(gpu_->peak_memory_bytes()) : Json()},
+                             {"parameters_crc32", or_null(fingerprint_)}});
   journal_->flush();
 }
 
 void Job::pack() {
   std::vector<JournalCopy> journals(session_.size());
-  for (int rank = 0; rank < session_.size(); ++rank) journals[rank] = {rank, rank, layout_.journal(rank, run_id_)};
+  for (int rank = 0; rank < session_.size(); ++rank)
+    journals[rank] = {rank, rank, layout_.journal(rank, run_id_)};
   const std::optional<Run> run = gather_archive(session_, *host_, journals, layout_.archive());
   session_.share({});
   remove_journal();

@@ -18,9 +18,12 @@ at::Tensor repeated(const at::Tensor& period, std::int64_t first, std::int64_t c
 
 }  // namespace
 
-bool KnownCollective::holds() const { return expected.equal(operation.output.defined() ? operation.output : operation.input); }
+bool KnownCollective::holds() const {
+  return expected.equal(operation.output.defined() ? operation.output : operation.input);
+}
 
-KnownCollective known_collective(Op op, std::int64_t elements, const at::TensorOptions& options, int rank, int size) {
+KnownCollective known_collective(Op op, std::int64_t elements, const at::TensorOptions& options, int rank,
+                                 int size) {
   const at::Tensor ramp = at::arange(value_period, options.dtype(at::kLong)).to(options);
   const std::int64_t part = elements / size;
   const auto from_each = [&](std::int64_t first) {
@@ -31,7 +34,8 @@ KnownCollective known_collective(Op op, std::int64_t elements, const at::TensorO
   const auto unset = [&](std::int64_t count) { return at::full({count}, -1, options); };
   if (op == Op::broadcast) return {{op, repeated(ramp, rank, elements)}, repeated(ramp, 0, elements)};
   if (op == Op::all_gather) return {{op, repeated(ramp, 7L * rank, part), unset(elements)}, from_each(0)};
-  if (op == Op::all_to_all) return {{op, repeated(ramp, 7L * rank, elements), unset(elements)}, from_each(rank * part)};
+  if (op == Op::all_to_all)
+    return {{op, repeated(ramp, 7L * rank, elements), unset(elements)}, from_each(rank * part)};
 
   // A rank adds one at the places of the period from its own number on; further ranks take one period each.
   const std::int64_t periods = (size + value_period - 1) / value_period;
@@ -39,8 +43,10 @@ KnownCollective known_collective(Op op, std::int64_t elements, const at::TensorO
   const at::Tensor first_rank = places.sub(places.remainder(value_period));
   const at::Tensor own = places.ge(rank).logical_and(first_rank.le(rank)).to(options);
   const at::Tensor total = places.add(1).clamp_max(size).sub(first_rank).to(options);
-  if (op == Op::all_reduce) return {{op, repeated(own, size - 1, elements)}, repeated(total, size - 1, elements)};
-  return {{op, repeated(own, size - 1, elements), unset(part)}, repeated(total, size - 1 + rank * part, part)};
+  if (op == Op::all_reduce)
+    return {{op, repeated(own, size - 1, elements)}, repeated(total, size - 1, elements)};
+  return {{op, repeated(own, size - 1, elements), unset(part)},
+          repeated(total, size - 1 + rank * part, part)};
 }
 
 }  // namespace lockstep

@@ -14,6 +14,7 @@ struct KnownCollective {
 };
 
 /// `elements` is the size of the whole array.
-KnownCollective known_collective(Op op, std::int64_t elements, const at::TensorOptions& options, int rank, int size);
+KnownCollective known_collective(Op op, std::int64_t elements, const at::TensorOptions& options, int rank,
+                                 int size);
 
 }  // namespace lockstep

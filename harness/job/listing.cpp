@@ -12,20 +12,27 @@ Table list_models() {
   Table table{{{"name"}, {"family"}, {"parameters", Unit::count}, {"forward_flops", Unit::count}}};
   for (const ModelEntry& entry : model_table()) {
     const Model model = make_model(entry.name, {});
-    table.add({{"name", entry.name}, {"family", entry.family}, {"parameters", model.parameter_count()}, {"forward_flops", forward_flops(model, {})}});
+    table.add({{"name", entry.name},
+               {"family", entry.family},
+               {"parameters", model.parameter_count()},
+               {"forward_flops", forward_flops(model, {})}});
   }
   return table;
 }
 
 Table list_backends() {
   Table table{{{"name"}, {"compiled"}}};
-  for (const BackendEntry& entry : backend_table()) table.add({{"name", entry.name}, {"compiled", entry.compiled}});
+  for (const BackendEntry& entry : backend_table())
+    table.add({{"name", entry.name}, {"compiled", entry.compiled}});
   return table;
 }
 
 Table list_aggregations() {
   Table table{{{"name"}, {"lossy"}, {"overlaps"}}};
-  for (const MethodEntry& entry : method_table()) table.add({{"name", entry.name}, {"lossy", entry.lossy}, {"overlaps", entry.overlap != MethodEntry::Overlap::never}});
+  for (const MethodEntry& entry : method_table())
+    table.add({{"name", entry.name},
+               {"lossy", entry.lossy},
+               {"overlaps", entry.overlap != MethodEntry::Overlap::never}});
   return table;
 }
 
@@ -34,7 +41,9 @@ Table list_configs() {
   Table table{{{"name"}, {"description"}}};
   for (const std::string& name : shipped_names("configs")) {
     const std::string start = read_start(find_shipped(name, "configs"), 200);
-    table.add({{"name", name}, {"description", start.starts_with('#') ? trim(std::string_view(start).substr(1, start.find('\n'))) : ""}});
+    table.add({{"name", name},
+               {"description",
+                start.starts_with('#') ? trim(std::string_view(start).substr(1, start.find('\n'))) : ""}});
   }
   return table;
 }
@@ -46,7 +55,10 @@ Table listing(const std::string& kind) {
     std::string_view name;
     Table (*list)();
   };
-  constexpr std::array<Kind, 4> kinds = {{{"models", list_models}, {"backends", list_backends}, {"aggregations", list_aggregations}, {"configs", list_configs}}};
+  constexpr std::array<Kind, 4> kinds = {{{"models", list_models},
+                                          {"backends", list_backends},
+                                          {"aggregations", list_aggregations},
+                                          {"configs", list_configs}}};
   return find_named(kinds, kind, "list").list();
 }
 

@@ -18,7 +18,10 @@ namespace {
 class Trials {
  public:
   explicit Trials(const Rig& rig)
-      : rig_(rig), config_(rig.config.collectives), rank_(rig.group.rank()), table_(rig.journal.declare("trials", {{"trial", Column::Type::f64}, {"seconds"}})) {}
+      : rig_(rig),
+        config_(rig.config.collectives),
+        rank_(rig.group.rank()),
+        table_(rig.journal.declare("trials", {{"trial", Column::Type::f64}, {"seconds"}})) {}
 
   /// The ranks of a machine take turns, so that each has it to itself.
   void measure_compute() {
@@ -30,7 +33,13 @@ class Trials {
       if (std::ranges::find(turn, rank_) == turn.end()) continue;
       const auto multiply = [&] { at::mm_out(product, matrix, matrix); };
       time(2, multiply);
-      record(rank_, {{"kind", "compute"}, {"op", "matmul"}, {"dtype", "fp32"}, {"flops", 2 * std::pow(side, 3)}, {"rank", rank_}}, time(9, multiply));
+      record(rank_,
+             {{"kind", "compute"},
+              {"op", "matmul"},
+              {"dtype", "fp32"},
+              {"flops", 2 * std::pow(side, 3)},
+              {"rank", rank_}},
+             time(9, multiply));
     }
     number_ += rig_.group.size();
   }
@@ -75,7 +84,8 @@ class Trials {
     }
     events.back()->wait();
     std::vector<double> seconds;
-    for (std::size_t repeat = 1; repeat < events.size(); ++repeat) seconds.push_back(events[repeat]->seconds_since(*events[repeat - 1]));
+    for (std::size_t repeat = 1; repeat < events.size(); ++repeat)
+      seconds.push_back(events[repeat]->seconds_since(*events[repeat - 1]));
     return seconds;
   }
 
@@ -101,7 +111,9 @@ class Trials {
     };
     time(1, trip);
     const std::vector<double> seconds = time(repeats, trip);
-    if (rank_ == from) record(3 * from + kind, {{"kind", "link"}, {"op", "exchange"}, {"bytes", bytes}, {"rank", from}, {"peer", to}}, seconds);
+    if (rank_ == from)
+      record(3 * from + kind,
+             {{"kind", "link"}, {"op", "exchange"}, {"bytes", bytes}, {"rank", from}, {"peer", to}}, seconds);
   }
 
   /// Where the array is dealt out to the ranks, its size is rounded up to a multiple of them.
@@ -109,7 +121,8 @@ class Trials {
     const std::int64_t unit = op == "all_reduce" || op == "broadcast" ? 1 : rig_.group.size();
     std::vector<std::int64_t> all;
     for (int power = 0;; ++power) {
-      const std::int64_t size = std::llround(static_cast<double>(config_.min_elements) * std::pow(config_.growth, power));
+      const std::int64_t size =
+          std::llround(static_cast<double>(config_.min_elements) * std::pow(config_.growth, power));
       if (size > config_.max_elements) return all;
       const std::int64_t rounded = (size + unit - 1) / unit * unit;
       if (all.empty() || rounded > all.back()) all.push_back(rounded);
@@ -119,20 +132,26 @@ class Trials {
   void measure_collective(const std::string& op, const std::string& dtype, std::int64_t elements) {
     const at::ScalarType half = dtype == "fp16" ? at::kHalf : at::kBFloat16;
     const auto options = at::device(rig_.device.where()).dtype(dtype == "fp32" ? at::kFloat : half);
-    const KnownCollective known = known_collective(static_cast<Op>(std::ranges::find(op_names, op) - op_names.begin()), elements, options, rank_, rig_.group.size());
+    const KnownCollective known =
+        known_collective(static_cast<Op>(std::ranges::find(op_names, op) - op_names.begin()), elements,
+                         options, rank_, rig_.group.size());
     const auto run = [&] { rig_.group.run(known.operation); };
     run();
     rig_.session.agree([&] {
-      if (!known.holds()) throw RunError("{} of {} {} elements gave wrong values; check the network and the hosts' memory", op, elements, dtype);
+      if (!known.holds())
+        throw RunError("{} of {} {} elements gave wrong values; check the network and the hosts' memory", op,
+                       elements, dtype);
     });
     known.operation.input.zero_();  // Summed in place again and again, any other value would overflow.
 
     const double slowest_s = std::ranges::max(rig_.session.share(least(time(2, run)))).get<double>();
-    const double repeats = std::clamp(config_.seconds_per_size / std::max(slowest_s, 1e-9), 3.0, static_cast<double>(config_.repeats));
+    const double repeats = std::clamp(config_.seconds_per_size / std::max(slowest_s, 1e-9), 3.0,
+                                      static_cast<double>(config_.repeats));
     // The first of them brings the ranks together.
     std::vector<double> seconds = time(static_cast<std::int64_t>(repeats) + 1, run);
     seconds.erase(seconds.begin());
-    record(0, {{"kind", "collective"}, {"op", op}, {"dtype", dtype}, {"bytes", known.operation.bytes()}}, seconds);
+    record(0, {{"kind", "collective"}, {"op", op}, {"dtype", dtype}, {"bytes", known.operation.bytes()}},
+           seconds);
     ++number_;
   }
 

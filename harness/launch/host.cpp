@@ -17,11 +17,31 @@ namespace lockstep {
 namespace {
 
 /// Variables that change speed and hold neither secrets nor paths. No others are recorded.
-constexpr std::array recorded_variables = {
-    "OMP_NUM_THREADS", "OMP_WAIT_POLICY", "OMP_PROC_BIND", "MKL_NUM_THREADS", "ONEDNN_MAX_CPU_ISA", "ATEN_CPU_CAPABILITY",
-    "CUDA_VISIBLE_DEVICES", "CUDA_LAUNCH_BLOCKING", "PYTORCH_CUDA_ALLOC_CONF", "GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME",
-    "NCCL_ALGO", "NCCL_PROTO", "NCCL_NET", "NCCL_IB_DISABLE", "NCCL_IB_HCA", "NCCL_P2P_DISABLE", "NCCL_P2P_LEVEL",
-    "NCCL_SHM_DISABLE", "NCCL_NET_GDR_LEVEL", "OMPI_MCA_btl", "OMPI_MCA_pml", "UCX_TLS", "UCX_NET_DEVICES", "FI_PROVIDER"};
+constexpr std::array recorded_variables = {"OMP_NUM_THREADS",
+                                           "OMP_WAIT_POLICY",
+                                           "OMP_PROC_BIND",
+                                           "MKL_NUM_THREADS",
+                                           "ONEDNN_MAX_CPU_ISA",
+                                           "ATEN_CPU_CAPABILITY",
+                                           "CUDA_VISIBLE_DEVICES",
+                                           "CUDA_LAUNCH_BLOCKING",
+                                           "PYTORCH_CUDA_ALLOC_CONF",
+                                           "GLOO_SOCKET_IFNAME",
+                                           "NCCL_SOCKET_IFNAME",
+                                           "NCCL_ALGO",
+                                           "NCCL_PROTO",
+                                           "NCCL_NET",
+                                           "NCCL_IB_DISABLE",
+                                           "NCCL_IB_HCA",
+                                           "NCCL_P2P_DISABLE",
+                                           "NCCL_P2P_LEVEL",
+                                           "NCCL_SHM_DISABLE",
+                                           "NCCL_NET_GDR_LEVEL",
+                                           "OMPI_MCA_btl",
+                                           "OMPI_MCA_pml",
+                                           "UCX_TLS",
+                                           "UCX_NET_DEVICES",
+                                           "FI_PROVIDER"};
 
 std::string first_line(const fs::path& path) { return std::string(trim(read_start(path, 256))); }
 
@@ -53,14 +73,16 @@ std::string cpu_ranges(const std::vector<int>& cpus) {
   std::vector<std::string> ranges;
   for (std::size_t first = 0, last = 0; first < cpus.size(); first = ++last) {
     while (last + 1 < cpus.size() && cpus[last + 1] == cpus[last] + 1) ++last;
-    ranges.push_back(first == last ? std::to_string(cpus[first]) : fmt::format("{}-{}", cpus[first], cpus[last]));
+    ranges.push_back(first == last ? std::to_string(cpus[first])
+                                   : fmt::format("{}-{}", cpus[first], cpus[last]));
   }
   return join(ranges, ",");
 }
 
 Maybe quota_in(const fs::path& group) {
   std::vector<std::string> parts = split(first_line(group / "cpu.max"), ' ');
-  if (parts.size() != 2) parts = {first_line(group / "cpu.cfs_quota_us"), first_line(group / "cpu.cfs_period_us")};
+  if (parts.size() != 2)
+    parts = {first_line(group / "cpu.cfs_quota_us"), first_line(group / "cpu.cfs_period_us")};
   const double quota = parse_number(parts[0]).value_or(0);
   const double period = parse_number(parts[1]).value_or(0);
   return quota > 0 && period > 0 ? Maybe(quota / period) : std::nullopt;
@@ -88,8 +110,11 @@ std::vector<int> allowed_cpus() {
 }
 
 int threads_per_core() {
-  const auto count = [](const char* key) { return parse_integer(field_in("/proc/cpuinfo", key, ':')).value_or(1); };
-  return static_cast<int>(std::max<std::int64_t>(1, count("siblings") / std::max<std::int64_t>(1, count("cpu cores"))));
+  const auto count = [](const char* key) {
+    return parse_integer(field_in("/proc/cpuinfo", key, ':')).value_or(1);
+  };
+  return static_cast<int>(
+      std::max<std::int64_t>(1, count("siblings") / std::max<std::int64_t>(1, count("cpu cores"))));
 }
 
 Maybe cpu_quota(const fs::path& root) {
@@ -126,16 +151,25 @@ Json host_environment() {
   }
   const utsname names = system_names();
   const std::string cpu = field_in("/proc/cpuinfo", "model name", ':');
-  return {{"lockstep", version()}, {"commit", commit()}, {"compiler", __VERSION__},
-          {"build", is_debug_build() ? "debug" : "release"}, {"os", field_in("/etc/os-release", "PRETTY_NAME", '=')},
-          {"kernel", names.release}, {"cpu", cpu.empty() ? names.machine : cpu}, {"cpus", sysconf(_SC_NPROCESSORS_ONLN)},
-          {"affinity", cpu_ranges(allowed_cpus())}, {"cpu_quota", or_null(cpu_quota())},
-          {"memory_bytes", sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)}, {"load", or_null(load_average())}, {"variables", variables}};
+  return {{"lockstep", version()},
+          {"commit", commit()},
+          {"compiler", __VERSION__},
+          {"build", is_debug_build() ? "debug" : "release"},
+          {"os", field_in("/etc/os-release", "PRETTY_NAME", '=')},
+          {"kernel", names.release},
+          {"cpu", cpu.empty() ? names.machine : cpu},
+          {"cpus", sysconf(_SC_NPROCESSORS_ONLN)},
+          {"affinity", cpu_ranges(allowed_cpus())},
+          {"cpu_quota", or_null(cpu_quota())},
+          {"memory_bytes", sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)},
+          {"load", or_null(load_average())},
+          {"variables", variables}};
 }
 
 bool stderr_is_terminal() {
   if (process_variable("TERM").value_or("dumb") == "dumb") return false;
-  if (!process_variable("OMPI_COMM_WORLD_RANK") && !process_variable("PMI_RANK")) return isatty(STDERR_FILENO) != 0;
+  if (!process_variable("OMPI_COMM_WORLD_RANK") && !process_variable("PMI_RANK"))
+    return isatty(STDERR_FILENO) != 0;
   const std::string launcher_stderr = link_target(fmt::format("/proc/{}/fd/2", getppid()));
   return launcher_stderr.starts_with("/dev/pts/") || launcher_stderr.starts_with("/dev/tty");
 }

@@ -10,17 +10,20 @@
 namespace lockstep {
 namespace {
 
-int whole_variable(const Variables& variables, const std::string& name, std::int64_t lowest, std::int64_t highest) {
+int whole_variable(const Variables& variables, const std::string& name, std::int64_t lowest,
+                   std::int64_t highest) {
   const auto text = variables(name);
   if (!text) throw InputError("{} is not set; docs/clusters.md lists what each launcher must set", name);
   const auto value = parse_integer(*text);
   if (!value || *value < lowest || *value > highest) {
-    throw InputError("{} is '{}', but must be a whole number from {} to {}", name, printable(*text), lowest, highest);
+    throw InputError("{} is '{}', but must be a whole number from {} to {}", name, printable(*text), lowest,
+                     highest);
   }
   return static_cast<int>(*value);
 }
 
-Launch ranks_from(const Variables& variables, const char* launcher, const char* rank, const char* size, const char* local_size) {
+Launch ranks_from(const Variables& variables, const char* launcher, const char* rank, const char* size,
+                  const char* local_size) {
   Launch launch{.launcher = launcher};
   launch.size = whole_variable(variables, size, 1, limits::workers);
   launch.rank = whole_variable(variables, rank, 0, launch.size - 1);
@@ -37,7 +40,8 @@ void use_master_variables(Launch& launch, const Variables& variables) {
 
 Launch plain_launch(const Variables& variables) {
   const bool torchrun = variables("TORCHELASTIC_RUN_ID").has_value();
-  Launch launch = ranks_from(variables, torchrun ? "torchrun" : "variables", "RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE");
+  Launch launch =
+      ranks_from(variables, torchrun ? "torchrun" : "variables", "RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE");
   launch.suits_mpi = launch.size == 1;
   if (launch.size == 1) return launch;
   use_master_variables(launch, variables);
@@ -58,9 +62,12 @@ Launch slurm_launch(const Variables& variables, const std::string& mpi_family) {
     use_master_variables(launch, variables);
   } else {
     // A port for each step of each job, below the range that the kernel hands out.
-    const auto number = [&](const char* name) { return parse_integer(variables(name).value_or("")).value_or(0); };
+    const auto number = [&](const char* name) {
+      return parse_integer(variables(name).value_or("")).value_or(0);
+    };
     launch.port = static_cast<int>(12'000 + (number("SLURM_JOB_ID") * 61 + number("SLURM_STEP_ID")) % 20'000);
-    launch.address = launch.one_host ? "127.0.0.1" : first_slurm_host(variables("SLURM_STEP_NODELIST").value_or(""));
+    launch.address =
+        launch.one_host ? "127.0.0.1" : first_slurm_host(variables("SLURM_STEP_NODELIST").value_or(""));
     launch.bootstrap = Launch::Bootstrap::address;
   }
   return launch;
@@ -90,7 +97,8 @@ Launch detect_launch(const std::string& mpi_family, const Variables& variables) 
   // Launchers nest, and the inner one counts: torchrun runs under mpirun or srun, and mpirun under srun.
   if (variables("TORCHELASTIC_RUN_ID")) return plain_launch(variables);
   if (variables("OMPI_COMM_WORLD_RANK")) {
-    Launch launch = ranks_from(variables, "openmpi", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE");
+    Launch launch = ranks_from(variables, "openmpi", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
+                               "OMPI_COMM_WORLD_LOCAL_SIZE");
     launch.suits_mpi = mpi_family == "openmpi";
     if (launch.size > 1 && launch.suits_mpi) launch.bootstrap = Launch::Bootstrap::mpi;
     if (launch.size > 1 && !launch.suits_mpi) use_master_variables(launch, variables);
@@ -99,11 +107,13 @@ Launch detect_launch(const std::string& mpi_family, const Variables& variables) 
   if (variables("PMI_RANK") && (variables("MPI_LOCALRANKID") || !variables("SLURM_STEP_NUM_TASKS"))) {
     Launch launch = ranks_from(variables, "mpich", "PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS");
     launch.suits_mpi = mpi_family == "mpich";
-    if (launch.size > 1) launch.bootstrap = launch.suits_mpi ? Launch::Bootstrap::mpi : Launch::Bootstrap::pmi;
+    if (launch.size > 1)
+      launch.bootstrap = launch.suits_mpi ? Launch::Bootstrap::mpi : Launch::Bootstrap::pmi;
     return launch;
   }
   if (variables("RANK") || variables("WORLD_SIZE")) return plain_launch(variables);
-  if (variables("SLURM_STEP_NUM_TASKS") && variables("SLURM_PROCID")) return slurm_launch(variables, mpi_family);
+  if (variables("SLURM_STEP_NUM_TASKS") && variables("SLURM_PROCID"))
+    return slurm_launch(variables, mpi_family);
   return {};
 }
 

@@ -37,8 +37,11 @@ std::vector<Interface> list_interfaces() {
   ifaddrs* first = nullptr;
   if (getifaddrs(&first) != 0) throw RunError("cannot list the network interfaces: {}", system_message());
   for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
-    if (entry->ifa_addr == nullptr || entry->ifa_addr->sa_family != AF_INET || (entry->ifa_flags & IFF_UP) == 0) continue;
-    interfaces.push_back({entry->ifa_name, address_text(as_ipv4(entry->ifa_addr)), as_ipv4(entry->ifa_netmask).sin_addr.s_addr});
+    if (entry->ifa_addr == nullptr || entry->ifa_addr->sa_family != AF_INET ||
+        (entry->ifa_flags & IFF_UP) == 0)
+      continue;
+    interfaces.push_back({entry->ifa_name, address_text(as_ipv4(entry->ifa_addr)),
+                          as_ipv4(entry->ifa_netmask).sin_addr.s_addr});
   }
   freeifaddrs(first);
   return interfaces;
@@ -69,7 +72,8 @@ std::optional<Interface> route_to(const std::string& address) {
   const int probe = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
   sockaddr_in end{.sin_family = AF_INET, .sin_port = htons(9), .sin_addr = {inet_addr(address.c_str())}};
   socklen_t length = sizeof end;
-  const bool routed = connect(probe, as_generic(end), length) == 0 && getsockname(probe, as_generic(end), &length) == 0;
+  const bool routed =
+      connect(probe, as_generic(end), length) == 0 && getsockname(probe, as_generic(end), &length) == 0;
   close(probe);
   for (const Interface& interface : list_interfaces()) {
     if (routed && interface.address == address_text(end)) return interface;
@@ -78,13 +82,17 @@ std::optional<Interface> route_to(const std::string& address) {
 }
 
 std::string choose_address(const std::vector<std::string>& offered, const std::vector<Interface>& own) {
-  const auto is_ours = [&](const std::string& address) { return std::ranges::find(own, address, &Interface::address) != own.end(); };
+  const auto is_ours = [&](const std::string& address) {
+    return std::ranges::find(own, address, &Interface::address) != own.end();
+  };
   // An address that both hosts have, such as a container bridge's, leads back to this host.
   std::vector<std::string> foreign = offered;
   std::erase_if(foreign, is_ours);
   if (foreign.empty()) return offered.front();
   for (const std::string& address : foreign) {
-    if (std::ranges::any_of(own, [&](const Interface& interface) { return interface.shares_subnet(address); })) return address;
+    if (std::ranges::any_of(own,
+                            [&](const Interface& interface) { return interface.shares_subnet(address); }))
+      return address;
   }
   return foreign.front();
 }
@@ -106,7 +114,8 @@ Listener listen_on(bool loopback_only, int port) {
   const int descriptor = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
   const int yes = 1;
   setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
-  sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(static_cast<std::uint16_t>(port)),
+  sockaddr_in address{.sin_family = AF_INET,
+                      .sin_port = htons(static_cast<std::uint16_t>(port)),
                       .sin_addr = {htonl(loopback_only ? INADDR_LOOPBACK : INADDR_ANY)}};
   socklen_t length = sizeof address;
   if (bind(descriptor, as_generic(address), length) != 0 || listen(descriptor, SOMAXCONN) != 0 ||

@@ -11,8 +11,11 @@ namespace {
 constexpr int sm_clock = 1;
 constexpr int memory_clock = 2;
 constexpr int die_sensor = 0;
-constexpr std::array<std::pair<unsigned, const char*>, 5> throttle_reasons = {
-    {{0x4, "power cap"}, {0x8, "hardware slowdown"}, {0x20, "thermal, by software"}, {0x40, "thermal, by hardware"}, {0x80, "power brake"}}};
+constexpr std::array<std::pair<unsigned, const char*>, 5> throttle_reasons = {{{0x4, "power cap"},
+                                                                               {0x8, "hardware slowdown"},
+                                                                               {0x20, "thermal, by software"},
+                                                                               {0x40, "thermal, by hardware"},
+                                                                               {0x80, "power brake"}}};
 
 }  // namespace
 
@@ -22,7 +25,8 @@ bool Nvml::call(const char* function, Arguments... arguments) const {
   return symbol != nullptr && reinterpret_cast<int (*)(Arguments...)>(symbol)(arguments...) == 0;
 }
 
-Nvml::Nvml(const std::string& uuid, const char* library) : library_(dlopen(library, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE)), started_(call("nvmlInit_v2")) {
+Nvml::Nvml(const std::string& uuid, const char* library)
+    : library_(dlopen(library, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE)), started_(call("nvmlInit_v2")) {
   if (started_ && !call("nvmlDeviceGetHandleByUUID", uuid.c_str(), &card_)) card_ = nullptr;
 }
 
@@ -33,7 +37,9 @@ Nvml::~Nvml() {
 
 std::string Nvml::driver_version() const {
   std::array<char, 80> text{};
-  return started_ && call("nvmlSystemGetDriverVersion", text.data(), static_cast<unsigned>(text.size())) ? text.data() : "";
+  return started_ && call("nvmlSystemGetDriverVersion", text.data(), static_cast<unsigned>(text.size()))
+             ? text.data()
+             : "";
 }
 
 Json Nvml::readings() const {
@@ -42,11 +48,16 @@ Json Nvml::readings() const {
     unsigned value = 0;
     return call(function, card_, which, &value) ? Json(value) : Json();
   };
-  Json readings = {{"sm_mhz", reading("nvmlDeviceGetClockInfo", sm_clock)}, {"memory_mhz", reading("nvmlDeviceGetClockInfo", memory_clock)},
-                   {"temperature_c", reading("nvmlDeviceGetTemperature", die_sensor)}, {"energy_j", nullptr}, {"throttled_by", nullptr}};
+  Json readings = {{"sm_mhz", reading("nvmlDeviceGetClockInfo", sm_clock)},
+                   {"memory_mhz", reading("nvmlDeviceGetClockInfo", memory_clock)},
+                   {"temperature_c", reading("nvmlDeviceGetTemperature", die_sensor)},
+                   {"energy_j", nullptr},
+                   {"throttled_by", nullptr}};
   unsigned long long wide = 0;
-  if (call("nvmlDeviceGetTotalEnergyConsumption", card_, &wide)) readings["energy_j"] = static_cast<double>(wide) / 1000;
-  if (call("nvmlDeviceGetCurrentClocksEventReasons", card_, &wide) || call("nvmlDeviceGetCurrentClocksThrottleReasons", card_, &wide)) {
+  if (call("nvmlDeviceGetTotalEnergyConsumption", card_, &wide))
+    readings["energy_j"] = static_cast<double>(wide) / 1000;
+  if (call("nvmlDeviceGetCurrentClocksEventReasons", card_, &wide) ||
+      call("nvmlDeviceGetCurrentClocksThrottleReasons", card_, &wide)) {
     readings["throttled_by"] = Json::array();
     for (const auto& [bit, name] : throttle_reasons) {
       if ((wide & bit) != 0) readings["throttled_by"].push_back(name);

@@ -4,7 +4,8 @@
 
 namespace lockstep {
 
-/// NVIDIA's management library, loaded at run time. Where it is absent, or a card lacks a reading, that is null.
+/// NVIDIA's management library, loaded at run time. Where it is absent, or a card lacks a reading, that is
+/// null.
 class Nvml {
  public:
   explicit Nvml(const std::string& uuid, const char* library = "libnvidia-ml.so.1");

@@ -15,7 +15,8 @@ std::vector<std::vector<RankPair>> link_rounds(const std::vector<Seat>& seats) {
   // For a given a + b, each host has one partner.
   std::vector<std::vector<RankPair>> rounds(firsts.size());
   for (std::size_t a = 0; a < firsts.size(); ++a) {
-    for (std::size_t b = a + 1; b < firsts.size(); ++b) rounds[(a + b) % firsts.size()].emplace_back(firsts[a], firsts[b]);
+    for (std::size_t b = a + 1; b < firsts.size(); ++b)
+      rounds[(a + b) % firsts.size()].emplace_back(firsts[a], firsts[b]);
   }
   return rounds;
 }

@@ -29,14 +29,17 @@ std::string describe_shared_gpu(const std::vector<Seat>& seats, const std::vecto
   std::map<std::string, std::size_t> owners;
   for (std::size_t rank = 0; rank < seats.size(); ++rank) {
     const auto [owner, fresh] = owners.emplace(seats[rank].gpus.uuids[indices[rank]], rank);
-    if (!fresh) return fmt::format("ranks {} and {} share {} on {}", owner->second, rank, owner->first, seats[rank].host);
+    if (!fresh)
+      return fmt::format("ranks {} and {} share {} on {}", owner->second, rank, owner->first,
+                         seats[rank].host);
   }
   return {};
 }
 
 bool wants_gpu(const Config& config, const std::vector<Seat>& seats) {
   if (config.device == "cpu") {
-    if (config.backend == "nccl") throw config.error("backend", "nccl needs GPUs, but device is cpu; use gloo or mpi");
+    if (config.backend == "nccl")
+      throw config.error("backend", "nccl needs GPUs, but device is cpu; use gloo or mpi");
     return false;
   }
   const auto usable = [](const Seat& seat) { return !seat.gpus.uuids.empty(); };
@@ -45,15 +48,22 @@ bool wants_gpu(const Config& config, const std::vector<Seat>& seats) {
 
   if (config.device == "cuda" || config.backend == "nccl") {
     const bool device = config.device == "cuda";
-    throw config.error(device ? "device" : "backend", fmt::format("{} cannot work on {}: {}", device ? "cuda" : "nccl", lacking->host, lacking->gpus.problem));
+    throw config.error(device ? "device" : "backend",
+                       fmt::format("{} cannot work on {}: {}", device ? "cuda" : "nccl", lacking->host,
+                                   lacking->gpus.problem));
   }
   for (const Seat& seat : seats) {
     if (usable(seat) || !seat.gpus.present || !seat.gpus.compiled) continue;
-    throw config.error("device", fmt::format("{} has a GPU that cannot be used: {}; repair it, or set device: cpu", seat.host, seat.gpus.problem));
+    throw config.error("device",
+                       fmt::format("{} has a GPU that cannot be used: {}; repair it, or set device: cpu",
+                                   seat.host, seat.gpus.problem));
   }
   if (const auto having = std::ranges::find_if(seats, usable); having != seats.end()) {
-    throw config.error("device", fmt::format("the hosts differ: {} has a GPU and {} has none ({}); leave that host out, or set device: cpu",
-                                             having->host, lacking->host, lacking->gpus.problem));
+    throw config.error(
+        "device",
+        fmt::format(
+            "the hosts differ: {} has a GPU and {} has none ({}); leave that host out, or set device: cpu",
+            having->host, lacking->host, lacking->gpus.problem));
   }
   return false;
 }
@@ -80,18 +90,22 @@ std::vector<double> processor_shares(const std::vector<Seat>& seats, bool whole_
 void place_threads(const Config& config, const std::vector<Seat>& seats, Placement& placement) {
   // The same on all ranks, since the slowest sets the pace. A GPU needs one thread to feed it.
   const double cores = placement.device == "cuda" ? 1 : std::ranges::min(processor_shares(seats, true));
-  placement.threads = static_cast<int>(config.threads.value_or(std::max<std::int64_t>(1, static_cast<std::int64_t>(cores))));
+  placement.threads =
+      static_cast<int>(config.threads.value_or(std::max<std::int64_t>(1, static_cast<std::int64_t>(cores))));
   const std::vector<double> shares = processor_shares(seats, false);
   const auto tightest = std::ranges::min_element(shares);
   if (*tightest >= placement.threads || !placement.oversubscribed.empty()) return;
-  placement.oversubscribed = fmt::format("workers of {} have {:.2g} processors each on {}", count_of(placement.threads, "thread"), *tightest,
-                                         seats[static_cast<std::size_t>(tightest - shares.begin())].host);
+  placement.oversubscribed =
+      fmt::format("workers of {} have {:.2g} processors each on {}", count_of(placement.threads, "thread"),
+                  *tightest, seats[static_cast<std::size_t>(tightest - shares.begin())].host);
 }
 
 }  // namespace
 
 Seat own_seat(GpuInventory gpus) {
-  return {host_name(), host_id(), machine_id(), allowed_cpus(), threads_per_core(), cpu_quota().value_or(0), std::move(gpus)};
+  return {host_name(),    host_id(),          machine_id(),
+          allowed_cpus(), threads_per_core(), cpu_quota().value_or(0),
+          std::move(gpus)};
 }
 
 Json seat_to_json(const Seat& seat) { return nlohmann::json(seat); }
@@ -114,7 +128,9 @@ Placement place_rank(const Config& config, const std::vector<Seat>& seats, int r
     const std::vector<std::size_t> indices = gpu_indices(seats);
     const std::string shared = describe_shared_gpu(seats, indices);
     if (config.backend == "nccl" && !shared.empty()) {
-      throw config.error("backend", fmt::format("nccl needs a GPU for each rank, but {}; launch fewer ranks, or use gloo", shared));
+      throw config.error(
+          "backend",
+          fmt::format("nccl needs a GPU for each rank, but {}; launch fewer ranks, or use gloo", shared));
     }
     placement.device = "cuda";
     if (config.backend == "auto" && shared.empty()) placement.backend = "nccl";

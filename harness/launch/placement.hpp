@@ -8,8 +8,8 @@
 namespace lockstep {
 
 struct GpuInventory {
-  bool compiled = false;  ///< Whether this build has CUDA and NCCL.
-  bool present = false;   ///< Whether the host has a GPU that is not hidden, usable or not.
+  bool compiled = false;                ///< Whether this build has CUDA and NCCL.
+  bool present = false;                 ///< Whether the host has a GPU that is not hidden, usable or not.
   std::vector<std::string> uuids = {};  ///< Of the usable ones, by CUDA's index.
   std::string problem = {};
 };

@@ -20,14 +20,16 @@ std::string ask_pmi(int descriptor, const std::string& command, const std::strin
     if (word.starts_with("rc=") && word != "rc=0") break;
     if (word.starts_with(field + "=")) return word.substr(field.size() + 1);
   }
-  throw RunError("the launcher answered '{}' to '{}'; launch with the mpirun that suits this build", answer, command);
+  throw RunError("the launcher answered '{}' to '{}'; launch with the mpirun that suits this build", answer,
+                 command);
 }
 
 }  // namespace
 
 std::string pmi_broadcast(int rank, const std::string& text) {
   const auto number = parse_integer(process_variable("PMI_FD").value_or(""));
-  if (!number) throw InputError("PMI_RANK is set but PMI_FD is not; launch with the mpirun that suits this build");
+  if (!number)
+    throw InputError("PMI_RANK is set but PMI_FD is not; launch with the mpirun that suits this build");
   const auto descriptor = static_cast<int>(*number);
   ask_pmi(descriptor, "init pmi_version=1 pmi_subversion=1");
   const std::string key = "kvsname=" + ask_pmi(descriptor, "get_my_kvsname", "kvsname") + " key=lockstep";

@@ -15,7 +15,8 @@ constexpr int no_renderer = 9;  // As render_figures.py exits.
 Names python_candidates() {
   if (const char* chosen = std::getenv("LOCKSTEP_PYTHON")) return {chosen};
   const fs::path built_with = trim(read_start(program_folder() / "../.prefix", 4096));
-  return {program_folder() / "python3", built_with.empty() ? "python3" : built_with / "bin/python3", "python3"};
+  return {program_folder() / "python3", built_with.empty() ? "python3" : built_with / "bin/python3",
+          "python3"};
 }
 
 }  // namespace
@@ -30,7 +31,8 @@ std::vector<fs::path> write_figures(const std::vector<Gallery>& galleries, const
     for (const Chart& chart : gallery.charts) {
       if (!chart.plotted || (options.mlbench_only && !chart.from_mlbench)) continue;
       fs::path file = folder / fmt::format("{}.{}", chart.name, options.extension);
-      for (int number = 2; specs.contains(file); ++number) file = folder / fmt::format("{}_{}.{}", chart.name, number, options.extension);
+      for (int number = 2; specs.contains(file); ++number)
+        file = folder / fmt::format("{}_{}.{}", chart.name, number, options.extension);
       (specs[file] = chart.spec)["config"] = config;
     }
   }
@@ -42,11 +44,17 @@ std::vector<fs::path> write_figures(const std::vector<Gallery>& galleries, const
     jobs.push_back({{"path", file}, {"spec", spec}});
   }
   for (const std::string& python : python_candidates()) {
-    const int status = run_process({.arguments = {python, "-I", "-c", std::string(asset("render_figures.py"))}, .input = dump_json(jobs)}).status;
+    const int status =
+        run_process({.arguments = {python, "-I", "-c", std::string(asset("render_figures.py"))},
+                     .input = dump_json(jobs)})
+            .status;
     if (status == 0) return files;
-    if (status != no_renderer && status != status_not_found) throw RunError("the figures could not be written to {}", options.folder.string());
+    if (status != no_renderer && status != status_not_found)
+      throw RunError("the figures could not be written to {}", options.folder.string());
   }
-  throw RunError("figures need a Python with vl-convert: run `pip install vl-convert-python`, or set LOCKSTEP_PYTHON to a Python that has it. The other commands work without it");
+  throw RunError(
+      "figures need a Python with vl-convert: run `pip install vl-convert-python`, or set LOCKSTEP_PYTHON to "
+      "a Python that has it. The other commands work without it");
 }
 
 }  // namespace lockstep

@@ -21,9 +21,17 @@ Json grid_json(const Table& table) {
 Json gallery_json(const Gallery& gallery) {
   Json charts = Json::array();
   for (const Chart& chart : gallery.charts) {
-    if (!chart.view.empty()) charts.push_back({{"name", chart.name}, {"view", chart.view}, {"run", chart.run}, {"preferred", chart.plotted}, {"spec", chart.spec}});
+    if (!chart.view.empty())
+      charts.push_back({{"name", chart.name},
+                        {"view", chart.view},
+                        {"run", chart.run},
+                        {"preferred", chart.plotted},
+                        {"spec", chart.spec}});
   }
-  return {{"name", gallery.name}, {"findings", gallery.findings}, {"speedups", grid_json(gallery.speedups)}, {"charts", charts}};
+  return {{"name", gallery.name},
+          {"findings", gallery.findings},
+          {"speedups", grid_json(gallery.speedups)},
+          {"charts", charts}};
 }
 
 Json leaderboard_rows(const Study& study) {
@@ -33,11 +41,18 @@ Json leaderboard_rows(const Study& study) {
   for (std::size_t at = 0; at < runs.size(); ++at) {
     const Run& run = *runs[at];
     const Json& all = table.rows[at];
-    Json row = {{"name", text_at(all, "name").empty() ? fs::path(run.path).stem().string() : text_at(all, "name")}, {"precision", member(run.config, "precision")},
-                {"aggregation", is_training(run) ? Json(method_name(run)) : Json()}, {"step_ms", or_null(over(run.step_s, 1e-3))},
-                {"memory_mb", all[all["peak_gpu_mb"].is_null() ? "peak_memory_mb" : "peak_gpu_mb"]}, {"environment", run.environment}};
-    for (const char* key : {"path", "source", "model", "family", "tags", "machine", "backend", "workers", "status", "error", "parameters", "samples_per_s", "flops_per_s", "total_s", "final_accuracy",
-                            "time_to_target_s", "cost_usd", "started", "warnings", "config"}) {
+    Json row = {
+        {"name", text_at(all, "name").empty() ? fs::path(run.path).stem().string() : text_at(all, "name")},
+        {"precision", member(run.config, "precision")},
+        {"aggregation", is_training(run) ? Json(method_name(run)) : Json()},
+        {"step_ms", or_null(over(run.step_s, 1e-3))},
+        {"memory_mb", all[all["peak_gpu_mb"].is_null() ? "peak_memory_mb" : "peak_gpu_mb"]},
+        {"environment", run.environment}};
+    for (const char* key : {"path",        "source",  "model",          "family",
+                            "tags",        "machine", "backend",        "workers",
+                            "status",      "error",   "parameters",     "samples_per_s",
+                            "flops_per_s", "total_s", "final_accuracy", "time_to_target_s",
+                            "cost_usd",    "started", "warnings",       "config"}) {
       row[key] = member(all, key);
     }
     rows.push_back(std::move(row));
@@ -62,15 +77,24 @@ Json parameter_histogram(const RunList& runs) {
 
 Json progress_of_date(const RunList& suite_runs, const std::string& suite, const std::string& date) {
   const Table history = history_table({suite_runs}, suite, date);
-  const RunList runs = runs_where(suite_runs, [&](const Run& run) { return text_at(run.facts, "date") == date; });
-  Json day = {{"title", history.title}, {"stages", history.parts.front().rows}, {"lists", Json::array()}, {"parameters", parameter_histogram(runs)}, {"baselines", Json::object()}};
-  for (std::size_t at = 1; at < history.parts.size(); ++at) day["lists"].push_back(grid_json(history.parts[at]));
+  const RunList runs =
+      runs_where(suite_runs, [&](const Run& run) { return text_at(run.facts, "date") == date; });
+  Json day = {{"title", history.title},
+              {"stages", history.parts.front().rows},
+              {"lists", Json::array()},
+              {"parameters", parameter_histogram(runs)},
+              {"baselines", Json::object()}};
+  for (std::size_t at = 1; at < history.parts.size(); ++at)
+    day["lists"].push_back(grid_json(history.parts[at]));
   for (const std::string kind : {"machine", "backend"}) {
     std::set<std::string> platforms;
     for (const Run* run : runs) platforms.insert(platform_of(*run, kind));
     for (const std::string& platform : platforms) {
       const Table table = model_speedups(runs, kind, platform);
-      if (!table.rows.empty()) day["baselines"][fmt::format("{} {}", kind, platform)] = {{"table", grid_json(table)}, {"spec", chart_spec("model_speedups", "Speedup over " + platform, {}, table.rows)}};
+      if (!table.rows.empty())
+        day["baselines"][fmt::format("{} {}", kind, platform)] = {
+            {"table", grid_json(table)},
+            {"spec", chart_spec("model_speedups", "Speedup over " + platform, {}, table.rows)}};
     }
   }
   return day;
@@ -79,14 +103,16 @@ Json progress_of_date(const RunList& suite_runs, const std::string& suite, const
 Json progress_by_suite(const RunList& runs) {
   std::map<std::string, RunList> suites;
   for (const Run* run : runs) {
-    if (!text_at(run->facts, "suite").empty() && !text_at(run->facts, "date").empty()) suites[text_at(run->facts, "suite")].push_back(run);
+    if (!text_at(run->facts, "suite").empty() && !text_at(run->facts, "date").empty())
+      suites[text_at(run->facts, "suite")].push_back(run);
   }
   Json progress = Json::array();
   for (const auto& [suite, own] : suites) {
     std::set<std::string, std::greater<>> dates;
     for (const Run* run : own) dates.insert(text_at(run->facts, "date"));
     Json days = Json::array();
-    for (const std::string& date : dates) days.emplace_back(progress_of_date(own, suite, date))["name"] = date;
+    for (const std::string& date : dates)
+      days.emplace_back(progress_of_date(own, suite, date))["name"] = date;
     progress.push_back({{"name", suite}, {"dates", days}});
   }
   return progress;
@@ -104,7 +130,8 @@ std::string replaced(std::string_view text, std::string_view from, std::string_v
 /// The page's modules as one script: they share its scope, so their imports and exports go.
 std::string page_script() {
   std::string script;
-  for (const char* name : {"dom.js", "state.js", "charts.js", "galleries.js", "leaderboard.js", "progress.js", "main.js"}) {
+  for (const char* name :
+       {"dom.js", "state.js", "charts.js", "galleries.js", "leaderboard.js", "progress.js", "main.js"}) {
     std::string_view text = asset(name);
     while (text.starts_with("import ")) text.remove_prefix(text.find(";\n") + 2);
     script += replaced("\n" + std::string(text), "\nexport ", "\n");
@@ -118,12 +145,20 @@ std::string report_page(const Study& study, const std::string& title, const Name
   Table notes;
   for (const std::string& problem : skipped) notes.warn("skipped " + problem);
   add_validity_warnings(notes, study.runs);
-  if (asset("vega.js").empty()) notes.warn("this analyzer was built without vl-convert-python, so the page has no charts");
-  Json data = {{"title", title}, {"version", version()}, {"warnings", notes.warnings}, {"theme", Json::parse(asset("theme.json"))}, {"galleries", Json::array()}, {"runs", leaderboard_rows(study)},
-               {"scatter", chart_spec("leaderboard", "Step time, accuracy and memory", {}, {})}, {"suites", progress_by_suite(study.runs)}};
+  if (asset("vega.js").empty())
+    notes.warn("this analyzer was built without vl-convert-python, so the page has no charts");
+  Json data = {{"title", title},
+               {"version", version()},
+               {"warnings", notes.warnings},
+               {"theme", Json::parse(asset("theme.json"))},
+               {"galleries", Json::array()},
+               {"runs", leaderboard_rows(study)},
+               {"scatter", chart_spec("leaderboard", "Step time, accuracy and memory", {}, {})},
+               {"suites", progress_by_suite(study.runs)}};
   for (const Gallery& gallery : galleries_of(study)) data["galleries"].push_back(gallery_json(gallery));
 
-  // The data goes in last and without any "<", so that no text in it can end its element or pass for a placeholder.
+  // The data goes in last and without any "<", so that no text in it can end its element or pass for a
+  // placeholder.
   std::string page = replaced(asset("page.html"), "/* page.css */", asset("page.css"));
   page = replaced(page, "/* page.js */", page_script());
   page = replaced(page, "/* vega.js */", replaced(asset("vega.js"), "</script", "<\\/script"));

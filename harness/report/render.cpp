@@ -29,17 +29,25 @@ std::string cell_text(const Json& value, Unit unit) {
   if (!value.is_number()) return printable(as_text(value));
   const double number = value;
   switch (unit) {
-    case Unit::count: return std::abs(number) >= 1e10 ? fmt::format("{:.3g}", number) : grouped_digits(number);
-    case Unit::number: return rounded(number);
-    case Unit::share: return fmt::format("{:.1f}%", 100 * number);
-    case Unit::change: return fmt::format("{:+.1f}%", 100 * number);
-    case Unit::ratio: return fmt::format("{:.2f}", number);
-    case Unit::plain: break;
+    case Unit::count:
+      return std::abs(number) >= 1e10 ? fmt::format("{:.3g}", number) : grouped_digits(number);
+    case Unit::number:
+      return rounded(number);
+    case Unit::share:
+      return fmt::format("{:.1f}%", 100 * number);
+    case Unit::change:
+      return fmt::format("{:+.1f}%", 100 * number);
+    case Unit::ratio:
+      return fmt::format("{:.2f}", number);
+    case Unit::plain:
+      break;
   }
   return value.is_number_integer() ? value.dump() : fmt::format("{:.8g}", number);
 }
 
-std::size_t shown_width(std::string_view text) { return std::ranges::count_if(text, [](unsigned char c) { return (c & 0xc0U) != 0x80U; }); }
+std::size_t shown_width(std::string_view text) {
+  return std::ranges::count_if(text, [](unsigned char c) { return (c & 0xc0U) != 0x80U; });
+}
 
 /// Text that Markdown shows as it is. An underscore within a word has no meaning there.
 std::string markdown_text(std::string_view text) {
@@ -67,11 +75,13 @@ std::string grid_text(Grid grid, bool markdown) {
     }
   }
   Names rule;
-  for (std::size_t at = 0; at < widths.size(); ++at) rule.push_back(std::string(widths[at] - 1, '-') + (markdown && grid.numeric[at] ? ":" : "-"));
+  for (std::size_t at = 0; at < widths.size(); ++at)
+    rule.push_back(std::string(widths[at] - 1, '-') + (markdown && grid.numeric[at] ? ":" : "-"));
   grid.rows.insert(grid.rows.begin() + 1, rule);
   std::string text;
   for (Names& row : grid.rows) {
-    for (std::size_t at = 0; at < row.size(); ++at) row[at].insert(grid.numeric[at] ? 0 : row[at].size(), widths[at] - shown_width(row[at]), ' ');
+    for (std::size_t at = 0; at < row.size(); ++at)
+      row[at].insert(grid.numeric[at] ? 0 : row[at].size(), widths[at] - shown_width(row[at]), ' ');
     const std::string line = markdown ? "| " + join(row, " | ") + " |" : join(row, "  ");
     text += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
   }
@@ -79,7 +89,9 @@ std::string grid_text(Grid grid, bool markdown) {
 }
 
 std::string for_people(const Table& table, bool markdown) {
-  const auto prose = [&](const std::string& text) { return markdown ? markdown_text(printable(text)) : printable(text); };
+  const auto prose = [&](const std::string& text) {
+    return markdown ? markdown_text(printable(text)) : printable(text);
+  };
   Names blocks;
   const auto add_title = [&](const std::string& title) {
     if (!title.empty()) blocks.push_back(markdown ? "**" + prose(title) + "**\n" : prose(title) + "\n");
@@ -91,9 +103,11 @@ std::string for_people(const Table& table, bool markdown) {
     add_title(part.title);
     blocks.push_back(grid_text(grid_of(part), markdown));
   }
-  for (const auto& [prefix, lines] : {std::pair("", &table.findings), std::pair("warning: ", &table.warnings)}) {
+  for (const auto& [prefix, lines] :
+       {std::pair("", &table.findings), std::pair("warning: ", &table.warnings)}) {
     std::string block;
-    for (const std::string& line : *lines) block += fmt::format("{}{}{}\n", markdown ? "- " : "", prefix, prose(line));
+    for (const std::string& line : *lines)
+      block += fmt::format("{}{}{}\n", markdown ? "- " : "", prefix, prose(line));
     if (!block.empty()) blocks.push_back(block);
   }
   return join(blocks, "\n");
@@ -104,14 +118,17 @@ Json plain_value(const Json& value) {
   if (!value.is_number_float()) return value;
   const double number = value;
   if (!std::isfinite(number)) return {};
-  return number == std::floor(number) && std::abs(number) < 1e15 ? Json(static_cast<std::int64_t>(number)) : value;
+  return number == std::floor(number) && std::abs(number) < 1e15 ? Json(static_cast<std::int64_t>(number))
+                                                                 : value;
 }
 
 std::string csv_cell(const Json& value) {
   std::string text = as_text(plain_value(value));
   // A spreadsheet would run such text as a formula.
   const std::size_t first = text.find_first_not_of(' ');
-  if (value.is_string() && first != std::string::npos && std::string_view("=+-@\t\r\n").find(text[first]) != std::string_view::npos) text.insert(0, "'");
+  if (value.is_string() && first != std::string::npos &&
+      std::string_view("=+-@\t\r\n").find(text[first]) != std::string_view::npos)
+    text.insert(0, "'");
   if (text.find_first_of(",;\t\"\r\n") == std::string::npos) return text;
   std::string quoted = "\"";
   for (const char c : text) quoted.append(c == '"' ? 2 : 1, c);
@@ -123,7 +140,8 @@ std::string csv_text(const Table& table) {
   for (const Field& field : table.fields) cells.push_back(csv_cell(field.name));
   std::string text = join(cells, ",") + "\n";
   for (const Json& row : table.rows) {
-    std::ranges::transform(table.fields, cells.begin(), [&](const Field& field) { return csv_cell(member(row, field.name)); });
+    std::ranges::transform(table.fields, cells.begin(),
+                           [&](const Field& field) { return csv_cell(member(row, field.name)); });
     text += join(cells, ",") + "\n";
   }
   return text;
@@ -151,11 +169,15 @@ Format format_named(const std::string& name) {
 Grid grid_of(const Table& table) {
   Grid grid{.rows = std::vector<Names>(table.rows.size())};
   for (const Field& field : table.fields) {
-    const auto any = [&](const auto& holds) { return std::ranges::any_of(table.rows, [&](const Json& row) { return holds(member(row, field.name)); }); };
-    if (field.detail || !any([](const Json& value) { return !value.is_null() && !as_text(value).empty(); })) continue;
+    const auto any = [&](const auto& holds) {
+      return std::ranges::any_of(table.rows, [&](const Json& row) { return holds(member(row, field.name)); });
+    };
+    if (field.detail || !any([](const Json& value) { return !value.is_null() && !as_text(value).empty(); }))
+      continue;
     grid.head.push_back(printable(field.name));
     grid.numeric.push_back(any([](const Json& value) { return value.is_number(); }));
-    for (std::size_t at = 0; at < table.rows.size(); ++at) grid.rows[at].push_back(cell_text(member(table.rows[at], field.name), field.unit));
+    for (std::size_t at = 0; at < table.rows.size(); ++at)
+      grid.rows[at].push_back(cell_text(member(table.rows[at], field.name), field.unit));
   }
   return grid;
 }

@@ -29,7 +29,10 @@ std::vector<Json> test_points(const RunList& runs) {
       std::erase_if(epochs, [](const Json& epoch) { return epoch["mode"] != "test"; });
       for (std::size_t at = 0; at < epochs.size(); ++at) {
         if ((epochs.size() - 1 - at) % (1 + epochs.size() / most_curve_points) != 0) continue;
-        rows.push_back({{"colour", by_workers ? workers : name}, {"dash", by_workers ? name : workers}, {"goal", or_null(over(run.target, 100))}, {"few", epochs.size() < 8}});
+        rows.push_back({{"colour", by_workers ? workers : name},
+                        {"dash", by_workers ? name : workers},
+                        {"goal", or_null(over(run.target, 100))},
+                        {"few", epochs.size() < 8}});
         for (const char* key : {"epoch", "train_s", "accuracy", "loss"}) rows.back()[key] = epochs[at][key];
       }
     }
@@ -40,7 +43,9 @@ std::vector<Json> test_points(const RunList& runs) {
 /// With many ranks: the stragglers, and others at even steps.
 std::vector<Json> drawn_ranks(std::vector<Json> ranks) {
   const std::size_t stride = (ranks.size() + most_drawn_ranks - 1) / most_drawn_ranks;
-  std::erase_if(ranks, [&](const Json& rank) { return rank["rank"].get<std::size_t>() % stride != 0 && rank["straggler"] != true; });
+  std::erase_if(ranks, [&](const Json& rank) {
+    return rank["rank"].get<std::size_t>() % stride != 0 && rank["straggler"] != true;
+  });
   return ranks;
 }
 
@@ -50,19 +55,30 @@ void add_rank_charts(const Run& run, const std::string& name, bool plotted, Gall
   std::vector<Json> bars;
   for (const Json& rank : drawn_ranks(workers.rows)) {
     const Worker& worker = *std::ranges::find(run.ranks, rank["rank"].get<int>(), &Worker::rank);
-    const std::string who = fmt::format("{}{}{}", worker.rank, worker.host.empty() ? "" : " " + worker.host, rank["straggler"] == true ? " (slow)" : "");
+    const std::string who = fmt::format("{}{}{}", worker.rank, worker.host.empty() ? "" : " " + worker.host,
+                                        rank["straggler"] == true ? " (slow)" : "");
     for (const std::string& phase : run.phases) {
       const double usual_s = run.steady_seconds(phase);
-      cells.push_back({{"rank", who}, {"phase", phase}, {"time", or_null(over(worker.steady[phase] * (run.records ? 1000 : 1), worker.steady.steps))}, {"excess", or_null(over(worker.steady[phase] - usual_s, worker.steady.seconds))}});
+      cells.push_back(
+          {{"rank", who},
+           {"phase", phase},
+           {"time", or_null(over(worker.steady[phase] * (run.records ? 1000 : 1), worker.steady.steps))},
+           {"excess", or_null(over(worker.steady[phase] - usual_s, worker.steady.seconds))}});
     }
     for (const auto& [kind, column] : {std::pair("transfer", "transfer_s"), std::pair("waiting", "wait_s")}) {
-      if (const Maybe seconds = number_at(rank, column)) bars.push_back({{"rank", who}, {"kind", kind}, {"ms", 1000 * *seconds}});
+      if (const Maybe seconds = number_at(rank, column))
+        bars.push_back({{"rank", who}, {"kind", kind}, {"ms", 1000 * *seconds}});
     }
   }
-  const std::string title = fmt::format("{} by rank and phase: {}", run.records ? "Milliseconds a step" : "Seconds an epoch", name);
-  gallery.charts.push_back({"ranks_" + slug(name), "workers", chart_spec("ranks", title, {&run}, cells), name, false, plotted});
-  gallery.charts.push_back({"waiting_" + slug(name), "workers", chart_spec("waiting", "Waiting against transfer: " + name, {&run}, bars), name, false, plotted});
-  if (plotted && std::ranges::any_of(workers.rows, [](const Json& rank) { return rank["straggler"] == true; })) {
+  const std::string title =
+      fmt::format("{} by rank and phase: {}", run.records ? "Milliseconds a step" : "Seconds an epoch", name);
+  gallery.charts.push_back(
+      {"ranks_" + slug(name), "workers", chart_spec("ranks", title, {&run}, cells), name, false, plotted});
+  gallery.charts.push_back({"waiting_" + slug(name), "workers",
+                            chart_spec("waiting", "Waiting against transfer: " + name, {&run}, bars), name,
+                            false, plotted});
+  if (plotted &&
+      std::ranges::any_of(workers.rows, [](const Json& rank) { return rank["straggler"] == true; })) {
     gallery.findings.insert(gallery.findings.end(), workers.findings.begin(), workers.findings.end());
   }
 }
@@ -75,17 +91,25 @@ void add_training_charts(Gallery& gallery) {
   for (const std::string figure : {"accuracy", "loss"}) {
     std::vector<Json> rows = points;
     std::erase_if(rows, [&](const Json& row) { return row[figure].is_null(); });
-    for (const auto& [name, field, axis] : {std::tuple("epoch", "epoch", "Epoch"), std::tuple("time", "train_s", "Training time (s)")}) {
+    for (const auto& [name, field, axis] :
+         {std::tuple("epoch", "epoch", "Epoch"), std::tuple("time", "train_s", "Training time (s)")}) {
       Json patch = {{"encoding", {{"x", {{"field", field}, {"title", axis}}}}}};
       // Times that span orders of magnitude, as DAWNBench's entries do, need a log scale.
-      if (!runs.empty() && std::string_view(name) == "time" && over(std::ranges::max(runs, {}, &Run::total_s)->total_s, std::ranges::min(runs, {}, &Run::total_s)->total_s) > 50) patch["encoding"]["x"]["scale"] = {{"type", "log"}};
-      gallery.charts.push_back({fmt::format("{}_by_{}", figure, name), "training", chart_spec(figure, fmt::format("Test {} by {}", figure, name), runs, rows, patch)});
+      if (!runs.empty() && std::string_view(name) == "time" &&
+          over(std::ranges::max(runs, {}, &Run::total_s)->total_s,
+               std::ranges::min(runs, {}, &Run::total_s)->total_s) > 50)
+        patch["encoding"]["x"]["scale"] = {{"type", "log"}};
+      gallery.charts.push_back(
+          {fmt::format("{}_by_{}", figure, name), "training",
+           chart_spec(figure, fmt::format("Test {} by {}", figure, name), runs, rows, patch)});
     }
   }
 }
 
 void add_worker_charts(Gallery& gallery) {
-  const RunList runs = runs_where(gallery.runs, [](const Run& run) { return is_training(run) && run.ranks.size() > 1 && (run.step_s || run.epoch_s); });
+  const RunList runs = runs_where(gallery.runs, [](const Run& run) {
+    return is_training(run) && run.ranks.size() > 1 && (run.step_s || run.epoch_s);
+  });
   const auto names = run_names(gallery.runs);
   std::set<const Run*> largest;
   for (const auto& [series, own] : series_in(runs)) largest.insert(std::ranges::max(own, {}, &Run::workers));
@@ -99,18 +123,36 @@ void add_network_charts(Gallery& gallery) {
     const std::string& name = names.at(&each.first());
     std::vector<Json> sizes;
     for (const Json& row : collective_table({each.repeats}).rows) {
-      sizes.push_back({{"op", row["op"]}, {"kind", text_at(row, "dtype") + " on " + text_at(row, "device")}, {"bytes", row["bytes"]}, {"time_us", row["time_us"]}, {"busbw", row["busbw"]}});
+      sizes.push_back({{"op", row["op"]},
+                       {"kind", text_at(row, "dtype") + " on " + text_at(row, "device")},
+                       {"bytes", row["bytes"]},
+                       {"time_us", row["time_us"]},
+                       {"busbw", row["busbw"]}});
     }
-    gallery.charts.push_back({"latency_" + slug(name), "network", chart_spec("latency", "Time of a collective: " + name, each.repeats, sizes), name});
-    gallery.charts.push_back({"bus_bandwidth_" + slug(name), "network", chart_spec("bus_bandwidth", "Bus bandwidth: " + name, each.repeats, sizes), name});
+    gallery.charts.push_back({"latency_" + slug(name), "network",
+                              chart_spec("latency", "Time of a collective: " + name, each.repeats, sizes),
+                              name});
+    gallery.charts.push_back({"bus_bandwidth_" + slug(name), "network",
+                              chart_spec("bus_bandwidth", "Bus bandwidth: " + name, each.repeats, sizes),
+                              name});
     const Table links = link_table({{each.repeats.back()}}, std::nullopt);
     std::vector<Json> cells;
     for (const Json& row : links.rows) {
-      cells.push_back({{"from", row["host_a"]}, {"to", row["host_b"]}, {"gbps", row["gbps_a_to_b"]}, {"slow", row["slow"]}});
-      if (row["host_a"] != row["host_b"]) cells.push_back({{"from", row["host_b"]}, {"to", row["host_a"]}, {"gbps", row["gbps_b_to_a"]}, {"slow", row["slow"]}});
+      cells.push_back({{"from", row["host_a"]},
+                       {"to", row["host_b"]},
+                       {"gbps", row["gbps_a_to_b"]},
+                       {"slow", row["slow"]}});
+      if (row["host_a"] != row["host_b"])
+        cells.push_back({{"from", row["host_b"]},
+                         {"to", row["host_a"]},
+                         {"gbps", row["gbps_b_to_a"]},
+                         {"slow", row["slow"]}});
     }
-    gallery.charts.push_back({"links_" + slug(name), "network", chart_spec("links", "Links between hosts: " + name, {each.repeats.back()}, cells), name});
-    if (links.status == exit_status::gate_failed) gallery.findings.insert(gallery.findings.end(), links.findings.begin(), links.findings.end());
+    gallery.charts.push_back(
+        {"links_" + slug(name), "network",
+         chart_spec("links", "Links between hosts: " + name, {each.repeats.back()}, cells), name});
+    if (links.status == exit_status::gate_failed)
+      gallery.findings.insert(gallery.findings.end(), links.findings.begin(), links.findings.end());
   }
 }
 

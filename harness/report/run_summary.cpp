@@ -11,8 +11,11 @@ std::string headline(const Run& run) {
   Names parts;
   if (run.samples_per_s) parts.push_back(fmt::format("{:.0f} samples/s", *run.samples_per_s));
   if (run.total_s) parts.push_back(fmt::format("{:.1f} s of training", *run.total_s));
-  if (const Maybe accuracy = run.final_accuracy()) parts.push_back(fmt::format("top-1 accuracy {:.2f}%", 100 * *accuracy));
-  if (run.target) parts.push_back(fmt::format("the goal of {:g}% was {}", *run.target, run.time_to_target_s ? "reached" : "missed"));
+  if (const Maybe accuracy = run.final_accuracy())
+    parts.push_back(fmt::format("top-1 accuracy {:.2f}%", 100 * *accuracy));
+  if (run.target)
+    parts.push_back(
+        fmt::format("the goal of {:g}% was {}", *run.target, run.time_to_target_s ? "reached" : "missed"));
   return join(parts);
 }
 
@@ -26,7 +29,9 @@ std::string run_summary(const Run& run) {
     table.parts.insert(table.parts.end(), links.parts.begin(), links.parts.end());
     table.findings = links.findings;
   } else {
-    for (Field& field : table.fields) field.detail = field.detail || field.name == "backend" || field.name == "workers" || field.name == "group";
+    for (Field& field : table.fields)
+      field.detail =
+          field.detail || field.name == "backend" || field.name == "workers" || field.name == "group";
     if (run.total_s) table.find(headline(run));
   }
   return fmt::format("\n{}\nWrote {}\n", render(table, Format::table), printable(run.path));

@@ -17,7 +17,9 @@ class AlignedClock {
     double launch = 0;
     for (const Json& event : worker.events) {
       if (member(event, "event") == "start") ++launch;
-      if (member(event, "event") == "clock") points_.push_back({number_at(event, "at_s").value_or(0), number_at(event, "offset_s").value_or(0), launch});
+      if (member(event, "event") == "clock")
+        points_.push_back(
+            {number_at(event, "at_s").value_or(0), number_at(event, "offset_s").value_or(0), launch});
     }
     std::ranges::stable_sort(points_, {}, &Point::at_s);
   }
@@ -43,8 +45,13 @@ class AlignedClock {
 /// One thread of the timeline. Slices are cut so that rounding never makes two overlap.
 class Track {
  public:
-  Track(std::string& text, const Worker& worker, int number, const char* name) : text_(text), clock_(worker), rank_(worker.rank), number_(number), name_(name) {
-    text_ += fmt::format(",\n{}", dump_json({{"ph", "M"}, {"name", "thread_name"}, {"pid", rank_}, {"tid", 2 * rank_ + number_}, {"args", {{"name", name}}}}));
+  Track(std::string& text, const Worker& worker, int number, const char* name)
+      : text_(text), clock_(worker), rank_(worker.rank), number_(number), name_(name) {
+    text_ += fmt::format(",\n{}", dump_json({{"ph", "M"},
+                                             {"name", "thread_name"},
+                                             {"pid", rank_},
+                                             {"tid", 2 * rank_ + number_},
+                                             {"args", {{"name", name}}}}));
   }
 
   void add(std::string_view name, double from_s, double to_s, const std::string& arguments) {
@@ -52,7 +59,10 @@ class Track {
     // In eighths of a microsecond, which binary floating point holds exactly.
     const double from = std::max(end_, std::round(clock_(from_s) * 8e6));
     end_ = std::max(from, std::round(clock_(to_s) * 8e6));
-    text_ += fmt::format(",\n{{\"ph\":\"X\",\"name\":\"{}\",\"cat\":\"{}\",\"pid\":{},\"tid\":{},\"ts\":{:.3f},\"dur\":{:.3f},\"args\":{{{}}}}}", name, name_, rank_, 2 * rank_ + number_, from / 8, (end_ - from) / 8, arguments);
+    text_ += fmt::format(
+        ",\n{{\"ph\":\"X\",\"name\":\"{}\",\"cat\":\"{}\",\"pid\":{},\"tid\":{},\"ts\":{:.3f},\"dur\":{:.3f},"
+        "\"args\":{{{}}}}}",
+        name, name_, rank_, 2 * rank_ + number_, from / 8, (end_ - from) / 8, arguments);
   }
 
  private:
@@ -65,7 +75,11 @@ class Track {
 };
 
 std::string rank_events(const Run& run, const Worker& worker, double first, double end) {
-  std::string text = ",\n" + dump_json({{"ph", "M"}, {"name", "process_name"}, {"pid", worker.rank}, {"args", {{"name", fmt::format("rank {} on {}", worker.rank, worker.host)}}}});
+  std::string text =
+      ",\n" + dump_json({{"ph", "M"},
+                         {"name", "process_name"},
+                         {"pid", worker.rank},
+                         {"args", {{"name", fmt::format("rank {} on {}", worker.rank, worker.host)}}}});
   Track phases(text, worker, 1, "phases");
   Track collectives(text, worker, 2, "collectives");
   Names columns = run.phases;
@@ -79,12 +93,15 @@ std::string rank_events(const Run& run, const Worker& worker, double first, doub
       at_s += steps[phase][row];
     }
   }
-  const Records calls = run.records(worker.rank, "collectives", {"step", "sequence", "op", "bucket", "bytes", "start_s", "end_s"});
+  const Records calls = run.records(worker.rank, "collectives",
+                                    {"step", "sequence", "op", "bucket", "bytes", "start_s", "end_s"});
   for (std::size_t row = 0; row < calls.rows; ++row) {
     const double op = calls["op"][row];
-    if (!(calls["step"][row] >= first && calls["step"][row] < end && op >= 0 && op < op_names.size())) continue;
+    if (!(calls["step"][row] >= first && calls["step"][row] < end && op >= 0 && op < op_names.size()))
+      continue;
     collectives.add(op_names.at(static_cast<std::size_t>(op)), calls["start_s"][row], calls["end_s"][row],
-                    fmt::format(R"("step":{},"sequence":{},"bucket":{},"bytes":{})", calls["step"][row], calls["sequence"][row], calls["bucket"][row], calls["bytes"][row]));
+                    fmt::format(R"("step":{},"sequence":{},"bucket":{},"bytes":{})", calls["step"][row],
+                                calls["sequence"][row], calls["bucket"][row], calls["bytes"][row]));
   }
   return text;
 }
@@ -93,8 +110,11 @@ std::string rank_events(const Run& run, const Worker& worker, double first, doub
 
 double write_trace(const Run& run, const StepWindow& window, const fs::path& path) {
   const double recorded = run.ranks.front().warmup.steps + run.ranks.front().steady.steps;
-  if (window.first >= recorded) throw InputError("--first-step: {} has only {:.0f} steps", run.path, recorded);
-  const double count = std::min(recorded - window.first, window.count.value_or(std::ceil(comfortable_slices / 10 / static_cast<double>(run.ranks.size()))));
+  if (window.first >= recorded)
+    throw InputError("--first-step: {} has only {:.0f} steps", run.path, recorded);
+  const double count = std::min(
+      recorded - window.first,
+      window.count.value_or(std::ceil(comfortable_slices / 10 / static_cast<double>(run.ranks.size()))));
   if (path.has_parent_path()) make_folder(path.parent_path());
   AtomicFile file(path);
   file.write(R"({"displayTimeUnit":"ms","traceEvents":[)");

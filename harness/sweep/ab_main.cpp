@@ -13,7 +13,9 @@ namespace {
 
 Usage ab_usage() {
   Usage usage{"ab --baseline CONFIG [--target CONFIG] [OPTION]...",
-              "Runs a baseline and a target in pairs, in random order, until it is clear whether the target's\nsteps are slower by more than the gate. Exits 0 for a pass, 3 for a regression, and 4 if the\nbudget ends first.",
+              "Runs a baseline and a target in pairs, in random order, until it is clear whether the "
+              "target's\nsteps are slower by more than the gate. Exits 0 for a pass, 3 for a regression, and "
+              "4 if the\nbudget ends first.",
               {{"baseline", "CONFIG", "a YAML file, or the name of a shipped config"},
                {"target", "CONFIG", "the config to judge (default: the baseline's)"},
                {"baseline-set", "KEY=VALUE", "overrides one key of the baseline only", true},
@@ -26,7 +28,8 @@ Usage ab_usage() {
                {"budget-s", "SECONDS", "begins no pair after this long"},
                {"format", "FORMAT", "table (the default), markdown, csv or json"},
                {"output", "DIR", "where results go (default: results/ab)"}},
-              {"scripts/ab --baseline resnet.yaml --target-set aggregation.method=overlap", "scripts/ab --baseline resnet.yaml --baseline-harness ../old/build/bin/harness --gate 3"}};
+              {"scripts/ab --baseline resnet.yaml --target-set aggregation.method=overlap",
+               "scripts/ab --baseline resnet.yaml --baseline-harness ../old/build/bin/harness --gate 3"}};
   std::ranges::move(Launcher::flags(), std::back_inserter(usage.flags));
   return usage;
 }
@@ -34,18 +37,25 @@ Usage ab_usage() {
 /// Earlier trials' launches must not join this one's.
 fs::path unused_folder(const fs::path& output) {
   fs::path folder = output;
-  for (int number = 2; fs::exists(folder / "baseline") || fs::exists(folder / "target"); ++number) folder = output / std::to_string(number);
+  for (int number = 2; fs::exists(folder / "baseline") || fs::exists(folder / "target"); ++number)
+    folder = output / std::to_string(number);
   return folder;
 }
 
-PlannedCase plan_side(const Flags& flags, const Launcher& launcher, const std::string& side, const fs::path& output) {
-  PlannedCase planned{.name = side, .config = flags.text(side, flags.required("baseline")), .workers = flags.count("workers", limits::workers).value_or(2), .folder = output / side,
+PlannedCase plan_side(const Flags& flags, const Launcher& launcher, const std::string& side,
+                      const fs::path& output) {
+  PlannedCase planned{.name = side,
+                      .config = flags.text(side, flags.required("baseline")),
+                      .workers = flags.count("workers", limits::workers).value_or(2),
+                      .folder = output / side,
                       .limit_s = flags.number("time-limit", 0.1, 1e9)};
   planned.set_from(flags, "set");
   planned.set_from(flags, side + "-set");
   planned.harness = fs::absolute(flags.text(side + "-harness", planned.harness));
-  if (!fs::is_regular_file(planned.harness)) throw InputError("--{}-harness: {}: no such file", side, planned.harness.string());
-  if (!planned.load().threads) planned.settings["threads"] = std::to_string(launcher.fixed_threads(planned.workers));
+  if (!fs::is_regular_file(planned.harness))
+    throw InputError("--{}-harness: {}: no such file", side, planned.harness.string());
+  if (!planned.load().threads)
+    planned.settings["threads"] = std::to_string(launcher.fixed_threads(planned.workers));
   return planned;
 }
 
@@ -67,7 +77,8 @@ bool run_pair(const Launcher& launcher, std::array<PlannedCase, 2> sides, int pa
     side.folder /= fmt::format("pair-{}", pair);
     side.settings["seed"] = std::to_string(side.load().seed + pair - 1);
     const std::string error = launcher.launch(side);
-    if (!error.empty() && side.name == "baseline") throw RunError("the baseline failed, so there is nothing to compare with: {}", error);
+    if (!error.empty() && side.name == "baseline")
+      throw RunError("the baseline failed, so there is nothing to compare with: {}", error);
     finished = finished && error.empty();
   }
   return finished;
@@ -83,9 +94,11 @@ int run_ab(const std::vector<std::string>& arguments) {
   const Format format = format_named(flags.text("format", "table"));
   const Launcher launcher(flags);
   const fs::path output = unused_folder(flags.text("output", "results/ab"));
-  const std::array<PlannedCase, 2> sides = {plan_side(flags, launcher, "baseline", output), plan_side(flags, launcher, "target", output)};
+  const std::array<PlannedCase, 2> sides = {plan_side(flags, launcher, "baseline", output),
+                                            plan_side(flags, launcher, "target", output)};
   const int most_pairs = flags.count("max-pairs", 1000).value_or(20);
-  const CompareOptions options{.gate = flags.number("gate", 0, 1000).value_or(5) / 100, .alpha = look_alpha(most_pairs)};
+  const CompareOptions options{.gate = flags.number("gate", 0, 1000).value_or(5) / 100,
+                               .alpha = look_alpha(most_pairs)};
   const double deadline_s = steady_seconds() + flags.number("budget-s", 0, 1e9).value_or(1e9);
 
   // When time runs out, the pairs so far take the place of the next planned look.
@@ -95,11 +108,14 @@ int run_ab(const std::vector<std::string>& arguments) {
     bool going = true;
     while (going && pairs < look) going = run_pair(launcher, sides, ++pairs) && steady_seconds() < deadline_s;
     comparison = compare_sides(output, options);
-    if (!going || comparison.json["verdict"] != "inconclusive" || (pairs > 1 && comparison.json["gate"]["change"].is_null())) break;
+    if (!going || comparison.json["verdict"] != "inconclusive" ||
+        (pairs > 1 && comparison.json["gate"]["change"].is_null()))
+      break;
   }
   comparison.json["pairs"] = pairs;
   comparison.table.find(fmt::format("The {} are in {}.", count_of(pairs, "pair"), output.string()));
-  fmt::print("{}", format == Format::json ? dump_json(comparison.json, 2) + "\n" : render(comparison.table, format));
+  fmt::print(
+      "{}", format == Format::json ? dump_json(comparison.json, 2) + "\n" : render(comparison.table, format));
   fmt::print(stderr, "{}", render_asides(comparison.table, format));
   return comparison.table.status;
 }

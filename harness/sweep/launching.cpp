@@ -17,10 +17,14 @@ namespace {
 constexpr std::string_view worker_mark = "{n}";
 constexpr std::size_t kept_output_bytes = 1'000'000;
 
-std::string setting_in(const PlannedCase& planned, const std::string& key, const std::string& fallback) { return planned.settings.contains(key) ? planned.settings.at(key) : fallback; }
+std::string setting_in(const PlannedCase& planned, const std::string& key, const std::string& fallback) {
+  return planned.settings.contains(key) ? planned.settings.at(key) : fallback;
+}
 
 fs::path record_path(const PlannedCase& planned) {
-  return planned.folder / fmt::format("case_{}-{}.json", fs::path(setting_in(planned, "backend", "auto")).filename().string(), planned.workers);
+  return planned.folder / fmt::format("case_{}-{}.json",
+                                      fs::path(setting_in(planned, "backend", "auto")).filename().string(),
+                                      planned.workers);
 }
 
 /// The effective config, or what is known of it if it does not load.
@@ -44,15 +48,18 @@ std::set<fs::path> results_in(const fs::path& folder) {
 
 Names harness_words(const PlannedCase& planned) {
   Names words = {planned.harness, "--config", planned.config, "--output", planned.folder};
-  for (const auto& [key, value] : planned.settings) words.insert(words.end(), {"--set", fmt::format("{}={}", key, value)});
+  for (const auto& [key, value] : planned.settings)
+    words.insert(words.end(), {"--set", fmt::format("{}={}", key, value)});
   return words;
 }
 
 std::string describe_failure(const Exit& exit, const std::string& output, const PlannedCase& planned) {
   constexpr std::string_view mark = "harness: error: ";
   if (exit.timed_out) return fmt::format("timed out after {:g} s", planned.limit_s.value_or(0));
-  if (const std::size_t at = output.find(mark); at != std::string::npos) return output.substr(at + mark.size(), output.find('\n', at) - at - mark.size());
-  if (exit.status > exit_status::signal_base) return fmt::format("crashed with signal {}", exit.status - exit_status::signal_base);
+  if (const std::size_t at = output.find(mark); at != std::string::npos)
+    return output.substr(at + mark.size(), output.find('\n', at) - at - mark.size());
+  if (exit.status > exit_status::signal_base)
+    return fmt::format("crashed with signal {}", exit.status - exit_status::signal_base);
   return fmt::format("exited with status {} and left no finished archive", exit.status);
 }
 
@@ -60,7 +67,9 @@ std::string describe_failure(const Exit& exit, const std::string& output, const 
 std::string stage_without_records(const PlannedCase& planned) {
   Names words = harness_words(planned);
   words.emplace_back("--print-config");
-  return run_process({.arguments = words, .limit_s = 60, .on_output = [](std::string_view) {}}).status == 0 ? "configured" : "listed";
+  return run_process({.arguments = words, .limit_s = 60, .on_output = [](std::string_view) {}}).status == 0
+             ? "configured"
+             : "listed";
 }
 
 }  // namespace
@@ -76,7 +85,8 @@ void PlannedCase::set_from(const Flags& flags, const std::string& flag) {
     const auto [key, value] = split_assignment(assignment, "--" + flag);
     settings[lower(key)] = value;
   }
-  if (flags.has("data") && flags.text("data").empty()) throw InputError("--data is empty; name a dataset, or leave it out for the synthetic one");
+  if (flags.has("data") && flags.text("data").empty())
+    throw InputError("--data is empty; name a dataset, or leave it out for the synthetic one");
   if (flags.has("data")) settings["data.path"] = flags.text("data");
 }
 
@@ -88,11 +98,15 @@ std::vector<Flag> Launcher::flags() {
           {"time-limit", "SECONDS", "ends a launch that takes longer"}};
 }
 
-Launcher::Launcher(const Flags& flags) : words_(split_words(flags.text("launcher", "mpirun -n {n} --bind-to none"))), local_(!flags.has("launcher") && !flags.has("hostfile")) {
+Launcher::Launcher(const Flags& flags)
+    : words_(split_words(flags.text("launcher", "mpirun -n {n} --bind-to none"))),
+      local_(!flags.has("launcher") && !flags.has("hostfile")) {
   if (words_.empty()) throw InputError("--launcher is empty; give a command such as 'srun -n {{n}}'");
-  if (join(words_).find(worker_mark) == std::string::npos) words_.insert(words_.end(), {"-n", std::string(worker_mark)});
+  if (join(words_).find(worker_mark) == std::string::npos)
+    words_.insert(words_.end(), {"-n", std::string(worker_mark)});
   if (flags.has("hostfile")) {
-    if (!fs::is_regular_file(flags.text("hostfile"))) throw InputError("--hostfile: {}: no such file", flags.text("hostfile"));
+    if (!fs::is_regular_file(flags.text("hostfile")))
+      throw InputError("--hostfile: {}: no such file", flags.text("hostfile"));
     words_.insert(words_.end(), {"--hostfile", flags.text("hostfile")});
   }
   // Runs that are oversubscribed say so themselves.
@@ -107,43 +121,65 @@ int Launcher::fixed_threads(int most_workers) const {
 }
 
 bool Launcher::is_finished(const PlannedCase& planned) {
-  const Json record = Json::parse(read_start(record_path(planned), kept_output_bytes), nullptr, /*allow_exceptions=*/false);
-  return text_at(record, "status") == "complete" && member(record, "settings") == effective_settings(planned) && fs::is_regular_file(planned.folder / text_at(record, "archive"));
+  const Json record =
+      Json::parse(read_start(record_path(planned), kept_output_bytes), nullptr, /*allow_exceptions=*/false);
+  return text_at(record, "status") == "complete" &&
+         member(record, "settings") == effective_settings(planned) &&
+         fs::is_regular_file(planned.folder / text_at(record, "archive"));
 }
 
 std::string Launcher::launch(const PlannedCase& planned) const {
   make_folder(planned.folder);
   const Json settings = effective_settings(planned);
   // Written first, for a sweep that is itself killed.
-  Json record = {{"lockstep_case", format_version}, {"case", planned.name}, {"suite", or_null(planned.suite)}, {"date", or_null(planned.date)}, {"unix_s", unix_seconds()},
-                 {"model", fs::path(text_at(settings, "model")).filename()}, {"backend", member(settings, "backend")}, {"workers", planned.workers}, {"tags", member(settings, "tags")},
-                 {"status", "incomplete"}, {"stage", "listed"}, {"error", "the sweep was cut off during this case"}, {"settings", settings}};
+  Json record = {{"lockstep_case", format_version},
+                 {"case", planned.name},
+                 {"suite", or_null(planned.suite)},
+                 {"date", or_null(planned.date)},
+                 {"unix_s", unix_seconds()},
+                 {"model", fs::path(text_at(settings, "model")).filename()},
+                 {"backend", member(settings, "backend")},
+                 {"workers", planned.workers},
+                 {"tags", member(settings, "tags")},
+                 {"status", "incomplete"},
+                 {"stage", "listed"},
+                 {"error", "the sweep was cut off during this case"},
+                 {"settings", settings}};
   write_file(record_path(planned), dump_json(record, 1) + "\n");
 
   Names words = words_;
   for (std::string& word : words) {
-    if (const std::size_t at = word.find(worker_mark); at != std::string::npos) word.replace(at, worker_mark.size(), std::to_string(planned.workers));
+    if (const std::size_t at = word.find(worker_mark); at != std::string::npos)
+      word.replace(at, worker_mark.size(), std::to_string(planned.workers));
   }
   std::ranges::move(harness_words(planned), std::back_inserter(words));
   const std::set<fs::path> before = results_in(planned.folder);
   std::string output;
-  const Exit exit = run_process({.arguments = words, .limit_s = planned.limit_s, .on_output = [&](std::string_view text) {
-    // The phase table at the end of each launch goes to the log only.
-    const std::size_t from = output.size();
-    output.append(text);
-    if (const std::size_t table = output.find("\n\n"); table >= from) fmt::print(stderr, "{}", text.substr(0, table == std::string::npos ? table : table - from + 1));
-    if (output.size() > 2 * kept_output_bytes) output.erase(0, kept_output_bytes);
-  }});
-  if (exit.status == status_not_found && output.empty()) throw InputError("cannot run '{}'; put it on PATH, or give --launcher", words.front());
+  const Exit exit = run_process(
+      {.arguments = words, .limit_s = planned.limit_s, .on_output = [&](std::string_view text) {
+         // The phase table at the end of each launch goes to the log only.
+         const std::size_t from = output.size();
+         output.append(text);
+         if (const std::size_t table = output.find("\n\n"); table >= from)
+           fmt::print(stderr, "{}", text.substr(0, table == std::string::npos ? table : table - from + 1));
+         if (output.size() > 2 * kept_output_bytes) output.erase(0, kept_output_bytes);
+       }});
+  if (exit.status == status_not_found && output.empty())
+    throw InputError("cannot run '{}'; put it on PATH, or give --launcher", words.front());
 
   std::vector<fs::path> fresh;
   std::ranges::set_difference(results_in(planned.folder), before, std::back_inserter(fresh));
   const std::vector<Run> runs = load_runs(fresh).runs;
   const bool finished = !runs.empty() && runs.front().complete() && exit.status == 0;
   std::string error = finished ? "" : describe_failure(exit, output, planned);
-  record.update({{"status", exit.timed_out ? "incomplete" : "failed"}, {"stage", runs.empty() ? stage_without_records(planned) : runs.front().stage}, {"error", or_null(error)}, {"exit_status", exit.status}});
+  record.update({{"status", exit.timed_out ? "incomplete" : "failed"},
+                 {"stage", runs.empty() ? stage_without_records(planned) : runs.front().stage},
+                 {"error", or_null(error)},
+                 {"exit_status", exit.status}});
   if (finished) record["status"] = "complete";
-  if (!runs.empty()) record.update({{"run_id", member(runs.front().facts, "run_id")}, {"archive", fs::path(runs.front().path).lexically_relative(planned.folder)}});
+  if (!runs.empty())
+    record.update({{"run_id", member(runs.front().facts, "run_id")},
+                   {"archive", fs::path(runs.front().path).lexically_relative(planned.folder)}});
   write_file(record_path(planned), dump_json(record, 1) + "\n");
   if (!finished) write_file(record_path(planned).replace_extension(".log"), output);
   return error;

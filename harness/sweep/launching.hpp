@@ -32,7 +32,8 @@ class Launcher {
   static std::vector<Flag> flags();
   explicit Launcher(const Flags& flags);
 
-  /// Threads for each worker that `most_workers` still have a processor for, so that all counts can have as many.
+  /// Threads for each worker that `most_workers` still have a processor for, so that all counts can have as
+  /// many.
   int fixed_threads(int most_workers) const;
 
   /// Whether an earlier launch with the same settings finished.

@@ -25,17 +25,20 @@ Names vary_values(std::string_view text) {
   return values;
 }
 
-/// MLBench's script divides total times, so all worker counts get the samples that the most workers would take.
+/// MLBench's script divides total times, so all worker counts get the samples that the most workers would
+/// take.
 void hold_samples_equal(PlannedCase& planned, const TrainConfig& train, int most_workers) {
   if (!train.max_steps || train.scaling != "weak") return;
   const std::int64_t samples = *train.max_steps * train.batch_size * train.accumulate * most_workers;
   planned.settings["train.max_steps"] = "null";
-  planned.settings["train.max_samples"] = std::to_string(std::min(samples, train.max_samples.value_or(samples)));
+  planned.settings["train.max_samples"] =
+      std::to_string(std::min(samples, train.max_samples.value_or(samples)));
 }
 
 }  // namespace
 
-std::vector<PlannedCase> varied(const std::vector<PlannedCase>& cases, const std::string& key, const Names& values, const std::string& label) {
+std::vector<PlannedCase> varied(const std::vector<PlannedCase>& cases, const std::string& key,
+                                const Names& values, const std::string& label) {
   if (values.empty()) return cases;
   std::vector<PlannedCase> all;
   for (const PlannedCase& planned : cases) {
@@ -83,9 +86,11 @@ Plan plan_sweep(const Flags& flags, const Launcher& launcher) {
   std::vector<PlannedCase> cases;
   for (PlannedCase planned : varied(settings, "backend", flags.list("backends"), "")) {
     const Config config = planned.load();
-    if (!config.threads) planned.settings["threads"] = std::to_string(launcher.fixed_threads(std::ranges::max(counts)));
+    if (!config.threads)
+      planned.settings["threads"] = std::to_string(launcher.fixed_threads(std::ranges::max(counts)));
     if (config.backend != "auto") planned.settings["backend"] = config.backend;
-    if (!flags.has("equal-steps") && counts.size() > 1) hold_samples_equal(planned, config.train, std::ranges::max(counts));
+    if (!flags.has("equal-steps") && counts.size() > 1)
+      hold_samples_equal(planned, config.train, std::ranges::max(counts));
     for (const int workers : counts) {
       PlannedCase& each = cases.emplace_back(planned);
       each.workers = workers;

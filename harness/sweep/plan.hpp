@@ -16,7 +16,8 @@ Plan plan_sweep(const Flags& flags, const Launcher& launcher);
 Plan plan_suite(const Flags& flags, const Launcher& launcher);
 
 /// Each case once for each of the values, with its name and folder extended by `label` and the value.
-std::vector<PlannedCase> varied(const std::vector<PlannedCase>& cases, const std::string& key, const Names& values, const std::string& label);
+std::vector<PlannedCase> varied(const std::vector<PlannedCase>& cases, const std::string& key,
+                                const Names& values, const std::string& label);
 
 /// Each case again in a folder of its own, with the next seed.
 std::vector<PlannedCase> repeated(const std::vector<PlannedCase>& cases, int repeats);

@@ -24,7 +24,8 @@ struct SuiteEntry {
 Names texts_in(const YamlValue& value) {
   Names texts;
   for (const YamlValue& item : value.as_list()) {
-    if (item.kind != YamlValue::Kind::scalar) throw InputError("{}: {} takes a value, or a list of values", value.place, value.key);
+    if (item.kind != YamlValue::Kind::scalar)
+      throw InputError("{}: {} takes a value, or a list of values", value.place, value.key);
     texts.push_back(item.text);
   }
   return texts;
@@ -32,7 +33,9 @@ Names texts_in(const YamlValue& value) {
 
 int count_in(const YamlValue& value, const std::string& text, int most) {
   const std::int64_t count = parse_integer(text).value_or(0);
-  if (count < 1 || count > most) throw InputError("{}: {}: '{}' is not a whole number from 1 to {}", value.place, value.key, printable(text), most);
+  if (count < 1 || count > most)
+    throw InputError("{}: {}: '{}' is not a whole number from 1 to {}", value.place, value.key,
+                     printable(text), most);
   return static_cast<int>(count);
 }
 
@@ -54,7 +57,8 @@ void read_entry_key(const YamlValue& value, const fs::path& suite, SuiteEntry& e
   } else if (value.key == "set") {
     for (const YamlValue& setting : dotted_settings(value)) {
       entry.base.settings[setting.key] = setting.kind == YamlValue::Kind::null ? "null" : setting.text;
-      if (setting.kind == YamlValue::Kind::list) entry.base.settings[setting.key] = dump_json(texts_in(setting));
+      if (setting.kind == YamlValue::Kind::list)
+        entry.base.settings[setting.key] = dump_json(texts_in(setting));
     }
   } else if (is("model")) {
     entry.models = texts_in(value);
@@ -64,7 +68,8 @@ void read_entry_key(const YamlValue& value, const fs::path& suite, SuiteEntry& e
     entry.methods = texts_in(value);
   } else if (value.key == "workers") {
     entry.workers.clear();
-    for (const std::string& text : texts_in(value)) entry.workers.push_back(count_in(value, text, limits::workers));
+    for (const std::string& text : texts_in(value))
+      entry.workers.push_back(count_in(value, text, limits::workers));
     if (entry.workers.empty()) throw InputError("{}: workers has no value", value.place);
   } else if (value.key == "tags") {
     read_tags(value, entry);
@@ -72,9 +77,14 @@ void read_entry_key(const YamlValue& value, const fs::path& suite, SuiteEntry& e
     entry.repeats = count_in(value, value.text, 10'000);
   } else if (value.key == "time_limit_s") {
     entry.base.limit_s = parse_number(value.text);
-    if (entry.base.limit_s <= 0) throw InputError("{}: time_limit_s: '{}' is not a number of seconds", value.place, printable(value.text));
+    if (entry.base.limit_s <= 0)
+      throw InputError("{}: time_limit_s: '{}' is not a number of seconds", value.place,
+                       printable(value.text));
   } else if (!value.key.starts_with("x-")) {
-    throw InputError("{}: {}", value.place, unknown_name("key", value.key, {"name", "config", "set", "models", "backends", "methods", "workers", "tags", "repeats", "time_limit_s", "cases"}));
+    throw InputError("{}: {}", value.place,
+                     unknown_name("key", value.key,
+                                  {"name", "config", "set", "models", "backends", "methods", "workers",
+                                   "tags", "repeats", "time_limit_s", "cases"}));
   }
 }
 
@@ -83,13 +93,17 @@ std::vector<PlannedCase> cases_in(SuiteEntry entry, const Launcher& launcher, co
   for (const auto& [key, tag] : entry.tags) tags.push_back(tag);
   if (!tags.empty()) entry.base.settings["tags"] = dump_json(tags);
   try {
-    if (!entry.base.load().threads) entry.base.settings["threads"] = std::to_string(launcher.fixed_threads(std::ranges::max(entry.workers)));
+    if (!entry.base.load().threads)
+      entry.base.settings["threads"] =
+          std::to_string(launcher.fixed_threads(std::ranges::max(entry.workers)));
   } catch (const InputError&) {
     entry.repeats = 1;  // Its launch will fail, on record.
   }
   if (entry.base.name.empty() && entry.models.empty()) entry.base.name = fs::path(entry.base.config).stem();
   std::vector<PlannedCase> cases;
-  for (const PlannedCase& planned : varied(varied(varied({entry.base}, "model", entry.models, ""), "aggregation.method", entry.methods, ""), "backend", entry.backends, "")) {
+  for (const PlannedCase& planned : varied(
+           varied(varied({entry.base}, "model", entry.models, ""), "aggregation.method", entry.methods, ""),
+           "backend", entry.backends, "")) {
     for (const int workers : entry.workers) {
       PlannedCase& each = cases.emplace_back(planned);
       each.workers = workers;
@@ -104,14 +118,20 @@ std::vector<PlannedCase> cases_in(SuiteEntry entry, const Launcher& launcher, co
 
 Plan plan_suite(const Flags& flags, const Launcher& launcher) {
   for (const char* flag : {"config", "workers", "backends", "vary", "equal-steps"}) {
-    if (flags.has(flag)) throw InputError("--{} does not go with --suite; the suite's file lists its cases", flag);
+    if (flags.has(flag))
+      throw InputError("--{} does not go with --suite; the suite's file lists its cases", flag);
   }
   const fs::path file = find_shipped(flags.required("suite"), "configs/suites");
   const YamlValue suite = read_yaml(file);
   const auto listed = std::ranges::find(suite.children, "cases", &YamlValue::key);
-  if (listed == suite.children.end() || listed->kind != YamlValue::Kind::list || listed->children.empty()) throw InputError("{}: has no list of 'cases'", file.string());
-  SuiteEntry defaults{{.name = file.stem(), .config = "resnet.yaml", .limit_s = 3600, .date = flags.text("date", format_timestamp(unix_seconds()).substr(0, 10))}};
-  if (defaults.base.date.size() != 10 || !parse_timestamp(defaults.base.date + " 00:00:00")) throw InputError("--date: '{}' is not a date like 2026-03-02", printable(defaults.base.date));
+  if (listed == suite.children.end() || listed->kind != YamlValue::Kind::list || listed->children.empty())
+    throw InputError("{}: has no list of 'cases'", file.string());
+  SuiteEntry defaults{{.name = file.stem(),
+                       .config = "resnet.yaml",
+                       .limit_s = 3600,
+                       .date = flags.text("date", format_timestamp(unix_seconds()).substr(0, 10))}};
+  if (defaults.base.date.size() != 10 || !parse_timestamp(defaults.base.date + " 00:00:00"))
+    throw InputError("--date: '{}' is not a date like 2026-03-02", printable(defaults.base.date));
   for (const YamlValue& value : suite.children) {
     if (value.key != "cases") read_entry_key(value, file, defaults);
   }
@@ -120,14 +140,17 @@ Plan plan_suite(const Flags& flags, const Launcher& launcher) {
   Plan plan{flags.text("output", fs::path("results") / path_part(defaults.base.suite)), {}};
   std::set<fs::path> folders;
   for (const YamlValue& item : listed->children) {
-    if (item.kind != YamlValue::Kind::map) throw InputError("{}: a case is a set of keys, such as 'models: [resnet20]'", item.place);
+    if (item.kind != YamlValue::Kind::map)
+      throw InputError("{}: a case is a set of keys, such as 'models: [resnet20]'", item.place);
     SuiteEntry entry = defaults;
     for (const YamlValue& value : item.children) read_entry_key(value, file, entry);
     entry.base.set_from(flags, "set");
     entry.repeats = flags.count("repeats", 10'000).value_or(entry.repeats);
     if (flags.has("time-limit")) entry.base.limit_s = flags.number("time-limit", 0.1, 1e9);
     for (PlannedCase& planned : cases_in(entry, launcher, plan.output / defaults.base.date)) {
-      if (!folders.insert(planned.folder).second) throw InputError("{}: an earlier case is also called '{}'; give this one a name", item.place, printable(planned.name));
+      if (!folders.insert(planned.folder).second)
+        throw InputError("{}: an earlier case is also called '{}'; give this one a name", item.place,
+                         printable(planned.name));
       plan.cases.push_back(std::move(planned));
     }
   }

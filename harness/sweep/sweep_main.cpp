@@ -5,20 +5,24 @@ namespace lockstep {
 namespace {
 
 Usage sweep_usage() {
-  Usage usage{"sweep --config FILE --workers N,... [OPTION]...\n       sweep --suite FILE [OPTION]...",
-              "Launches the harness for each case. It goes on past a case that fails, and skips finished\nones when run again. It exits 1 if any case failed.",
-              {{"config", "FILE", "a YAML file, or the name of a shipped config"},
-               {"workers", "N,...", "the worker counts"},
-               {"backends", "A,B,...", "the back ends (default: the config's)"},
-               {"vary", "KEY=A,B,...", "runs every case with each of the values", true},
-               {"repeats", "K", "runs every case K times, with the next seed each time"},
-               {"equal-steps", "", "gives every worker count train.max_steps, not equally many samples"},
-               {"suite", "FILE", "a list of cases, or the shipped daily or monthly"},
-               {"date", "YYYY-MM-DD", "the folder that a suite runs into (default: today, UTC)"},
-               {"output", "DIR", "where results go (default: results/<name>)"}},
-              {"scripts/sweep --config resnet.yaml --workers 1,2,4,8 --backends gloo,mpi --output results/sweep",
-               "scripts/sweep --config mlp.yaml --workers 1,2 --vary aggregation.method=allreduce,fp16,powersgd --repeats 3",
-               "scripts/sweep --config resnet.yaml --workers 8,16 --launcher 'srun -n {n}' --set threads=4", "scripts/sweep --suite daily"}};
+  Usage usage{
+      "sweep --config FILE --workers N,... [OPTION]...\n       sweep --suite FILE [OPTION]...",
+      "Launches the harness for each case. It goes on past a case that fails, and skips finished\nones when "
+      "run again. It exits 1 if any case failed.",
+      {{"config", "FILE", "a YAML file, or the name of a shipped config"},
+       {"workers", "N,...", "the worker counts"},
+       {"backends", "A,B,...", "the back ends (default: the config's)"},
+       {"vary", "KEY=A,B,...", "runs every case with each of the values", true},
+       {"repeats", "K", "runs every case K times, with the next seed each time"},
+       {"equal-steps", "", "gives every worker count train.max_steps, not equally many samples"},
+       {"suite", "FILE", "a list of cases, or the shipped daily or monthly"},
+       {"date", "YYYY-MM-DD", "the folder that a suite runs into (default: today, UTC)"},
+       {"output", "DIR", "where results go (default: results/<name>)"}},
+      {"scripts/sweep --config resnet.yaml --workers 1,2,4,8 --backends gloo,mpi --output results/sweep",
+       "scripts/sweep --config mlp.yaml --workers 1,2 --vary aggregation.method=allreduce,fp16,powersgd "
+       "--repeats 3",
+       "scripts/sweep --config resnet.yaml --workers 8,16 --launcher 'srun -n {n}' --set threads=4",
+       "scripts/sweep --suite daily"}};
   std::ranges::move(Launcher::flags(), std::back_inserter(usage.flags));
   return usage;
 }
@@ -36,12 +40,16 @@ int run_sweep(const std::vector<std::string>& arguments) {
   for (std::size_t at = 0; at < plan.cases.size(); ++at) {
     const PlannedCase& planned = plan.cases[at];
     const bool finished = Launcher::is_finished(planned);
-    fmt::print(stderr, "[{}/{}] {}{}\n", at + 1, plan.cases.size(), printable(planned.name), finished ? ": finished before, skipped" : "");
+    fmt::print(stderr, "[{}/{}] {}{}\n", at + 1, plan.cases.size(), printable(planned.name),
+               finished ? ": finished before, skipped" : "");
     if (finished) continue;
-    if (const std::string error = launcher.launch(planned); !error.empty()) failures.push_back(fmt::format("{}: {}", planned.name, error));
+    if (const std::string error = launcher.launch(planned); !error.empty())
+      failures.push_back(fmt::format("{}: {}", planned.name, error));
   }
   for (const std::string& failure : failures) fmt::print(stderr, "failed: {}\n", printable(failure));
-  fmt::print(stderr, "{} of {} finished. Next: analyzer {} {}\n", plan.cases.size() - failures.size(), count_of(std::ssize(plan.cases), "case"), flags.has("suite") ? "history" : "speedup", printable(plan.output.string()));
+  fmt::print(stderr, "{} of {} finished. Next: analyzer {} {}\n", plan.cases.size() - failures.size(),
+             count_of(std::ssize(plan.cases), "case"), flags.has("suite") ? "history" : "speedup",
+             printable(plan.output.string()));
   return failures.empty() ? exit_status::done : exit_status::failed;
 }
 

@@ -10,7 +10,9 @@ class HostEvent : public Event {
   void record() override { at_s_ = steady_seconds(); }
   bool reached() override { return true; }
   void wait() override {}
-  double seconds_since(const Event& earlier) const override { return at_s_ - static_cast<const HostEvent&>(earlier).at_s_; }
+  double seconds_since(const Event& earlier) const override {
+    return at_s_ - static_cast<const HostEvent&>(earlier).at_s_;
+  }
 
  private:
   double at_s_ = 0;

@@ -97,7 +97,9 @@ void PhaseTimer::deliver_oldest() {
   StepTimes& times = entry.times;
   std::unique_ptr<Event>& last = entry.events[entry.boundaries.back().event];
   last->wait();  // `agg` has joined every other queue, so the spans' events are reached too.
-  const auto time_of = [&](std::size_t event) { return origin_s_ + entry.events[event]->seconds_since(*origin_); };
+  const auto time_of = [&](std::size_t event) {
+    return origin_s_ + entry.events[event]->seconds_since(*origin_);
+  };
 
   for (std::size_t index = 0; index < times.spans.size(); ++index) {
     Span& span = times.spans[index];
@@ -110,7 +112,8 @@ void PhaseTimer::deliver_oldest() {
     const double to_s = time_of(boundary.event);
     times.device[index_of(boundary.ends)] += to_s - from_s;
     if (boundary.ends == Phase::agg) {
-      for (Span& span : times.spans) span.hidden_s -= std::max(0.0, std::min(to_s, span.end_s) - std::max(from_s, span.start_s));
+      for (Span& span : times.spans)
+        span.hidden_s -= std::max(0.0, std::min(to_s, span.end_s) - std::max(from_s, span.start_s));
     }
     from_s = to_s;
   }

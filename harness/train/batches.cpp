@@ -16,7 +16,9 @@ class SplitBatches : public Batches {
       : height_(dataset.height), width_(dataset.width), split_(split), augmenter_(augmenter) {}
 
  protected:
-  Variation variation(std::optional<std::int64_t> epoch, std::int64_t index) const { return epoch ? augmenter_.draw(*epoch, index) : Variation(); }
+  Variation variation(std::optional<std::int64_t> epoch, std::int64_t index) const {
+    return epoch ? augmenter_.draw(*epoch, index) : Variation();
+  }
 
   std::int64_t height_;
   std::int64_t width_;
@@ -31,7 +33,8 @@ class HostBatches : public SplitBatches {
   Batch load(std::span<const std::int64_t> indices, std::optional<std::int64_t> epoch) override {
     const std::int64_t count = std::ssize(indices);
     if (!batch_.labels.defined() || batch_.labels.size(0) != count) {
-      batch_ = {at::empty({count, channels, height_, width_}, at::kFloat, at::MemoryFormat::ChannelsLast), at::empty({count}, at::kLong)};
+      batch_ = {at::empty({count, channels, height_, width_}, at::kFloat, at::MemoryFormat::ChannelsLast),
+                at::empty({count}, at::kLong)};
     }
     auto* images = batch_.images.data_ptr<float>();
     auto* labels = batch_.labels.data_ptr<std::int64_t>();
@@ -55,7 +58,8 @@ class ResidentBatches : public SplitBatches {
   ResidentBatches(const Dataset& dataset, const Split& split, const Augmenter& augmenter, c10::Device device)
       : SplitBatches(dataset, split, augmenter),
         device_(device),
-        pixels_(at::zeros({1 + split.size() * height_ * width_, channels}, at::device(device).dtype(at::kByte))),
+        pixels_(
+            at::zeros({1 + split.size() * height_ * width_, channels}, at::device(device).dtype(at::kByte))),
         scale_(at::tensor(at::ArrayRef<float>(augmenter.scale())).to(device)),
         offset_(at::tensor(at::ArrayRef<float>(augmenter.offset())).to(device)) {
     const at::Tensor all = pixels_.slice(0, 1);
@@ -65,15 +69,19 @@ class ResidentBatches : public SplitBatches {
   Batch load(std::span<const std::int64_t> indices, std::optional<std::int64_t> epoch) override {
     const std::int64_t count = std::ssize(indices);
     // A fresh pinned block each time: the copy of the last one may not have run yet.
-    const at::Tensor plan = at::empty({count, 2 * (height_ + width_) + 1}, at::dtype(at::kLong).pinned_memory(device_.is_cuda()));
+    const at::Tensor plan =
+        at::empty({count, 2 * (height_ + width_) + 1}, at::dtype(at::kLong).pinned_memory(device_.is_cuda()));
     auto* next = plan.data_ptr<std::int64_t>();
     for (const std::int64_t index : indices) next = write_plan(index, variation(epoch, index), next);
 
-    const std::vector<at::Tensor> parts = plan.to(device_, plan.scalar_type(), /*non_blocking=*/true).split_with_sizes({height_, width_, height_, width_, 1}, 1);
+    const std::vector<at::Tensor> parts = plan.to(device_, plan.scalar_type(), /*non_blocking=*/true)
+                                              .split_with_sizes({height_, width_, height_, width_, 1}, 1);
     const at::Tensor sources = parts[0].unsqueeze(2).add(parts[1].unsqueeze(1)).clamp_min_(0);
     const at::Tensor cut = parts[2].unsqueeze(2).logical_and(parts[3].unsqueeze(1));
-    const at::Tensor bytes = pixels_.index_select(0, sources.flatten()).view({count, height_, width_, channels});
-    return {at::addcmul(offset_, bytes, scale_).masked_fill_(cut.unsqueeze(3), 0).permute({0, 3, 1, 2}), parts[4].flatten().contiguous()};
+    const at::Tensor bytes =
+        pixels_.index_select(0, sources.flatten()).view({count, height_, width_, channels});
+    return {at::addcmul(offset_, bytes, scale_).masked_fill_(cut.unsqueeze(3), 0).permute({0, 3, 1, 2}),
+            parts[4].flatten().contiguous()};
   }
 
  private:
@@ -88,8 +96,10 @@ class ResidentBatches : public SplitBatches {
       const std::int64_t column = augmenter_.source_column(varied, x);
       *next++ = column < 0 ? padding : column;
     }
-    for (std::int64_t y = 0; y < height_; ++y) *next++ = y >= varied.cut_y && y < varied.cut_y + varied.cut_size ? 1 : 0;
-    for (std::int64_t x = 0; x < width_; ++x) *next++ = x >= varied.cut_x && x < varied.cut_x + varied.cut_size ? 1 : 0;
+    for (std::int64_t y = 0; y < height_; ++y)
+      *next++ = y >= varied.cut_y && y < varied.cut_y + varied.cut_size ? 1 : 0;
+    for (std::int64_t x = 0; x < width_; ++x)
+      *next++ = x >= varied.cut_x && x < varied.cut_x + varied.cut_size ? 1 : 0;
     *next++ = split_.labels[index];
     return next;
   }
@@ -102,11 +112,13 @@ class ResidentBatches : public SplitBatches {
 
 }  // namespace
 
-std::unique_ptr<Batches> host_batches(const Dataset& dataset, const Split& split, const Augmenter& augmenter) {
+std::unique_ptr<Batches> host_batches(const Dataset& dataset, const Split& split,
+                                      const Augmenter& augmenter) {
   return std::make_unique<HostBatches>(dataset, split, augmenter);
 }
 
-std::unique_ptr<Batches> resident_batches(const Dataset& dataset, const Split& split, const Augmenter& augmenter, c10::Device device) {
+std::unique_ptr<Batches> resident_batches(const Dataset& dataset, const Split& split,
+                                          const Augmenter& augmenter, c10::Device device) {
   return std::make_unique<ResidentBatches>(dataset, split, augmenter, device);
 }
 

@@ -28,6 +28,7 @@ class Batches {
 std::unique_ptr<Batches> host_batches(const Dataset& dataset, const Split& split, const Augmenter& augmenter);
 
 /// Keeps the split on the device and gathers pixels there; the host sends only which rows and columns.
-std::unique_ptr<Batches> resident_batches(const Dataset& dataset, const Split& split, const Augmenter& augmenter, c10::Device device);
+std::unique_ptr<Batches> resident_batches(const Dataset& dataset, const Split& split,
+                                          const Augmenter& augmenter, c10::Device device);
 
 }  // namespace lockstep

@@ -19,8 +19,10 @@ ModelRequest request_for(const Config& config, const Dataset& dataset, const Dev
   return {dataset.classes, dataset.height, dataset.width, device.where(), config.seed};
 }
 
-std::unique_ptr<Batches> batches_for(const Dataset& dataset, const Split& split, const Augmenter& augmenter, const Device& device) {
-  return device.where().is_cpu() ? host_batches(dataset, split, augmenter) : resident_batches(dataset, split, augmenter, device.where());
+std::unique_ptr<Batches> batches_for(const Dataset& dataset, const Split& split, const Augmenter& augmenter,
+                                     const Device& device) {
+  return device.where().is_cpu() ? host_batches(dataset, split, augmenter)
+                                 : resident_batches(dataset, split, augmenter, device.where());
 }
 
 std::vector<at::Tensor> tensors_in(const TensorList& list) {
@@ -30,7 +32,8 @@ std::vector<at::Tensor> tensors_in(const TensorList& list) {
 }
 
 at::Tensor mean_loss(const at::Tensor& scores, const at::Tensor& labels, double smoothing) {
-  return at::cross_entropy_loss(scores.to(at::kFloat), labels, {}, at::Reduction::Mean, /*ignore_index=*/-100, smoothing);
+  return at::cross_entropy_loss(scores.to(at::kFloat), labels, {}, at::Reduction::Mean, /*ignore_index=*/-100,
+                                smoothing);
 }
 
 at::Tensor mean_over(Communicator& group, const at::Tensor& own) {
@@ -44,7 +47,10 @@ at::Tensor mean_over(Communicator& group, const at::Tensor& own) {
 }  // namespace
 
 Learner::Learner(const Config& config, const Dataset& dataset, Device& device, Communicator& group)
-    : config_(config), dataset_(dataset), device_(device), group_(group),
+    : config_(config),
+      dataset_(dataset),
+      device_(device),
+      group_(group),
       sharding_(config, dataset.train.size(), group.size()),
       own_batch_(sharding_.batch(0, 0, group.rank()).count),
       augmenter_(config, dataset),
@@ -53,9 +59,15 @@ Learner::Learner(const Config& config, const Dataset& dataset, Device& device, C
       model_(make_model(config.model, request_for(config, dataset, device))),
       flops_(forward_flops(model_, request_for(config, dataset, device))),
       flat_(tensors_in(model_.parameters), device.where()),
-      aggregator_(config, flat_, group, [this](const at::Tensor& gradients) { if (scaler_) scaler_->unscale(gradients); }),
+      aggregator_(config, flat_, group,
+                  [this](const at::Tensor& gradients) {
+                    if (scaler_) scaler_->unscale(gradients);
+                  }),
       optimizer_(config.optimizer, flat_),
-      loss_weight_(at::full({}, aggregator_.loss_weight(own_batch_, sharding_.global_batch()) / static_cast<double>(config.train.accumulate), device.where())) {
+      loss_weight_(at::full({},
+                            aggregator_.loss_weight(own_batch_, sharding_.global_batch()) /
+                                static_cast<double>(config.train.accumulate),
+                            device.where())) {
   if (config.precision == "fp16") scaler_.emplace(device.where());
 }
 
@@ -115,7 +127,8 @@ Random Learner::begin_pass(std::int64_t step, std::int64_t pass) {
 
 at::Tensor Learner::forward(const at::Tensor& images, Random* random) const {
   const Autocast autocast(device_.where(), config_.precision);
-  return model_.forward(images, {random != nullptr, config_.train.freeze_norm, config_.kernels == "tuned", random});
+  return model_.forward(images,
+                        {random != nullptr, config_.train.freeze_norm, config_.kernels == "tuned", random});
 }
 
 std::optional<at::Tensor> Learner::aggregate() {
@@ -170,7 +183,9 @@ NamedTensors Learner::replica_state() const {
   return state;
 }
 
-NamedTensors Learner::shared_state() const { return aggregator_.method().local ? NamedTensors() : replica_state(); }
+NamedTensors Learner::shared_state() const {
+  return aggregator_.method().local ? NamedTensors() : replica_state();
+}
 
 NamedTensors Learner::own_state() const {
   NamedTensors state = aggregator_.state();

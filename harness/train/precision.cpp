@@ -4,7 +4,8 @@
 
 namespace lockstep {
 
-Autocast::Autocast(c10::Device device, const std::string& precision) : type_(device.type()), mixed_(precision == "bf16" || precision == "fp16") {
+Autocast::Autocast(c10::Device device, const std::string& precision)
+    : type_(device.type()), mixed_(precision == "bf16" || precision == "fp16") {
   if (!mixed_) return;
   at::autocast::set_autocast_dtype(type_, precision == "bf16" ? at::kBFloat16 : at::kHalf);
   at::autocast::set_autocast_enabled(type_, true);
@@ -17,7 +18,9 @@ Autocast::~Autocast() {
 }
 
 LossScaler::LossScaler(c10::Device device)
-    : scale_(at::full({}, first_scale, device)), good_steps_(at::zeros({}, at::device(device).dtype(at::kInt))), overflow_(at::zeros({}, device)) {}
+    : scale_(at::full({}, first_scale, device)),
+      good_steps_(at::zeros({}, at::device(device).dtype(at::kInt))),
+      overflow_(at::zeros({}, device)) {}
 
 void LossScaler::unscale(const at::Tensor& gradients) {
   at::_amp_foreach_non_finite_check_and_unscale_(gradients, overflow_, scale_.reciprocal());

@@ -36,7 +36,9 @@ class LossScaler {
   /// Halves the scale after an overflow, and doubles it after growth_steps without one.
   void update();
 
-  NamedTensors state() const { return {{"loss_scale.scale", scale_}, {"loss_scale.good_steps", good_steps_}}; }
+  NamedTensors state() const {
+    return {{"loss_scale.scale", scale_}, {"loss_scale.good_steps", good_steps_}};
+  }
 
  private:
   at::Tensor scale_;

@@ -15,7 +15,9 @@ void show_text(const std::string& text) { static_cast<void>(std::fputs(text.c_st
 }  // namespace
 
 Progress::Progress(std::int64_t total_steps, std::int64_t step_samples, bool terminal)
-    : total_steps_(static_cast<double>(total_steps)), step_samples_(static_cast<double>(step_samples)), terminal_(terminal) {
+    : total_steps_(static_cast<double>(total_steps)),
+      step_samples_(static_cast<double>(step_samples)),
+      terminal_(terminal) {
   ticker_.emplace(terminal ? 0.25 : 10, [this] { show(); });
 }
 
@@ -42,8 +44,10 @@ void Progress::show() {
   const double step_s = step_s_;
   lock.unlock();
   if (!facts) return;
-  const std::string line = fmt::format("epoch {:.0f}  step {:.0f}/{:.0f}  loss {:.3f}  {:.0f} samples/s  {} left", facts->epoch, facts->step + 1, total_steps_,
-                                       facts->loss, step_samples_ / step_s, format_duration((total_steps_ - facts->step - 1) * step_s));
+  const std::string line =
+      fmt::format("epoch {:.0f}  step {:.0f}/{:.0f}  loss {:.3f}  {:.0f} samples/s  {} left", facts->epoch,
+                  facts->step + 1, total_steps_, facts->loss, step_samples_ / step_s,
+                  format_duration((total_steps_ - facts->step - 1) * step_s));
   show_text(terminal_ ? wipe_line + line : line + "\n");
 }
 

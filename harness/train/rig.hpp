@@ -27,7 +27,9 @@ struct Rig {
     if (session.rank() == 0) fmt::print(stderr, "{}\n", line);
   }
 
-  void warn(const std::string& name, const std::string& text) const { journal.event("warning", {{"name", name}, {"text", text}}); }
+  void warn(const std::string& name, const std::string& text) const {
+    journal.event("warning", {{"name", name}, {"text", text}});
+  }
 };
 
 }  // namespace lockstep

@@ -11,10 +11,12 @@ constexpr std::size_t length_bytes = 8;
 
 std::string safetensors_type(const at::Tensor& tensor) {
   static const std::map<at::ScalarType, std::string> names = {
-      {at::kDouble, "F64"}, {at::kFloat, "F32"}, {at::kHalf, "F16"}, {at::kBFloat16, "BF16"}, {at::kLong, "I64"},
-      {at::kInt, "I32"}, {at::kShort, "I16"}, {at::kChar, "I8"}, {at::kByte, "U8"}, {at::kBool, "BOOL"}};
+      {at::kDouble, "F64"}, {at::kFloat, "F32"}, {at::kHalf, "F16"},  {at::kBFloat16, "BF16"},
+      {at::kLong, "I64"},   {at::kInt, "I32"},   {at::kShort, "I16"}, {at::kChar, "I8"},
+      {at::kByte, "U8"},    {at::kBool, "BOOL"}};
   const auto name = names.find(tensor.scalar_type());
-  if (name == names.end()) throw RunError("cannot save a tensor of type {}", c10::toString(tensor.scalar_type()));
+  if (name == names.end())
+    throw RunError("cannot save a tensor of type {}", c10::toString(tensor.scalar_type()));
   return name->second;
 }
 
@@ -24,7 +26,9 @@ std::string encode_safetensors(const NamedTensors& tensors) {
   nlohmann::json header = nlohmann::json::object();
   std::size_t size = 0;
   for (const auto& [name, tensor] : tensors) {
-    header[name] = {{"dtype", safetensors_type(tensor)}, {"shape", tensor.sizes().vec()}, {"data_offsets", {size, size + tensor.nbytes()}}};
+    header[name] = {{"dtype", safetensors_type(tensor)},
+                    {"shape", tensor.sizes().vec()},
+                    {"data_offsets", {size, size + tensor.nbytes()}}};
     size += tensor.nbytes();
   }
   std::string text = header.dump();
@@ -42,15 +46,19 @@ std::string encode_safetensors(const NamedTensors& tensors) {
 void restore_safetensors(std::string_view bytes, const NamedTensors& tensors, const std::string& place) {
   std::uint64_t length = 0;
   if (bytes.size() >= length_bytes) std::memcpy(&length, bytes.data(), length_bytes);
-  if (length == 0 || length > bytes.size() - length_bytes) throw InputError("{}: its tensors are damaged", place);
+  if (length == 0 || length > bytes.size() - length_bytes)
+    throw InputError("{}: its tensors are damaged", place);
   const Json header = parse_json(bytes.substr(length_bytes, length), place);
   bytes.remove_prefix(length_bytes + length);
   for (const auto& [name, tensor] : tensors) {
     const Json& entry = member(header, name);
     const Json& offsets = member(entry, "data_offsets");
-    const bool placed = offsets.is_array() && !offsets.empty() && offsets[0].is_number_unsigned() && offsets[0].get<std::size_t>() <= bytes.size();
-    const std::string_view values = placed ? bytes.substr(offsets[0].get<std::size_t>(), tensor.nbytes()) : "";
-    if (values.size() != tensor.nbytes() || text_at(entry, "dtype") != safetensors_type(tensor) || member(entry, "shape") != Json(tensor.sizes().vec())) {
+    const bool placed = offsets.is_array() && !offsets.empty() && offsets[0].is_number_unsigned() &&
+                        offsets[0].get<std::size_t>() <= bytes.size();
+    const std::string_view values =
+        placed ? bytes.substr(offsets[0].get<std::size_t>(), tensor.nbytes()) : "";
+    if (values.size() != tensor.nbytes() || text_at(entry, "dtype") != safetensors_type(tensor) ||
+        member(entry, "shape") != Json(tensor.sizes().vec())) {
       throw InputError("{}: '{}' is missing or does not fit this model", place, name);
     }
     const at::Tensor copy = at::empty(tensor.sizes(), tensor.scalar_type());

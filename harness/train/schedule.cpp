@@ -12,7 +12,8 @@ Schedule::Schedule(const Config& config, int workers, std::int64_t steps_per_epo
       unit_steps_(config_.unit == "epochs" ? static_cast<double>(steps_per_epoch) : 1),
       length_(std::ceil(static_cast<double>(total_steps) / unit_steps_)),
       warmup_(config_.warmup + config_.warmup_per_doubling * std::floor(std::log2(workers))),
-      warmup_from_(config_.warmup_from.value_or(config_.scale_by_workers ? config.optimizer.learning_rate : peak_ / (warmup_ + 1))),
+      warmup_from_(config_.warmup_from.value_or(config_.scale_by_workers ? config.optimizer.learning_rate
+                                                                         : peak_ / (warmup_ + 1))),
       plateau_rate_(peak_) {}
 
 double Schedule::rate(std::int64_t step) const {
@@ -24,7 +25,8 @@ double Schedule::rate(std::int64_t step) const {
     return std::max(config_.min_rate, peak_ * std::pow(config_.factor, passed));
   }
   if (config_.name == "cosine") {
-    return std::lerp(config_.min_rate, peak_, (1 + std::cos(std::numbers::pi * (whole - warmup_) / (length_ - warmup_))) / 2);
+    return std::lerp(config_.min_rate, peak_,
+                     (1 + std::cos(std::numbers::pi * (whole - warmup_) / (length_ - warmup_))) / 2);
   }
   if (config_.name == "piecewise_linear") return peak_ * interpolate(position);
   return plateau_rate_;
@@ -35,7 +37,8 @@ double Schedule::interpolate(double position) const {
   const auto next = static_cast<std::size_t>(std::ranges::upper_bound(knots, position) - knots.begin());
   if (next == 0) return config_.multipliers.front();
   if (next == knots.size()) return config_.multipliers.back();
-  return std::lerp(config_.multipliers[next - 1], config_.multipliers[next], (position - knots[next - 1]) / (knots[next] - knots[next - 1]));
+  return std::lerp(config_.multipliers[next - 1], config_.multipliers[next],
+                   (position - knots[next - 1]) / (knots[next] - knots[next - 1]));
 }
 
 void Schedule::observe(std::int64_t steps, double loss) {
@@ -49,7 +52,9 @@ void Schedule::observe(std::int64_t steps, double loss) {
   }
 }
 
-Json Schedule::state() const { return {{"rate", plateau_rate_}, {"best_loss", or_null(best_loss_)}, {"stalled", stalled_}}; }
+Json Schedule::state() const {
+  return {{"rate", plateau_rate_}, {"best_loss", or_null(best_loss_)}, {"stalled", stalled_}};
+}
 
 void Schedule::restore(const Json& state) {
   plateau_rate_ = state.at("rate");

@@ -15,7 +15,8 @@ Scoreboard::Scoreboard(std::int64_t slots, c10::Device device)
     : sums_(at::zeros({slots, 1 + scored_places}, at::device(device).dtype(at::kDouble))),
       sent_(at::zeros(sums_.sizes(), at::dtype(at::kDouble).pinned_memory(device.is_cuda()))) {}
 
-void Scoreboard::add(std::size_t slot, const at::Tensor& scores, const at::Tensor& labels, const at::Tensor& mean_loss) {
+void Scoreboard::add(std::size_t slot, const at::Tensor& scores, const at::Tensor& labels,
+                     const at::Tensor& mean_loss) {
   const at::Tensor row = sums_.select(0, static_cast<std::int64_t>(slot));
   const std::int64_t places = std::min(scored_places, scores.size(1));
   row.select(0, 0).add_(mean_loss.detach(), labels.size(0));

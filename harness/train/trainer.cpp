@@ -19,29 +19,45 @@ Injection injection_for(const Config& config, int rank) {
 }
 
 AgreedError divergence(const std::string& where) {
-  return {exit_status::failed, fmt::format("the loss is not finite {}; lower optimizer.learning_rate, or add a warm-up", where)};
+  return {exit_status::failed,
+          fmt::format("the loss is not finite {}; lower optimizer.learning_rate, or add a warm-up", where)};
 }
 
 }  // namespace
 
 Trainer::Trainer(const Rig& rig)
-    : rig_(rig), config_(rig.config),
+    : rig_(rig),
+      config_(rig.config),
       dataset_(load_dataset(config_)),
       data_id_(dataset_.id()),
       learner_(config_, dataset_, rig.device, rig.group),
-      schedule_(config_, rig.group.size(), learner_.sharding().steps_per_epoch(), learner_.sharding().total_steps()),
+      schedule_(config_, rig.group.size(), learner_.sharding().steps_per_epoch(),
+                learner_.sharding().total_steps()),
       scores_(PhaseTimer::ring_steps, rig.device.where()),
       log_(rig.journal, rig.origin_s, rig.device.clock().asynchronous()),
-      timer_(rig.device.clock(), [this](const StepTimes& times) { record(times); }, injection_for(config_, rig.group.rank())) {
+      timer_(
+          rig.device.clock(), [this](const StepTimes& times) { record(times); },
+          injection_for(config_, rig.group.rank())) {
   constexpr std::size_t events_per_bucket = 10;  // PowerSGD's five spans are the most.
-  timer_.reserve(phase_count * (config_.train.accumulate + 1) + events_per_bucket * learner_.aggregator().buckets());
-  if (dataset_.synthetic) rig.warn("synthetic", "the data is synthetic, so its accuracy says nothing about a real task");
+  timer_.reserve(phase_count * (config_.train.accumulate + 1) +
+                 events_per_bucket * learner_.aggregator().buckets());
+  if (dataset_.synthetic)
+    rig.warn("synthetic", "the data is synthetic, so its accuracy says nothing about a real task");
 }
 
 Json Trainer::describe() const {
   const Model& model = learner_.model();
-  return {{"model", {{"id", or_null(model.id)}, {"family", model.family}, {"parameters", model.parameter_count()}, {"forward_flops", learner_.flops()}}},
-          {"data", {{"name", dataset_.name}, {"id", data_id_}, {"classes", dataset_.classes}, {"train_samples", dataset_.train.size()}, {"test_samples", dataset_.test.size()}}},
+  return {{"model",
+           {{"id", or_null(model.id)},
+            {"family", model.family},
+            {"parameters", model.parameter_count()},
+            {"forward_flops", learner_.flops()}}},
+          {"data",
+           {{"name", dataset_.name},
+            {"id", data_id_},
+            {"classes", dataset_.classes},
+            {"train_samples", dataset_.train.size()},
+            {"test_samples", dataset_.test.size()}}},
           {"steps_per_epoch", learner_.sharding().steps_per_epoch()},
           {"gradient_bytes", learner_.parameters().nbytes()},
           {"lossy", learner_.aggregator().method().lossy}};
@@ -51,7 +67,8 @@ std::optional<Stop> Trainer::run(const Save& save) {
   const Sharding& sharding = learner_.sharding();
   // Processors of different kinds may round a seed's weights differently.
   if (step_ == 0) rig_.group.run({Op::broadcast, learner_.parameters()});
-  if (rig_.group.rank() == 0) progress_.emplace(sharding.total_steps(), sharding.step_samples(), stderr_is_terminal());
+  if (rig_.group.rank() == 0)
+    progress_.emplace(sharding.total_steps(), sharding.step_samples(), stderr_is_terminal());
 
   std::optional<Stop> stop;
   while (!finished() && !stop) {
@@ -73,7 +90,9 @@ std::optional<Stop> Trainer::run_stretch() {
   const std::int64_t epoch = epoch_of(step_);
   const bool checks_waits = process_variable("LOCKSTEP_FORBID_SYNC") == "1";
   const ClockOffset clock = measure_clock_offset(rig_.host, [this] { return rig_.now_s(); });
-  rig_.journal.event("clock", {{"at_s", rig_.now_s()}, {"offset_s", clock.offset_s}, {"uncertainty_s", clock.uncertainty_s}});
+  rig_.journal.event(
+      "clock",
+      {{"at_s", rig_.now_s()}, {"offset_s", clock.offset_s}, {"uncertainty_s", clock.uncertainty_s}});
   const Json before = rig_.device.telemetry();
   // Ranks begin together, or the first step would hold the wait for whatever came before it.
   rig_.device.synchronize();
@@ -90,7 +109,8 @@ std::optional<Stop> Trainer::run_stretch() {
     // Agreeing on a stop holds ranks up, so the steps around it are not steady.
     const bool warmup = step_ - first_step_ < config_.train.warmup_steps || watchdog.stopping();
     const double rate = schedule_.rate(step_);
-    facts_.at(timer_.slot()) = {static_cast<double>(step_), static_cast<double>(epoch), static_cast<double>(learner_.step_samples()), warmup, rate};
+    facts_.at(timer_.slot()) = {static_cast<double>(step_), static_cast<double>(epoch),
+                                static_cast<double>(learner_.step_samples()), warmup, rate};
     if (checks_waits) rig_.device.forbid_synchronizing(!warmup);
     learner_.step(step_, rate, timer_, scores_);
     timer_.end_step();
@@ -98,7 +118,8 @@ std::optional<Stop> Trainer::run_stretch() {
   rig_.device.forbid_synchronizing(false);
   const Json after = rig_.device.telemetry();  // While the device is still busy.
   timer_.stop();
-  Json event = {{"epoch", epoch}, {"wall_s", steady_seconds() - began_s}, {"peak_memory_bytes", peak_memory_bytes()}};
+  Json event = {
+      {"epoch", epoch}, {"wall_s", steady_seconds() - began_s}, {"peak_memory_bytes", peak_memory_bytes()}};
   rig_.group.report_to(nullptr);
   if (!after.is_null()) event["gpu"] = telemetry_between(before, after);
   rig_.journal.event("train", event);
@@ -114,7 +135,8 @@ void Trainer::record(const StepTimes& times) {
   log_.append(facts, times);
   if (progress_) progress_->note(facts, sum(times.device));
   if (!std::isfinite(facts.loss) && !diverged_step_) diverged_step_ = facts.step;
-  if (diverged_step_ || rig_.journal.failure()) rig_.session.watchdog().request_stop({exit_status::failed, "a rank has failed"});
+  if (diverged_step_ || rig_.journal.failure())
+    rig_.session.watchdog().request_stop({exit_status::failed, "a rank has failed"});
 }
 
 void Trainer::check_health() {
@@ -131,24 +153,37 @@ void Trainer::check_health() {
 void Trainer::evaluate() {
   const double began_s = steady_seconds();
   // Ranks that step on their own are judged by their mean, and then go on from where they were.
-  const at::Tensor own_parameters = learner_.aggregator().method().local ? learner_.parameters().clone() : at::Tensor();
+  const at::Tensor own_parameters =
+      learner_.aggregator().method().local ? learner_.parameters().clone() : at::Tensor();
   if (own_parameters.defined()) learner_.average_parameters();
   learner_.average_buffers();
   const Evaluation own = learner_.evaluate();
   if (own_parameters.defined()) learner_.parameters().copy_(own_parameters);
 
-  const at::Tensor sums = at::tensor({own.samples, own.score.loss, own.score.top1, own.score.top5}, at::kDouble);
+  const at::Tensor sums =
+      at::tensor({own.samples, own.score.loss, own.score.top1, own.score.top5}, at::kDouble);
   rig_.host.run({Op::all_reduce, sums});
   const double* all = sums.const_data_ptr<double>();
   const double loss = all[1] / all[0];
   const double percent = 100 * all[2] / all[0];
   if (!std::isfinite(loss)) throw divergence(fmt::format("on the test set after step {}", step_));
   const double seconds = steady_seconds() - began_s;
-  rig_.journal.event("evaluation", {{"epoch", epoch_of(step_ - 1)}, {"step", step_}, {"at_s", began_s - rig_.origin_s}, {"samples", all[0]}, {"loss", loss}, {"top1", all[2]}, {"top5", all[3]},
-                                    {"seconds", seconds}, {"batch_s", seconds - own.load_s}, {"own_samples", own.samples},
-                                    {"own_loss", or_null(own.score.loss / own.samples)}, {"own_top1", own.score.top1}, {"own_top5", own.score.top5}});
+  rig_.journal.event("evaluation", {{"epoch", epoch_of(step_ - 1)},
+                                    {"step", step_},
+                                    {"at_s", began_s - rig_.origin_s},
+                                    {"samples", all[0]},
+                                    {"loss", loss},
+                                    {"top1", all[2]},
+                                    {"top5", all[3]},
+                                    {"seconds", seconds},
+                                    {"batch_s", seconds - own.load_s},
+                                    {"own_samples", own.samples},
+                                    {"own_loss", or_null(own.score.loss / own.samples)},
+                                    {"own_top1", own.score.top1},
+                                    {"own_top5", own.score.top5}});
   if (progress_) {
-    progress_->say(fmt::format("epoch {}  step {}  test loss {:.3f}  top-1 {:.2f}%  top-5 {:.2f}%{}", epoch_of(step_ - 1), step_, loss, percent, 100 * all[3] / all[0],
+    progress_->say(fmt::format("epoch {}  step {}  test loss {:.3f}  top-1 {:.2f}%  top-5 {:.2f}%{}",
+                               epoch_of(step_ - 1), step_, loss, percent, 100 * all[3] / all[0],
                                dataset_.synthetic ? "  (synthetic data)" : ""));
   }
   if (step_ % learner_.sharding().steps_per_epoch() == 0) schedule_.observe(step_, loss);
@@ -158,22 +193,32 @@ void Trainer::evaluate() {
 
 void Trainer::checkpoint(const Save& save) {
   const double began_s = steady_seconds();
-  const Json position = {{"step", step_}, {"evaluated_step", evaluated_step_}, {"schedule", schedule_.state()}, {"data_id", data_id_}, {"model_id", learner_.model().id},
+  const Json position = {{"step", step_},
+                         {"evaluated_step", evaluated_step_},
+                         {"schedule", schedule_.state()},
+                         {"data_id", data_id_},
+                         {"model_id", learner_.model().id},
                          {"goal_met", goal_met_ ? or_null(config_.train.target_accuracy) : Json()}};
-  save({position, rig_.group.rank() == 0 ? encode_safetensors(learner_.shared_state()) : "", encode_safetensors(learner_.own_state())});
-  rig_.journal.event("checkpoint", {{"step", step_}, {"at_s", began_s - rig_.origin_s}, {"seconds", steady_seconds() - began_s}});
+  save({position, rig_.group.rank() == 0 ? encode_safetensors(learner_.shared_state()) : "",
+        encode_safetensors(learner_.own_state())});
+  rig_.journal.event(
+      "checkpoint",
+      {{"step", step_}, {"at_s", began_s - rig_.origin_s}, {"seconds", steady_seconds() - began_s}});
 }
 
 void Trainer::restore(const Snapshot& snapshot, const std::string& place) {
   const Json& position = snapshot.position;
-  if (text_at(position, "data_id") != data_id_) throw InputError("{} was trained on other data than this; give the same --data", place);
-  if (text_at(position, "model_id") != learner_.model().id) throw InputError("{} was trained from another model file than {}", place, config_.model);
+  if (text_at(position, "data_id") != data_id_)
+    throw InputError("{} was trained on other data than this; give the same --data", place);
+  if (text_at(position, "model_id") != learner_.model().id)
+    throw InputError("{} was trained from another model file than {}", place, config_.model);
   restore_safetensors(snapshot.shared, learner_.shared_state(), place);
   restore_safetensors(snapshot.own, learner_.own_state(), place);
   schedule_.restore(position.at("schedule"));
   first_step_ = step_ = position.at("step");
   evaluated_step_ = position.at("evaluated_step");
-  goal_met_ = config_.train.target_accuracy && number_at(position, "goal_met") >= config_.train.target_accuracy;
+  goal_met_ =
+      config_.train.target_accuracy && number_at(position, "goal_met") >= config_.train.target_accuracy;
 }
 
 NamedTensors Trainer::weights() const {
@@ -184,7 +229,8 @@ NamedTensors Trainer::weights() const {
 
 std::string Trainer::fingerprint() const {
   const at::Tensor values = learner_.parameters().cpu();
-  return fmt::format("{:08x}", crc32_z(0, static_cast<const Bytef*>(values.const_data_ptr()), values.nbytes()));
+  return fmt::format("{:08x}",
+                     crc32_z(0, static_cast<const Bytef*>(values.const_data_ptr()), values.nbytes()));
 }
 
 }  // namespace lockstep

@@ -10,7 +10,9 @@
 
 namespace lockstep {
 
-CudaEvent::CudaEvent(bool timed) { C10_CUDA_CHECK(cudaEventCreateWithFlags(&event_, timed ? cudaEventDefault : cudaEventDisableTiming)); }
+CudaEvent::CudaEvent(bool timed) {
+  C10_CUDA_CHECK(cudaEventCreateWithFlags(&event_, timed ? cudaEventDefault : cudaEventDisableTiming));
+}
 
 // An event that is still pending is released once the device passes it.
 CudaEvent::~CudaEvent() { cudaEventDestroy(event_); }
@@ -35,7 +37,9 @@ double CudaEvent::seconds_since(const Event& earlier) const {
   return milliseconds / 1000.0;
 }
 
-void CudaEvent::hold_stream() const { C10_CUDA_CHECK(cudaStreamWaitEvent(c10::cuda::getCurrentCUDAStream(), event_, 0)); }
+void CudaEvent::hold_stream() const {
+  C10_CUDA_CHECK(cudaStreamWaitEvent(c10::cuda::getCurrentCUDAStream(), event_, 0));
+}
 
 /// The stream runs nothing further until the function returns, while the calling thread goes on.
 void CudaClock::delay(double seconds) {

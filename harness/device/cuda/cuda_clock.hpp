@@ -6,7 +6,8 @@
 
 namespace lockstep {
 
-/// An event on the recording thread's current stream. It belongs to the device that was current when it was made.
+/// An event on the recording thread's current stream. It belongs to the device that was current when it was
+/// made.
 class CudaEvent : public Event {
  public:
   explicit CudaEvent(bool timed);

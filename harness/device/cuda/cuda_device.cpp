@@ -17,7 +17,9 @@ namespace {
 /// As nvidia-smi and NVML write it.
 std::string uuid_text(const cudaUUID_t& uuid) {
   const auto bytes = std::span(reinterpret_cast<const unsigned char*>(uuid.bytes), sizeof uuid.bytes);
-  const auto hex = [&](std::size_t first, std::size_t count) { return fmt::format("{:02x}", fmt::join(bytes.subspan(first, count), "")); };
+  const auto hex = [&](std::size_t first, std::size_t count) {
+    return fmt::format("{:02x}", fmt::join(bytes.subspan(first, count), ""));
+  };
   return fmt::format("GPU-{}-{}-{}-{}-{}", hex(0, 4), hex(4, 2), hex(6, 2), hex(8, 2), hex(10, 6));
 }
 
@@ -46,7 +48,10 @@ class CudaDevice : public Device {
  public:
   // The side stream has priority, so that a collective begins between two kernels of backpropagation.
   explicit CudaDevice(c10::DeviceIndex index)
-      : index_(index), properties_(properties_of(index)), side_(c10::cuda::getStreamFromPool(/*isHighPriority=*/true, index)), nvml_(uuid_text(properties_.uuid)) {}
+      : index_(index),
+        properties_(properties_of(index)),
+        side_(c10::cuda::getStreamFromPool(/*isHighPriority=*/true, index)),
+        nvml_(uuid_text(properties_.uuid)) {}
 
   c10::Device where() const override { return {c10::kCUDA, index_}; }
   Clock& clock() override { return clock_; }
@@ -62,15 +67,22 @@ class CudaDevice : public Device {
 
   Json facts() const override {
     const auto& hooks = at::detail::getCUDAHooks();
-    return {{"gpu", properties_.name}, {"gpu_uuid", uuid_text(properties_.uuid)}, {"gpu_memory_bytes", properties_.totalGlobalMem},
-            {"driver", or_null(nvml_.driver_version())}, {"driver_cuda", cuda_version_text(cudaDriverGetVersion)}, {"cuda", cuda_version_text(cudaRuntimeGetVersion)},
+    return {{"gpu", properties_.name},
+            {"gpu_uuid", uuid_text(properties_.uuid)},
+            {"gpu_memory_bytes", properties_.totalGlobalMem},
+            {"driver", or_null(nvml_.driver_version())},
+            {"driver_cuda", cuda_version_text(cudaDriverGetVersion)},
+            {"cuda", cuda_version_text(cudaRuntimeGetVersion)},
             {"cudnn", hooks.hasCuDNN() ? Json(hooks.versionCuDNN()) : Json()}};
   }
 
-  Maybe peak_memory_bytes() const override { return c10::cuda::CUDACachingAllocator::getDeviceStats(index_).allocated_bytes[0].peak; }
+  Maybe peak_memory_bytes() const override {
+    return c10::cuda::CUDACachingAllocator::getDeviceStats(index_).allocated_bytes[0].peak;
+  }
 
   void forbid_synchronizing(bool forbidden) override {
-    c10::cuda::warning_state().set_sync_debug_mode(forbidden ? c10::cuda::SyncDebugMode::L_ERROR : c10::cuda::SyncDebugMode::L_DISABLED);
+    c10::cuda::warning_state().set_sync_debug_mode(forbidden ? c10::cuda::SyncDebugMode::L_ERROR
+                                                             : c10::cuda::SyncDebugMode::L_DISABLED);
   }
 
  private:
@@ -95,7 +107,9 @@ GpuInventory probe_gpus() {
   if (status == cudaSuccess && count > 0) return gpus;
   cudaGetLastError();
   gpus.uuids.clear();
-  gpus.problem = gpus.present ? fmt::format("{} (this build is for CUDA {})", cudaGetErrorString(status), CUDART_VERSION / 1000) : "no GPU is visible";
+  gpus.problem = gpus.present ? fmt::format("{} (this build is for CUDA {})", cudaGetErrorString(status),
+                                            CUDART_VERSION / 1000)
+                              : "no GPU is visible";
   return gpus;
 }
 
@@ -106,10 +120,14 @@ std::unique_ptr<Device> open_gpu(int index, const std::string& precision) {
     at::ones({1}, where).cpu();  // Shows now whether LibTorch has kernels for this card.
   } catch (const c10::Error& error) {
     const std::string_view text = error.what_without_backtrace();
-    throw InputError("GPU {} cannot be used: {}; repair it, or set device: cpu", index, text.substr(0, text.find('\n')));
+    throw InputError("GPU {} cannot be used: {}; repair it, or set device: cpu", index,
+                     text.substr(0, text.find('\n')));
   }
-  if (const cudaDeviceProp card = properties_of(index); (precision == "bf16" || precision == "tf32") && card.major < 8) {
-    throw InputError("precision: {} needs a GPU of compute capability 8.0 or later, which {} is not; use fp16 or fp32", precision, card.name);
+  if (const cudaDeviceProp card = properties_of(index);
+      (precision == "bf16" || precision == "tf32") && card.major < 8) {
+    throw InputError(
+        "precision: {} needs a GPU of compute capability 8.0 or later, which {} is not; use fp16 or fp32",
+        precision, card.name);
   }
   // PyTorch lets convolutions use TF32 by default. Here fp32 means fp32.
   at::globalContext().setAllowTF32CuDNN(precision != "fp32");

@@ -1,0 +1,47 @@
+import argparse
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from . import diagnosis, footprint, network, peers
+from .common import say
+
+TRIALS: dict[str, Callable[[Path], None]] = {
+    "peers": peers.run,
+    "footprint": footprint.run,
+    "analyzer": footprint.run_analyzer,
+    "stragglers": diagnosis.run_stragglers,
+    "gate": diagnosis.run_gate,
+    "link": network.run_link,
+    "methods": network.run_methods,
+    "predict": network.run_predict,
+}
+
+
+def main() -> None:
+    listing = "\n".join(f"  {name:<11} {trial.__doc__}" for name, trial in TRIALS.items())
+    parser = argparse.ArgumentParser(
+        prog="scripts/benchmark",
+        description=f"Prints its results as Markdown. The trials:\n{listing}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("trials", nargs="*", metavar="TRIAL", help="default: peers, footprint and analyzer")
+    parser.add_argument("--output", type=Path, metavar="DIR", help="keeps the runs there")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.trials) - set(TRIALS):
+        parser.error(f"unknown trial {min(unknown)!r}; choose from {', '.join(TRIALS)}")
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    processor = next((line.partition(":")[2].strip() for line in lines if line.startswith("model name")), "unknown")
+    say(f"{processor}, {len(os.sched_getaffinity(0))} processors, load {os.getloadavg()[0]:.1f}")
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in arguments.trials or ["peers", "footprint", "analyzer"]:
+            folder = (arguments.output or Path(scratch)) / name
+            if folder.exists():
+                parser.error(f"{folder} holds an earlier trial; choose another --output")
+            folder.mkdir(parents=True)
+            say(f"\n## {name}\n")
+            TRIALS[name](folder)
+
+
+main()

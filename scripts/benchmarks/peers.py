@@ -1,0 +1,84 @@
+"""Lockstep beside PyTorch DDP: the same model, batch, precision, threads and LibTorch, in interleaved rounds."""
+
+import json
+import os
+import random
+import statistics
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+
+from .common import Row, analyze, launch, mpirun, output_of, print_table, say, spread
+
+ROUNDS = 5
+# Model, batch for each worker, timed steps in a round, and who else runs.
+CASES = [
+    ("resnet20", 128, 4, ["tutorial", "tuned", "compiled", "stock"]),
+    ("resnet20", 8, 40, ["tuned", "compiled"]),
+    ("preact20", 128, 4, ["tuned", "compiled"]),
+    ("resnet9", 32, 3, ["tuned", "compiled"]),
+]
+KEPT_PAGES = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
+
+
+@contextmanager
+def ddp(folder: Path, variant: str, model: str, batch: int) -> Iterator[Callable[[int], Row]]:
+    """A peer stays up between rounds, asleep, so that it compiles once."""
+    variables = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"} | ({} if variant == "tutorial" else KEPT_PAGES)
+    words = [sys.executable, "-W", "ignore", "-m", "benchmarks.ddp_peer", variant, model, str(batch)]
+    store = str(folder.resolve() / f"{variant}-{model}-{batch}.store")
+    with ExitStack() as stack:
+        ranks = [stack.enter_context(subprocess.Popen([*words, str(rank), store], env=variables, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)) for rank in (0, 1)]
+
+        def train(steps: int) -> Row:
+            for rank in ranks:
+                print(steps, file=rank.stdin, flush=True)
+            results: list[Row] = [json.loads(rank.stdout.readline()) for rank in ranks if rank.stdout]
+            return min(results, key=lambda result: result["samples_per_s"])
+
+        train(1)
+        yield train
+
+
+def lockstep(folder: Path, kernels: str, model: str, batch: int, steps: int) -> Row:
+    settings = {"model": model, "kernels": kernels, "train.batch_size": batch, "train.warmup_steps": 2, "train.max_steps": steps + 2}
+    return analyze("runs", launch(mpirun(2), folder / str(len(list(folder.iterdir()))), settings))[0]
+
+
+def measure(folder: Path, model: str, batch: int, steps: int, others: list[str]) -> dict[str, list[Row]]:
+    with ExitStack() as stack:
+        runners: dict[str, Callable[[int], Row]] = {"Lockstep": partial(lockstep, folder, "tuned", model, batch)}
+        for name in others:
+            runners[name] = partial(lockstep, folder, name, model, batch) if name == "stock" else stack.enter_context(ddp(folder, name, model, batch))
+        results: dict[str, list[Row]] = {name: [] for name in runners}
+        for _ in range(ROUNDS):
+            for name in random.sample(list(runners), len(runners)):
+                results[name].append(runners[name](steps))
+    return results
+
+
+def run(folder: Path) -> None:
+    """throughput and memory against tutorial DDP, tuned DDP and torch.compile"""
+    peak = json.loads(output_of(["fma-probe"]))["gflops"]
+    say(f"FMA peak of one core, with AVX2: {spread(peak, 0)} GFLOP/s\n" if peak else "This processor has no AVX2.\n")
+    for model, batch, steps, others in CASES:
+        results = measure(folder, model, batch, steps, others)
+        rates = {name: [row["samples_per_s"] for row in rows] for name, rows in results.items()}
+        achieved = statistics.median(row["flops_per_s"] for row in results["Lockstep"]) / 1e9
+        say(f"{model}, {batch} a worker; Lockstep does the work of {achieved:.0f} GFLOP/s\n")
+        print_table(
+            ["", "images/s in each round", "Lockstep over it", "it over tuned DDP", "peak MB"],
+            [
+                [
+                    name,
+                    " ".join(f"{rate:.0f}" for rate in own),
+                    spread([ours / theirs for ours, theirs in zip(rates["Lockstep"], own, strict=True)]),
+                    spread([rate / tuned for rate, tuned in zip(own, rates["tuned"], strict=True)]),
+                    f"{max(row['peak_memory_mb'] for row in results[name]):.0f}",
+                ]
+                for name, own in rates.items()
+            ],
+        )
