@@ -113,8 +113,8 @@ void ZipWriter::check(bool succeeded) {
 }
 
 void ZipWriter::add(const std::string& name, std::string_view bytes, bool deflate) {
-  check(archive_write_set_format_option(writer_, "zip", "compression", deflate ? "deflate" : "store") ==
-        ARCHIVE_OK);
+  check((deflate ? archive_write_zip_set_compression_deflate
+                 : archive_write_zip_set_compression_store)(writer_) == ARCHIVE_OK);
   const std::unique_ptr<archive_entry, void (*)(archive_entry*)> entry(archive_entry_new(),
                                                                        archive_entry_free);
   archive_entry_set_pathname(entry.get(), name.c_str());

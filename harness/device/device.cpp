@@ -1,8 +1,8 @@
 #include "device/device.hpp"
 
+#include <ATen/Context.h>
 #include <ATen/Parallel.h>
 #include <ATen/Version.h>
-#include <ATen/Context.h>
 #include <c10/util/Logging.h>
 #include <malloc.h>
 #include <torch/csrc/api/include/torch/version.h>

@@ -37,8 +37,16 @@ def shaped(rate_mbit: float) -> Words:
 
 
 def launch(launcher: Words, output: Path, settings: Mapping[str, object], config: str = "resnet.yaml") -> Path:
-    defaults = {"threads": 1, "device": "cpu", "train.epochs": 1000, "train.evaluate_every": 1000, "data.synthetic_test_samples": 8}
-    output_of([*launcher, "harness", "--config", config, "--output", output, *settings_flags(defaults | dict(settings))])
+    defaults = {
+        "threads": 1,
+        "device": "cpu",
+        "train.epochs": 1000,
+        "train.evaluate_every": 1000,
+        "data.synthetic_test_samples": 8,
+    }
+    output_of(
+        [*launcher, "harness", "--config", config, "--output", output, *settings_flags(defaults | dict(settings))]
+    )
     return output
 
 

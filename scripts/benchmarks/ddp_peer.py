@@ -37,7 +37,9 @@ def batches(tuned: bool, size: int) -> Iterator[list[Tensor]]:
     loader = DataLoader(Augmented(), size, shuffle=True, drop_last=True)
     if not tuned:
         return (batch for _ in itertools.count() for batch in loader)
-    ready = [[images.contiguous(memory_format=torch.channels_last), labels] for images, labels in itertools.islice(loader, 8)]
+    ready = [
+        [images.contiguous(memory_format=torch.channels_last), labels] for images, labels in itertools.islice(loader, 8)
+    ]
     return itertools.cycle(ready)
 
 
@@ -48,7 +50,9 @@ def make_step(variant: str, name: str, size: int) -> Callable[[], None]:
         torch.set_flush_denormal(True)
         model = model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimizer = torch.optim.SGD(model.parameters(), 0.02, momentum=0.9, weight_decay=1e-4, fused=tuned or None)
-    forward: Callable[[Tensor], Tensor] = nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=tuned, broadcast_buffers=not tuned, static_graph=variant == "tuned")
+    forward: Callable[[Tensor], Tensor] = nn.parallel.DistributedDataParallel(
+        model, gradient_as_bucket_view=tuned, broadcast_buffers=not tuned, static_graph=variant == "tuned"
+    )
     if variant == "compiled":
         forward = torch.compile(forward)
     source = batches(tuned, size)

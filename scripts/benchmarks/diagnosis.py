@@ -8,7 +8,13 @@ from pathlib import Path
 from .common import Row, analyze, launch, mpirun, output_of, print_table, say, settings_flags
 
 # Model, batch and method.
-WORKLOADS = [("resnet20", 16, "allreduce"), ("preact20", 32, "overlap"), ("mlp", 64, "allreduce"), ("resnet32", 8, "fp16"), ("preact8", 64, "per_layer")]
+WORKLOADS = [
+    ("resnet20", 16, "allreduce"),
+    ("preact20", 32, "overlap"),
+    ("mlp", 64, "allreduce"),
+    ("resnet32", 8, "fp16"),
+    ("preact8", 64, "per_layer"),
+]
 PHASES = ["batch_load", "init", "fwd_pass", "comp_loss", "backprop", "agg", "opt_step", "comp_metrics", "end"]
 GATE_TRIALS = 5
 
@@ -23,8 +29,17 @@ def run_stragglers(folder: Path) -> None:
     rows = []
     alarms = 0
     for number, (model, batch, method) in enumerate(WORKLOADS):
-        settings = {"model": model, "train.batch_size": batch, "aggregation.method": method, "aggregation.bucket_mb": 0.25, "train.max_steps": 51}
-        healthy = [launch(mpirun(2), folder / f"healthy{number}{backend}", settings | {"backend": backend}) for backend in ("gloo", "mpi")]
+        settings = {
+            "model": model,
+            "train.batch_size": batch,
+            "aggregation.method": method,
+            "aggregation.bucket_mb": 0.25,
+            "train.max_steps": 51,
+        }
+        healthy = [
+            launch(mpirun(2), folder / f"healthy{number}{backend}", settings | {"backend": backend})
+            for backend in ("gloo", "mpi")
+        ]
         alarms += sum(named_rank(run) is not None for run in healthy)
         ranks = analyze("workers", *healthy)
         # With two ranks, the mean wait is half the mean distance between their times in a step.
@@ -34,24 +49,61 @@ def run_stragglers(folder: Path) -> None:
             backend = ("gloo", "mpi")[trial % 2]
             injection = {"backend": backend, "inject.rank": rank, "inject.phase": phase, "inject.delay_ms": delay_ms}
             found = named_rank(launch(mpirun(2), folder / f"{number}-{trial}", settings | injection))
-            right = found is not None and (found["rank"], found["slow_phase"]) == (rank, phase) and abs(found["excess_ms"] / delay_ms - 1) <= 0.25
+            right = (
+                found is not None
+                and (found["rank"], found["slow_phase"]) == (rank, phase)
+                and abs(found["excess_ms"] / delay_ms - 1) <= 0.25
+            )
             said = f"{found['rank']} {found['slow_phase']} {found['excess_ms']:.2f}" if found else "nobody"
-            rows.append([f"{model} {method} {backend}", f"{1000 * ranks[0]['step_s']:.0f}", f"{rank} {phase} {delay_ms}", said, "yes" if right else "no"])
+            rows.append(
+                [
+                    f"{model} {method} {backend}",
+                    f"{1000 * ranks[0]['step_s']:.0f}",
+                    f"{rank} {phase} {delay_ms}",
+                    said,
+                    "yes" if right else "no",
+                ]
+            )
     print_table(["run", "step ms", "injected: rank, phase, ms", "found", "right"], rows)
-    say(f"Right in {sum(row[-1] == 'yes' for row in rows)} of {len(rows)}. A rank was named in {alarms} of {2 * len(WORKLOADS)} healthy runs.")
+    say(
+        f"Right in {sum(row[-1] == 'yes' for row in rows)} of {len(rows)}. A rank was named in {alarms} of {2 * len(WORKLOADS)} healthy runs."
+    )
 
 
 def run_gate(folder: Path) -> None:
     """scripts/ab on a config against itself, and against a 30% slowdown"""
-    settings = {"train.batch_size": 8, "train.max_steps": 40, "data.synthetic_train_samples": 1024, "data.synthetic_test_samples": 8}
+    settings = {
+        "train.batch_size": 8,
+        "train.max_steps": 40,
+        "data.synthetic_train_samples": 1024,
+        "data.synthetic_test_samples": 8,
+    }
     step_ms = 1000 * analyze("runs", launch(mpirun(2), folder / "pace", settings))[0]["step_s"]
     rows = []
     for trial in range(2 * GATE_TRIALS):
         phase = PHASES[trial - 1] if trial % 2 else None
-        slowdown = ["--target-set", f"inject.phase={phase}", "--target-set", f"inject.delay_ms={0.3 * step_ms:.2f}"] if phase else []
-        words = ["lockstep-ab", "--baseline", "resnet.yaml", *settings_flags(settings), *slowdown, "--max-pairs", 9, "--output", folder, "--format", "json"]
+        slowdown = (
+            ["--target-set", f"inject.phase={phase}", "--target-set", f"inject.delay_ms={0.3 * step_ms:.2f}"]
+            if phase
+            else []
+        )
+        words = [
+            "lockstep-ab",
+            "--baseline",
+            "resnet.yaml",
+            *settings_flags(settings),
+            *slowdown,
+            "--max-pairs",
+            9,
+            "--output",
+            folder,
+            "--format",
+            "json",
+        ]
         result = json.loads(output_of(words, allowed=(0, 3, 4)))
         gate = result["gate"]
         interval = f"{gate['change']:+.1%} ({gate['low']:+.1%} to {gate['high']:+.1%})"
-        rows.append([f"30% in {phase}" if phase else "none", result["pairs"], result["verdict"], interval, gate["phase"] or ""])
+        rows.append(
+            [f"30% in {phase}" if phase else "none", result["pairs"], result["verdict"], interval, gate["phase"] or ""]
+        )
     print_table(["slowdown", "pairs", "verdict", "change", "phase named"], rows)

@@ -24,14 +24,23 @@ def seconds_to_first_step(output: Path) -> float:
 
 def run(folder: Path) -> None:
     """the cost of the timers and the journal, the time to the first step, and memory over many steps"""
-    short, long = (analyze("runs", launch(mpirun(2), folder / str(steps), {"train.batch_size": 8, "train.max_steps": steps}))[0] for steps in (100, 1000))
+    short, long = (
+        analyze("runs", launch(mpirun(2), folder / str(steps), {"train.batch_size": 8, "train.max_steps": steps}))[0]
+        for steps in (100, 1000)
+    )
     costs = json.loads(output_of(["instrument-probe", folder / "probe.lsj"]))["step_s"]
     print_table(
         ["measure", "median (least to greatest)"],
         [
             ["timers and journal, microseconds a step", spread([1e6 * cost for cost in costs], 1)],
-            [f"the same, in percent of a step of {1000 * long['step_s']:.1f} ms", spread([100 * cost / long["step_s"] for cost in costs], 3)],
-            ["launch to first step, seconds", spread([seconds_to_first_step(folder / f"start{n}") for n in range(ATTEMPTS)])],
+            [
+                f"the same, in percent of a step of {1000 * long['step_s']:.1f} ms",
+                spread([100 * cost / long["step_s"] for cost in costs], 3),
+            ],
+            [
+                "launch to first step, seconds",
+                spread([seconds_to_first_step(folder / f"start{n}") for n in range(ATTEMPTS)]),
+            ],
             ["peak MB after 100 and 1,000 steps", f"{short['peak_memory_mb']:.0f} and {long['peak_memory_mb']:.0f}"],
         ],
     )
@@ -55,7 +64,9 @@ def run_analyzer(folder: Path) -> None:
     rows = []
     mlbench = Path(os.environ.get("LOCKSTEP_TEST_DATA", "")) / "mlbench/cifar10-resnet20-all-reduce"
     if mlbench.is_dir():
-        rows += [timed(f"{table}, MLBench's CIFAR archives", [table, mlbench]) for table in ("speedup", "shares", "runs")]
+        rows += [
+            timed(f"{table}, MLBench's CIFAR archives", [table, mlbench]) for table in ("speedup", "shares", "runs")
+        ]
         rows.append(timed("MLBench's figures", ["plot", mlbench, "--mlbench", "--output", folder / "theirs"]))
         rows.append(timed("those and ours", ["plot", mlbench, "--output", folder / "all"], 3))
     else:

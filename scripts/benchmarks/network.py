@@ -8,12 +8,29 @@ from .common import Row, analyze, launch, mpirun, print_table, say, shaped, spre
 
 REPEATS = 3
 TRAINING = {"train.batch_size": 32, "train.max_steps": 24, "aggregation.bucket_mb": 0.15}
-METHODS = ["allreduce", "per_layer", "overlap", "fp16", "bf16", "fp16+overlap", "powersgd", "powersgd+overlap", "topk", "signsgd", "local_sgd", "gossip"]
+METHODS = [
+    "allreduce",
+    "per_layer",
+    "overlap",
+    "fp16",
+    "bf16",
+    "fp16+overlap",
+    "powersgd",
+    "powersgd+overlap",
+    "topk",
+    "signsgd",
+    "local_sgd",
+    "gossip",
+]
 ALL_REDUCE = {"collectives.ops": "all_reduce", "collectives.dtypes": "fp32", "collectives.max_elements": 1_000_000}
 
 
 def method_settings(method: str, seed: int) -> dict[str, object]:
-    return TRAINING | {"aggregation.method": method.partition("+")[0], "aggregation.overlap": "+" in method, "seed": seed}
+    return TRAINING | {
+        "aggregation.method": method.partition("+")[0],
+        "aggregation.overlap": "+" in method,
+        "seed": seed,
+    }
 
 
 def phases_of(run: Path) -> dict[str, Row]:
@@ -45,13 +62,36 @@ def run_methods(folder: Path) -> None:
             row.append(spread([1000 * run["step_s"] for run in analyze("runs", place)], 0))
             row.append(f"{statistics.median(1000 * rank['transfer_s'] for rank in analyze('workers', place)):.1f}")
         aggregation = [phases_of(run)["agg"] for run in (folder / "shaped" / method).iterdir()]
-        rows.append([*row, f"{statistics.median(agg['step_ms'] * (agg['encode_s'] + agg['decode_s']) / agg['seconds'] for agg in aggregation):.1f}"])
-    print_table(["method", "kB sent", "loopback: step ms", "exposed transfer", "shaped: step ms", "exposed transfer", "exposed encoding"], rows)
-    plain, overlapped = ([phases_of(folder / "shaped" / method / str(repeat)) for repeat in range(REPEATS)] for method in ("allreduce", "overlap"))
+        rows.append(
+            [
+                *row,
+                f"{statistics.median(agg['step_ms'] * (agg['encode_s'] + agg['decode_s']) / agg['seconds'] for agg in aggregation):.1f}",
+            ]
+        )
+    print_table(
+        [
+            "method",
+            "kB sent",
+            "loopback: step ms",
+            "exposed transfer",
+            "shaped: step ms",
+            "exposed transfer",
+            "exposed encoding",
+        ],
+        rows,
+    )
+    plain, overlapped = (
+        [phases_of(folder / "shaped" / method / str(repeat)) for repeat in range(REPEATS)]
+        for method in ("allreduce", "overlap")
+    )
     hidden = [run["agg"]["hidden_s"] / (run["agg"]["hidden_s"] + run["agg"]["collective_s"]) for run in overlapped]
-    say(f"allreduce's agg over its backprop: {spread([run['agg']['seconds'] / run['backprop']['seconds'] for run in plain])}")
+    say(
+        f"allreduce's agg over its backprop: {spread([run['agg']['seconds'] / run['backprop']['seconds'] for run in plain])}"
+    )
     say(f"Share of overlap's communication that is hidden: {spread(hidden)}")
-    say(f"overlap's agg over allreduce's: {spread([ours['agg']['seconds'] / theirs['agg']['seconds'] for ours, theirs in zip(overlapped, plain, strict=True)])}")
+    say(
+        f"overlap's agg over allreduce's: {spread([ours['agg']['seconds'] / theirs['agg']['seconds'] for ours, theirs in zip(overlapped, plain, strict=True)])}"
+    )
 
 
 def run_predict(folder: Path) -> None:
@@ -59,12 +99,25 @@ def run_predict(folder: Path) -> None:
     rows = []
     for rate_mbit in (50, 200, 800):
         place = folder / str(rate_mbit)
-        launch(shaped(rate_mbit), place, ALL_REDUCE | {"collectives.max_elements": 300_000, "collectives.growth": 8}, "collectives.yaml")
+        launch(
+            shaped(rate_mbit),
+            place,
+            ALL_REDUCE | {"collectives.max_elements": 300_000, "collectives.growth": 8},
+            "collectives.yaml",
+        )
         for repeat in range(2):
             for method in ("allreduce", "overlap", "fp16"):
                 launch(mpirun(2), place / f"loopback-{method}-{repeat}", method_settings(method, repeat))
                 launch(shaped(rate_mbit), place / f"shaped-{method}-{repeat}", method_settings(method, repeat))
         for row in analyze("predict", place, "--held-out"):
             if row["hosts"] == 2:
-                rows.append([rate_mbit, row["aggregation"], f"{1000 * row['measured_s']:.1f}", f"{row['error']:+.1%}", f"{row['error_own_compute']:+.1%}"])
+                rows.append(
+                    [
+                        rate_mbit,
+                        row["aggregation"],
+                        f"{1000 * row['measured_s']:.1f}",
+                        f"{row['error']:+.1%}",
+                        f"{row['error_own_compute']:+.1%}",
+                    ]
+                )
     print_table(["Mbit/s", "method", "measured ms", "error", "error with its own compute"], rows)

@@ -27,11 +27,22 @@ KEPT_PAGES = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
 @contextmanager
 def ddp(folder: Path, variant: str, model: str, batch: int) -> Iterator[Callable[[int], Row]]:
     """A peer stays up between rounds, asleep, so that it compiles once."""
-    variables = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"} | ({} if variant == "tutorial" else KEPT_PAGES)
+    variables = (
+        os.environ
+        | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+        | ({} if variant == "tutorial" else KEPT_PAGES)
+    )
     words = [sys.executable, "-W", "ignore", "-m", "benchmarks.ddp_peer", variant, model, str(batch)]
     store = str(folder.resolve() / f"{variant}-{model}-{batch}.store")
     with ExitStack() as stack:
-        ranks = [stack.enter_context(subprocess.Popen([*words, str(rank), store], env=variables, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)) for rank in (0, 1)]
+        ranks = [
+            stack.enter_context(
+                subprocess.Popen(
+                    [*words, str(rank), store], env=variables, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+                )
+            )
+            for rank in (0, 1)
+        ]
 
         def train(steps: int) -> Row:
             for rank in ranks:
@@ -44,7 +55,13 @@ def ddp(folder: Path, variant: str, model: str, batch: int) -> Iterator[Callable
 
 
 def lockstep(folder: Path, kernels: str, model: str, batch: int, steps: int) -> Row:
-    settings = {"model": model, "kernels": kernels, "train.batch_size": batch, "train.warmup_steps": 2, "train.max_steps": steps + 2}
+    settings = {
+        "model": model,
+        "kernels": kernels,
+        "train.batch_size": batch,
+        "train.warmup_steps": 2,
+        "train.max_steps": steps + 2,
+    }
     return analyze("runs", launch(mpirun(2), folder / str(len(list(folder.iterdir()))), settings))[0]
 
 
@@ -52,7 +69,11 @@ def measure(folder: Path, model: str, batch: int, steps: int, others: list[str])
     with ExitStack() as stack:
         runners: dict[str, Callable[[int], Row]] = {"Lockstep": partial(lockstep, folder, "tuned", model, batch)}
         for name in others:
-            runners[name] = partial(lockstep, folder, name, model, batch) if name == "stock" else stack.enter_context(ddp(folder, name, model, batch))
+            runners[name] = (
+                partial(lockstep, folder, name, model, batch)
+                if name == "stock"
+                else stack.enter_context(ddp(folder, name, model, batch))
+            )
         results: dict[str, list[Row]] = {name: [] for name in runners}
         for _ in range(ROUNDS):
             for name in random.sample(list(runners), len(runners)):

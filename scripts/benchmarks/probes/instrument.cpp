@@ -2,6 +2,7 @@
 // It counts CPU time, so the journal's background thread is in the figure.
 
 #include "archive/step_log.hpp"
+#include "core/error.hpp"
 #include "core/flags.hpp"
 #include "core/time.hpp"
 #include "timing/phase_timer.hpp"
@@ -38,4 +39,6 @@ int run_probe(const std::vector<std::string>& arguments) {
 }  // namespace
 }  // namespace lockstep
 
-int main(int argc, char** argv) { return lockstep::run_program("instrument-probe", argc, argv, lockstep::run_probe); }
+int main(int argc, char** argv) {
+  return lockstep::run_program("instrument-probe", argc, argv, lockstep::run_probe);
+}
