@@ -9,3 +9,4 @@ dependencies:
   - pillow=12
   - psutil=7
   - pytest=9.1.1
+  - selenium=4

@@ -7,7 +7,7 @@ target_compile_options(lockstep_options INTERFACE
   $<$<BOOL:${LOCKSTEP_WERROR}>:-Werror>)
 if(LOCKSTEP_SANITIZE)
   set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
-  target_compile_options(lockstep_options INTERFACE ${sanitizers} -D_GLIBCXX_ASSERTIONS)
+  target_compile_options(lockstep_options INTERFACE ${sanitizers} -D_GLIBCXX_ASSERTIONS -O0) # Optimised, they take three times as long to compile.
   target_link_options(lockstep_options INTERFACE ${sanitizers})
 endif()
 

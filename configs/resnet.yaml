@@ -20,3 +20,4 @@ optimizer:
 
 aggregation:
   method: allreduce
+  bucket_mb: 0.25 # for overlap; this model's gradients are 1.1 MB

@@ -16,7 +16,7 @@ cases:
   - models: [preact8, preact14, preact20, preact56, preact110, preact164-basic, preact164, preact1001]
     tags: { family: preact }
   - models: [wrn-40-4, wrn-16-8, wrn-28-10]
-    tags: { family: wide_resnet }
+    tags: { family: wrn }
   - models: [stochastic56, stochastic56-08, stochastic110, stochastic1202]
     tags: { family: stochastic }
   - models: [resnext29-8-64, resnext29-16-64]

@@ -108,10 +108,12 @@ YamlValue read_yaml(const fs::path& path) {
 YamlValue flag_value(const std::string& key, const std::string& text, const std::string& flag) {
   YamlValue value{.key = lower(key), .place = flag};
   if (text.starts_with('[') && text.ends_with(']')) {
-    value.kind = YamlValue::Kind::list;
-    for (const std::string& item : split(text.substr(1, text.size() - 2), ',')) {
-      value.children.push_back({.kind = YamlValue::Kind::scalar, .place = flag, .text = item});
+    try {
+      value.children = YamlConverter(flag).convert(YAML::Load(text), 0).children;
+    } catch (const YAML::Exception& error) {
+      throw InputError("{}: {}: not a valid list: {}", flag, key, printable(error.msg));
     }
+    value.kind = YamlValue::Kind::list;
   } else if (!text.empty() && text != "null" && text != "~") {
     value.kind = YamlValue::Kind::scalar;
     value.text = text;

@@ -76,8 +76,7 @@ enter_build() {
     ln -sf -- "$prefix"/bin/{mpirun,mpiexec,prte,prted,prterun,ompi_info} "$folder/bin/"
   fi
   export PATH=$folder/bin:$PATH
-  # Defaults for Open MPI: more ranks than cores, root, and no banner after a rank's own message.
+  # Defaults for Open MPI: more ranks than cores, and root.
   export PRTE_MCA_rmaps_default_mapping_policy=${PRTE_MCA_rmaps_default_mapping_policy:-:oversubscribe}
-  export PRTE_MCA_prte_execute_quiet=${PRTE_MCA_prte_execute_quiet:-1}
   export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 }

@@ -1,0 +1,142 @@
+import csv
+import json
+from pathlib import Path
+
+import pytest
+from benchmarks.constructed import Constructed
+from selenium.webdriver import ActionChains, Keys
+from support.programs import ROOT, run, wait_until
+
+HOSTILE = "</script><img src=x onerror=document.title='hacked'>"
+NAMES = "#runs tbody td:first-child"
+MARKS = "[data-chart=leaderboard] .role-mark > path"
+RUNS = {
+    "alpha": {"workers": 1},
+    "beta": {"workers": 2, "accuracies": (0.9,), "memory_mb": 100, "delays_s": {(1, "init"): 0.02}},
+    "gamma": {"workers": 2, "config": {"backend": "mpi", "tags": ["owner=x"]}, "environment": {"cpu": "Other CPU"}},
+    "=1+1": {"workers": 4, "config": {"aggregation.method": "fp16"}, "warnings": {"synthetic": HOSTILE}},
+    HOSTILE: {"workers": 1, "family": "odd", "config": {"precision": "bf16", "model": "<b>odd"}},
+}
+
+
+def write_report(folder, *more):
+    run("analyzer", "report", folder, *more, "--output", folder / "report.html")
+    return folder / "report.html"
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs")
+    for number, (name, options) in enumerate(RUNS.items()):
+        Constructed(**options | {"config": options.get("config", {}) | {"name": name}}).write(folder / str(number))
+    return write_report(folder, ROOT / "tests/fixtures/format-1/collectives", "--where", "status=complete", "--title", HOSTILE)
+
+
+@pytest.fixture(scope="module")
+def suite_report(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("suite")
+    cases = [("daily", date, backend, date != "2026-03-03" or backend == "gloo") for date in ("2026-03-01", "2026-03-02", "2026-03-03") for backend in ("gloo", "mpi")]
+    for suite, date, backend, passes in [*cases, ("monthly", "2026-03-01", "gloo", True)]:
+        place = folder / suite / date / backend
+        case = Constructed(2, noise=0, transfer_s=0.1 if backend == "gloo" else 0, config={"backend": backend}, status="complete" if passes else "failed")
+        case.write(place)
+        record = {"lockstep_case": 1, "suite": suite, "date": date, "case": backend, "run_id": case.run_id, "status": case.status, "stage": "first step", "error": None if passes else "it broke"}
+        (place / "case.json").write_text(json.dumps(record))
+    return write_report(folder)
+
+
+def shown(page):
+    names = page.texts(NAMES)
+    assert len(page.texts(MARKS)) == len(set(names) & set(RUNS))
+    return set(names) & set(RUNS)
+
+
+def test_it_opens_on_findings_and_warnings_and_hostile_text_stays_text(page, report):
+    page.open(report)
+    assert any("rank 1 on node1" in line for line in page.texts("main li"))
+    assert any(HOSTILE in line for line in page.texts(".warnings li"))
+    assert page.texts("nav a") == ["Findings", "Scaling", "Training", "Workers", "Network", "Leaderboard"]
+    page.find("#view-leaderboard").click()
+    assert HOSTILE in page.texts(NAMES)
+    assert (page.driver.title, page.find("img, main b")) == (HOSTILE, None)
+
+
+@pytest.mark.parametrize(("view", "charts"), [("scaling", 6), ("training", 4), ("workers", 2), ("network", 3)])
+def test_every_chart_draws_marks_in_both_themes_and_fits_a_phone(view, charts, page, report):
+    page.open(report, f"view={view}&theme=light")
+    assert len(page.texts("figure:has(.role-mark > *)")) == len(page.texts("figure")) == charts
+    page.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", {"width": 375, "height": 700, "deviceScaleFactor": 1, "mobile": False})
+    page.find("#theme").click()
+    assert page.script("return getComputedStyle(document.querySelector('figure svg')).backgroundColor") == "rgb(28, 34, 44)"
+    assert page.script("return document.documentElement.scrollWidth") <= 375
+
+
+def test_the_workload_and_run_choosers(page, report):
+    page.open(report, "view=workers")
+    for name in page.texts("#choose-run option"):
+        page.choose("#choose-run", name)
+        assert len(page.texts("[data-chart^=ranks] .mark-rect.role-mark > path")) == 9 * (4 if "4 workers" in name else 2)
+    page.open(report, "view=training")
+    page.choose("#choose-workload", page.texts("#choose-workload option")[-1])
+    assert len(page.texts("[data-chart=accuracy_by_epoch] .mark-symbol.role-mark > path")) == 1
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "expected"),
+    [("machine", "Other CPU", {"gamma"}), ("backend", "mpi", {"gamma"}), ("precision", "bf16", {HOSTILE}), ("aggregation", "fp16", {"=1+1"}), ("workers", "2", {"beta", "gamma"}), ("family", "odd", {HOSTILE}), ("tags", "owner=x", {"gamma"})],
+)
+def test_each_filter_narrows_rows_and_marks_and_can_be_linked(key, value, expected, page, report):
+    page.open(report, "view=leaderboard")
+    assert shown(page) == set(RUNS)
+    page.choose(f"#filter-{key}", value)
+    assert shown(page) == expected
+    page.open(report, page.driver.current_url.partition("#")[2])
+    assert shown(page) == expected
+
+
+def test_search_and_sliders_by_keyboard(page, report):
+    page.open(report, "view=leaderboard")
+    page.find("#search").send_keys("GAM mpi")
+    assert shown(page) == {"gamma"}
+    page.open(report, "view=leaderboard")
+    page.find("#filter-accuracy").send_keys(Keys.PAGE_UP * 6)
+    assert shown(page) == {"beta"}
+    page.open(report, "view=leaderboard")
+    page.find("#filter-memory").send_keys(Keys.ARROW_LEFT)
+    assert shown(page) == {"beta"}
+
+
+def test_sorting_columns_details_and_the_download(page, report, tmp_path):
+    page.open(report, "view=leaderboard&search=made-up")
+    page.find("#sort-workers").send_keys(Keys.ENTER)
+    assert page.texts("#runs td:nth-child(4)") == ["1", "1", "2", "2", "4"]
+    ActionChains(page.driver).send_keys(Keys.ENTER).perform()
+    assert page.texts(NAMES)[0] == "=1+1"
+
+    page.find("section summary").click()
+    page.find("#column-machine").click()
+    page.find("#column-model").click()
+    assert {"Machine", "Model"} & set(page.texts("#runs th")) == {"Machine"}
+
+    page.driver.execute_cdp_cmd("Browser.setDownloadBehavior", {"behavior": "allow", "downloadPath": str(tmp_path)})
+    page.find("#download").click()
+    wait_until(lambda: Path("leaderboard.csv").exists() and Path("leaderboard.csv").stat().st_size)
+    rows = list(csv.DictReader(Path("leaderboard.csv").read_text().splitlines()))
+    assert (len(rows), rows[0]["name"], rows[0]["workers"], "model" in rows[0]) == (5, "'=1+1", "4", False)
+
+    page.find(f"{NAMES} button").click()
+    assert {"aggregation.methodfp16", "cpuMade-up CPU"} <= set(page.texts("dialog[open] tr"))
+
+
+def test_progress_follows_the_suite_date_and_baseline(page, suite_report):
+    page.open(suite_report, "view=progress")
+    assert page.texts("[data-stage=finished]") == ["finished1−1"]
+    assert "it broke" in page.texts("section td")
+    assert len(page.texts("[data-chart=parameters] .role-mark > path")) == 2
+    page.choose("#choose-date", "2026-03-02")
+    assert page.texts("[data-stage=finished]") == ["finished2no change"]
+    assert page.texts("section:last-child td:last-child") == ["1.00", "2.00"]
+    page.choose("#choose-baseline", "backend mpi")
+    assert page.texts("section:last-child td:last-child") == ["1.00", "0.50"]
+    page.choose("#choose-suite", "monthly")
+    assert page.texts("[data-stage=finished]") == ["finished1"]

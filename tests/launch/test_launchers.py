@@ -1,0 +1,80 @@
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from support.programs import NETNS, ROOT, Archive, analyze, flags, harness, mpirun, need_namespaces, run, train
+
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "2", "--no-python"]
+
+
+@pytest.fixture(scope="module")
+def expected(tmp_path_factory):
+    return train(2, output=tmp_path_factory.mktemp("expected")).fingerprints()
+
+
+def assert_trained(launcher, expected, path="out/metrics_gloo-2.zip"):
+    archive = Archive(path)
+    assert archive.events("start")[0]["environment"]["launcher"] == launcher
+    assert archive.fingerprints() == expected
+
+
+def test_without_a_launcher_it_is_one_worker_on_either_backend():
+    for backend in ("gloo", "mpi"):
+        run(*harness({"backend": backend}))
+    assert Archive("out/metrics_gloo-1.zip").fingerprints() == Archive("out/metrics_mpi-1.zip").fingerprints()
+
+
+def test_plain_variables(start_ranks, expected):
+    assert [rank.wait(60) for rank in start_ranks([harness()] * 2)] == [0, 0]
+    assert_trained("variables", expected)
+
+
+def test_the_mpi_backend_refuses_a_launcher_that_it_cannot_join(start_ranks):
+    ranks = start_ranks([harness({"backend": "mpi"})] * 2)
+    assert [rank.wait(60) for rank in ranks] == [2, 2]
+    assert "needs the launcher of Open MPI" in ranks[0].stdout.read()
+
+
+def test_torchrun_even_after_a_restart(expected):
+    first_attempt_fails = '"$@" --output "out$TORCHELASTIC_RESTART_COUNT" && test "$TORCHELASTIC_RESTART_COUNT" = 1'
+    run(*TORCHRUN, "--max-restarts", 1, "sh", "-c", first_attempt_fails, "sh", "harness", "--config", "resnet.yaml", *flags({}))
+    assert_trained("torchrun", expected, "out1/metrics_gloo-2.zip")
+
+
+@pytest.mark.skipif(not shutil.which("mpiexec.hydra"), reason="MPICH is not installed")
+def test_mpich(expected):
+    run("mpiexec.hydra", "-n", 2, *harness())
+    assert_trained("mpich", expected)
+    assert "started by mpich" in run("mpiexec.hydra", "-n", 2, *harness({"backend": "mpi"}), status=2).stderr
+
+
+@pytest.mark.skipif(not Path("/usr/sbin/slurmctld").exists() or os.geteuid() != 0, reason="this needs Slurm and root")
+def test_srun_and_the_sbatch_script(expected):
+    need_namespaces()
+    job = ["sbatch", "--wait", "--nodes=1", "--ntasks-per-node=2", ROOT / "scripts/sweep.sbatch", "--config", "resnet.yaml", "--output", "out", *flags({})]
+    run(ROOT / "tests/support/with_slurm", *job)
+    assert_trained("srun", expected)
+    assert [row["workers"] for row in analyze("speedup", "out")] == [1, 2]
+
+
+def test_two_jobs_at_once_finish_unmixed(start, expected):
+    jobs = [start(mpirun(2) + harness({"seed": seed})) for seed in (1, 2)]
+    assert [job.wait(90) for job in jobs] == [0, 0]
+    archives = sorted((Archive(path) for path in Path("out").rglob("*.zip")), key=lambda archive: archive.manifest["config"]["seed"])
+    assert archives[0].fingerprints() == expected
+    assert len(archives[1].fingerprints() - expected) == 1
+
+
+@pytest.mark.parametrize("backend", ["gloo", "mpi"])
+def test_mpirun_across_hosts(backend, expected):
+    need_namespaces()
+    agent = Path("agent").resolve()
+    agent.write_text(f'#!/bin/sh\nhost=${{1##*.}}; shift; exec "{NETNS}" on $((host - 1)) sh -c "$*"\n')
+    agent.chmod(0o755)
+    Path("hosts").write_text("10.77.0.1 slots=1\n10.77.0.2 slots=1\n")
+    sweep = ["lockstep-sweep", "--config", "resnet.yaml", "--workers", 2, "--backends", backend, "--hostfile", "hosts", "--output", "out", *flags({})]
+    run(NETNS, "--hosts", 2, NETNS, "on", 0, *sweep, env=os.environ | {"PRTE_MCA_plm_ssh_agent": str(agent)})
+    assert_trained("openmpi", expected, f"out/metrics_{backend}-2.zip")
+    assert [rank["host"] for rank in analyze("workers", "out")] == ["host0", "host1"]

@@ -1,0 +1,36 @@
+"""Small datasets in each format that the harness reads."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+
+def patterned_images(count, side=32):
+    """As (image, row, column, colour). Whole-number arithmetic, so they are the same everywhere."""
+    places = np.arange(count * side * side * 3, dtype=np.uint64)
+    return (places * places * 2654435761 >> 13).astype(np.uint8).reshape(count, side, side, 3)
+
+
+def planes(images):
+    return np.ascontiguousarray(images.transpose(0, 3, 1, 2)).reshape(len(images), -1)
+
+
+def write_cifar10(folder, images, labels):
+    """The images are dealt to the five training files, and are the test set too."""
+    folder = Path(folder)
+    folder.mkdir(parents=True)
+    records = np.column_stack([np.asarray(labels, np.uint8), planes(images)])
+    for number, part in enumerate(np.array_split(records, 5), 1):
+        (folder / f"data_batch_{number}.bin").write_bytes(part.tobytes())
+    (folder / "test_batch.bin").write_bytes(records.tobytes())
+    return folder
+
+
+def write_image_folders(folder, images, labels, test="test"):
+    for split in ("train", test):
+        for index, (image, label) in enumerate(zip(images, labels, strict=True)):
+            path = Path(folder) / split / f"class{label:02}" / f"{index:04}.png"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(image).save(path)
+    return Path(folder)

@@ -1,0 +1,108 @@
+"""Runs the built programs, which scripts/test has put on PATH, and reads what they write."""
+
+import json
+import os
+import socket
+import subprocess
+import time
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+NETNS = ROOT / "scripts/netns"
+PHASES = ["batch_load", "init", "fwd_pass", "comp_loss", "backprop", "agg", "opt_step", "comp_metrics", "end"]
+SMALL = {"model": "preact8", "device": "cpu", "threads": 1, "timeout_s": 60, "train.batch_size": 4, "train.epochs": 1, "data.synthetic_train_samples": 48, "data.synthetic_test_samples": 10}
+ENDLESS = {"train.epochs": 10_000, "train.evaluate_every": 10_000, "data.synthetic_train_samples": 480}
+
+
+def run(*words, status=0, timeout=300, **options):
+    done = subprocess.run([str(word) for word in words], capture_output=True, text=True, timeout=timeout, check=False, **options)
+    assert status is None or done.returncode == status, done.stdout[-2000:] + done.stderr[-4000:]
+    return done
+
+
+def analyze(*words, status=0):
+    return json.loads(run("analyzer", *words, "--format", "json", status=status).stdout)
+
+
+def flags(settings):
+    return [word for key, value in (SMALL | settings).items() for word in ("--set", f"{key}={value}")]
+
+
+def harness(settings=None, output="out", config="resnet.yaml"):
+    return ["harness", "--config", str(config), "--output", str(output), *flags(settings or {})]
+
+
+def mpirun(workers):
+    return ["mpirun", "-n", str(workers), "--bind-to", "none"]
+
+
+def train(workers, settings=None, *more, output=None, config="resnet.yaml"):
+    """Trains a small case under mpirun, and gives its archive."""
+    output = Path(output or f"out{len(list(Path().iterdir()))}")
+    run(*mpirun(workers), *harness(settings, output, config), *more)
+    return Archive(max(output.rglob("metrics_*.zip"), key=os.path.getmtime))
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+
+
+def has_steps(folder, ranks):
+    """Whether that many journals under the folder have rows."""
+    return sum(b"Csteps\0" in journal.read_bytes() for journal in Path(folder).rglob("*.lsj")) >= ranks
+
+
+def need_namespaces():
+    if run(NETNS, "--hosts", 1, "--rate", "1gbit", "true", status=None).returncode != 0:
+        pytest.skip("this machine does not allow network namespaces with a shaped link")
+
+
+class Archive:
+    """Reads one as docs/archive-format.md describes it."""
+
+    def __init__(self, path):
+        self.path = Path(path)
+        with zipfile.ZipFile(path) as archive:
+            self.members = {name: archive.read(name) for name in archive.namelist()}
+        self.manifest = json.loads(self.members["lockstep.json"])
+        self.ranks = self.manifest["ranks"]
+
+    def worker(self, rank):
+        return json.loads(self.members[f"workers/{rank}/worker.json"])
+
+    def events(self, kind, rank=0):
+        return [event for event in self.worker(rank)["events"] if event["event"] == kind]
+
+    def table(self, name="steps", rank=0):
+        columns = self.worker(rank)["tables"][name]["columns"]
+        return {column: np.frombuffer(self.members[f"workers/{rank}/{name}/{column}.0.{kind}"], "<f4" if kind == "f32" else "<f8") for column, kind in columns.items()}
+
+    def fingerprints(self):
+        return {self.events("finish", rank)[0]["parameters_crc32"] for rank in self.ranks}
+
+    def losses(self):
+        return np.mean([self.table(rank=rank)["loss"] for rank in self.ranks], axis=0)
+
+    def weights(self):
+        """Of a run with save_weights, in the order of the layers."""
+        data = self.path.with_name(self.path.stem.replace("metrics", "weights") + ".safetensors").read_bytes()
+        length = int.from_bytes(data[:8], "little")
+        header = json.loads(data[8 : 8 + length])
+        names = sorted(header, key=lambda name: (name.split(".")[0].zfill(5), not name.endswith("weight"), name))
+        return {name: np.frombuffer(data[8 + length :][slice(*header[name]["data_offsets"])], "<f4").reshape(header[name]["shape"]) for name in names if header[name]["dtype"] == "F32"}
+
+    def flat_weights(self):
+        return np.concatenate([values.ravel() for values in self.weights().values()])

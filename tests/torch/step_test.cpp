@@ -1,0 +1,104 @@
+#include <gmock/gmock.h>
+
+#include "tests/support/simulated_stream.hpp"
+#include "tests/torch/thread_ranks.hpp"
+#include "train/learner.hpp"
+#include "train/safetensors.hpp"
+
+namespace lockstep {
+namespace {
+
+TEST(LossScaling, OneRanksOverflowSkipsTheStepOnAllAndHalvesTheScale) {
+  for (const std::string name : {"sgd", "adam"}) {
+    on_ranks(3, [&](Communicator& group) {
+      const FlatParameters flat({at::ones({4})}, at::kCPU);
+      Optimizer optimizer({.name = name, .weight_decay = 0}, flat);
+      LossScaler scaler(at::kCPU);
+      const auto step = [&](float gradient) {
+        flat.gradients().fill_(gradient * scaler.scale().item<float>());
+        scaler.unscale(flat.gradients());
+        optimizer.step(0.25, scaler.decide(group));
+        scaler.update();
+      };
+      step(group.rank() > 0 ? INFINITY : 1);
+      EXPECT_THAT(values_of(flat.parameters()), testing::Each(1));
+      EXPECT_EQ(scaler.scale().item<float>(), LossScaler::first_scale / 2);
+      step(1);
+      EXPECT_THAT(values_of(flat.parameters()), testing::Each(testing::FloatNear(0.75, 1e-5)));
+    });
+  }
+}
+
+TEST(LossScaling, TheScaleGrowsAfterManyGoodSteps) {
+  LossScaler scaler(at::kCPU);
+  for (int step = 0; step < LossScaler::growth_steps; ++step) scaler.update();
+  EXPECT_EQ(scaler.scale().item<float>(), 2 * LossScaler::first_scale);
+}
+
+TEST(Step, ScaledStepsRunAheadOfASlowStreamAndKeepTheirOwnScores) {
+  const Dataset dataset = synthetic_dataset(4, 1);
+  const Config config{.model = "mlp", .precision = "fp16", .augment = {.pad = 0, .flip = false}, .train = {.batch_size = 2, .epochs = 99}};
+  on_ranks(2, [&](Communicator& group) {
+    Device cpu;
+    SimulatedStream stream;
+    Learner learner(config, dataset, cpu, group);
+    Scoreboard scores(PhaseTimer::ring_steps, at::kCPU);
+    std::vector<double> read_late;
+    std::vector<double> read_at_once;
+    PhaseTimer timer(stream, [&](const StepTimes& times) { read_late.push_back(scores.read(times.slot).loss); }, {Phase::backprop, 1});
+    group.report_to(&timer);
+    timer.start();
+    for (std::size_t step = 0; step < PhaseTimer::ring_steps + 4; ++step) {
+      EXPECT_EQ(stream.stalls > 0, step >= PhaseTimer::ring_steps);
+      learner.step(static_cast<std::int64_t>(step), 0.002, timer, scores);
+      read_at_once.push_back(scores.read(timer.slot()).loss);
+      timer.end_step();
+    }
+    timer.stop();
+    EXPECT_EQ(read_late, read_at_once);
+    EXPECT_LT(read_late.back(), read_late.front() / 2);
+  });
+}
+
+TEST(Batches, TheGpuPathGivesWhatTheHostPathDoes) {
+  const Dataset dataset = synthetic_dataset(20, 1);
+  const std::vector<std::int64_t> indices = {19, 0, 7, 7, 3, 12};
+  for (const char* mode : {"zeros", "reflect"}) {
+    const Augmenter augmenter({.augment = {.pad_mode = mode, .cutout = 8}}, dataset);
+    for (const std::optional<std::int64_t> epoch : {std::optional<std::int64_t>(), std::optional<std::int64_t>(3)}) {
+      const Batch host = host_batches(dataset, dataset.train, augmenter)->load(indices, epoch);
+      const Batch resident = resident_batches(dataset, dataset.train, augmenter, at::kCPU)->load(indices, epoch);
+      EXPECT_TRUE(resident.images.allclose(host.images, 0, 1e-5));
+      EXPECT_TRUE(resident.images.is_contiguous(at::MemoryFormat::ChannelsLast));
+      EXPECT_TRUE(resident.labels.equal(host.labels));
+    }
+  }
+}
+
+TEST(Scores, CountHitsAtOneAndFive) {
+  Scoreboard scores(1, at::kCPU);
+  scores.add(0, at::arange(10, at::kFloat).repeat({3, 1}), at::tensor({9L, 5L, 4L}), at::full({}, 2));
+  scores.send(0);
+  const auto [loss, top1, top5] = scores.read(0);
+  EXPECT_THAT((std::array{loss, top1, top5}), testing::ElementsAre(6, 1, 2));
+}
+
+TEST(Safetensors, RefusesWhatDoesNotFit) {
+  const std::string bytes = encode_safetensors({{"a", at::arange(4, at::kFloat)}});
+  const at::Tensor restored = at::zeros({4});
+  restore_safetensors(bytes, {{"a", restored}}, "f");
+  EXPECT_THAT(values_of(restored), testing::ElementsAre(0, 1, 2, 3));
+  EXPECT_THROW(restore_safetensors(bytes, {{"a", at::zeros({2, 2})}}, "f"), InputError);
+  EXPECT_THROW(restore_safetensors(bytes.substr(0, bytes.size() - 1), {{"a", restored}}, "f"), InputError);
+}
+
+TEST(Threads, EveryComputeThreadFlushesDenormals) {
+  const std::jthread thread([] {
+    const at::Tensor tiny = at::full({1 << 20}, 1e-30);
+    ASSERT_TRUE(prepare_compute_threads(3));
+    EXPECT_EQ((tiny * 1e-10).view(at::kInt).count_nonzero().item<std::int64_t>(), 0);
+  });
+}
+
+}  // namespace
+}  // namespace lockstep

@@ -1,0 +1,103 @@
+#include "analysis/gate.hpp"
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <numbers>
+
+#include "analysis/inference.hpp"
+#include "core/random.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr int simulations = 2000;
+constexpr double seconds_a_day = 86400;
+
+double normal(Random& random) { return std::sqrt(-2 * std::log(1 - random.uniform())) * std::cos(2 * std::numbers::pi * random.uniform()); }
+
+struct Sides {
+  std::vector<Timing> target;
+  std::vector<Timing> baseline;
+
+  /// Both launches of a pair share the machine's drift.
+  void add_pair(Random& random, double slowdown, double noise, double drift = 0) {
+    const auto at_s = static_cast<double>(10 * target.size());
+    const double speed = std::exp(drift * normal(random));
+    baseline.push_back({at_s + random.uniform(), speed * std::exp(noise * normal(random))});
+    target.push_back({at_s + random.uniform(), speed * (1 + slowdown) * std::exp(noise * normal(random))});
+  }
+};
+
+std::map<std::string, double> verdict_rates(const std::string& name, const std::function<Judgement(Random&)>& simulate) {
+  std::map<std::string, double> rates;
+  for (int seed = 0; seed < simulations; ++seed) {
+    Random random(Purpose::sampling, {seed});
+    rates[simulate(random).verdict] += 1.0 / simulations;
+  }
+  fmt::print("simulated, {}: pass {:.1f}%, regression {:.1f}%\n", name, 100 * rates["pass"], 100 * rates["regression"]);
+  return rates;
+}
+
+void expect_few_false_verdicts(const std::string& name, const std::function<Judgement(Random&)>& simulate) {
+  auto rates = verdict_rates(name, simulate);
+  EXPECT_LE(rates["pass"], 0.05) << name;
+  EXPECT_LE(rates["regression"], 0.05) << name;
+}
+
+Judgement paired_trial(Random& random, int pairs, double slowdown, double drift) {
+  Sides sides;
+  for (int pair = 0; pair < pairs; ++pair) sides.add_pair(random, slowdown, 0.01, drift);
+  return judge_slowdown(sides.target, sides.baseline, 0.05);
+}
+
+TEST(Gate, AtTheGateFalseVerdictsAreRare) {
+  for (const int pairs : {2, 3, 10}) {
+    expect_few_false_verdicts(fmt::format("{} pairs at the gate", pairs), [&](Random& random) { return paired_trial(random, pairs, 0.05, 0.1); });
+  }
+}
+
+TEST(Gate, TenUnchangedPairsPassAndASlowdownIsCaught) {
+  EXPECT_GE(verdict_rates("10 unchanged pairs", [](Random& random) { return paired_trial(random, 10, 0, 0); })["pass"], 0.9);
+  EXPECT_GE(verdict_rates("5 pairs, 10% slower", [](Random& random) { return paired_trial(random, 5, 0.1, 0.1); })["regression"], 0.9);
+}
+
+TEST(Gate, StoppingAtTheFirstClearLookKeepsTheErrorRate) {
+  expect_few_false_verdicts("up to 20 pairs at the gate", [](Random& random) {
+    Sides sides;
+    Judgement judgement;
+    for (const int look : planned_looks(20)) {
+      while (std::ssize(sides.target) < look) sides.add_pair(random, 0.05, 0.03);
+      judgement = judge_slowdown(sides.target, sides.baseline, 0.05, look_alpha(20));
+      if (judgement.verdict != "inconclusive") break;
+    }
+    return judgement;
+  });
+}
+
+TEST(Gate, DriftBetweenDatesWidensTheInterval) {
+  expect_few_false_verdicts("5 baseline dates with 4% drift, at the gate", [](Random& random) {
+    Sides sides;
+    for (int day = 0; day < 6; ++day) {
+      const double speed = std::exp(0.04 * normal(random)) * (day == 5 ? 1.05 : 1);
+      for (int launch = 0; launch < 4; ++launch) (day == 5 ? sides.target : sides.baseline).push_back({day * seconds_a_day + launch, speed * std::exp(0.01 * normal(random))});
+    }
+    return judge_slowdown(sides.target, sides.baseline, 0.05);
+  });
+}
+
+TEST(Gate, OneLaunchASideIsNeverAVerdict) {
+  const Judgement judgement = judge_slowdown({{1, 9}}, {{0, 1}}, 0.05);
+  EXPECT_EQ(judgement.verdict, "inconclusive");
+  EXPECT_EQ(judgement.more_launches, 2);
+}
+
+TEST(Gate, AccuracyMustFallBeyondTheSpreadBetweenSeeds) {
+  EXPECT_FALSE(accuracy_fall({0.78, 0.79}, {0.80, 0.82, 0.78}));
+  EXPECT_NEAR(accuracy_fall({0.60, 0.62}, {0.80, 0.82, 0.78}).value_or(0), 0.19, 1e-9);
+}
+
+TEST(Inference, MatchesStudentsTable) { EXPECT_NEAR((Estimate{0, 1, 9}.margin(0.025)), 2.262, 1e-3); }
+
+}  // namespace
+}  // namespace lockstep
