@@ -6,11 +6,10 @@ dependencies:
   - cuda-cudart-dev
   - cuda-crt-dev_linux-64
   - cuda-nvtx-dev
-  - cuda-nvml-dev
   - libcublas-dev
   - libcusparse-dev
   - libcusolver-dev
-  - nccl
+  - nccl=2.29.3
   - openmpi=5.0
   - gxx_linux-64=14.4.0
   - sysroot_linux-64=2.28

@@ -22,12 +22,12 @@ void Communicator::run(const Operation& operation, int bucket) {
 }
 
 void Communicator::execute(const Operation& operation) {
-  if (size_ == 1 && operation.op == Op::exchange) {
-    operation.output.copy_(operation.input);
+  
+  // A lone worker is every table's baseline, and must not pay for staging or for a backend's hand-over.
+  if (size_ == 1 && timer_ != nullptr) {
+    if (operation.output.defined()) operation.output.copy_(operation.input);
     return;
   }
-  // A lone worker is every table's baseline, and must not pay for staging or for a backend's hand-over.
-  if (size_ == 1 && operation.op == Op::all_reduce && timer_ != nullptr) return;
   std::optional<Watchdog::Waiting> waiting;
   if (watchdog_ != nullptr) waiting.emplace(*watchdog_);
   try {

@@ -36,15 +36,22 @@ class NcclLog {
   fs::path path_;
 };
 
+Watchdog* nccl_watchdog = nullptr;
+
 class NcclBackend : public Backend {
  public:
   NcclBackend(Session& session, Device& device) {
+    // Or NCCL would connect each algorithm on its first use, which may be in a steady step.
+    setenv("NCCL_RUNTIME_CONNECT", "0", 0);
     const Interface& interface = session.interface();
     if (interface.loopback() || session.interface_was_named())
       setenv("NCCL_SOCKET_IFNAME", ("=" + interface.name).c_str(), 0);
     const NcclLog log;
-    // Our watchdog acts first where it can name a rank. A collective that stalls on the device while
-    // every rank lives is left to NCCL's, which ends the process.
+    // NCCL's own watchdog sees what stalls on the device, and throws on its thread. Ours then takes over,
+    // to record the failure and name the rank. It should not first wait a minute to dump its state.
+    setenv("TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC", "250", 0);
+    nccl_watchdog = &session.watchdog();
+    earlier_handler_ = std::set_terminate([] { nccl_watchdog->abort_for_peer("NCCL failed or timed out"); });
     auto options = c10d::ProcessGroupNCCL::Options::create(/*is_high_priority_stream=*/true);
     options->timeout = std::chrono::seconds(std::lround(session.timeout_s()) + 5);
     const Watchdog::Waiting waiting(session.watchdog());
@@ -65,10 +72,12 @@ class NcclBackend : public Backend {
   // Before the store goes, which the group's own threads read.
   ~NcclBackend() override {
     try {
+      const Watchdog::Waiting waiting(*nccl_watchdog);
       group_->shutdown();
     } catch (const std::exception& error) {
       static_cast<void>(std::fprintf(stderr, "harness: warning: NCCL did not shut down: %s\n", error.what()));
     }
+    std::set_terminate(earlier_handler_);
   }
 
   /// The group's stream waits for the caller's, and the caller's for the group's, so events that
@@ -79,6 +88,7 @@ class NcclBackend : public Backend {
 
  private:
   c10::intrusive_ptr<c10d::ProcessGroupNCCL> group_;
+  std::terminate_handler earlier_handler_;
   std::string version_;
   std::string transport_;
 };

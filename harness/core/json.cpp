@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/error.hpp"
+#include "core/files.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
 
@@ -74,6 +75,8 @@ Json parse_json(std::string_view text, std::string_view place) {
     throw InputError("{}: not valid JSON: {}", place, printable(detail.substr(detail.find("] ") + 2, 200)));
   }
 }
+
+Json read_json(const fs::path& path) { return parse_json(decode_text(read_file(path, limits::json_bytes)), path.string()); }
 
 std::string dump_json(const Json& value, int indent) {
   return value.dump(indent, ' ', false, Json::error_handler_t::replace);

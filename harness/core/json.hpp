@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -15,6 +16,9 @@ using Maybe = std::optional<double>;
 
 /// Parses within the limits on size and nesting. Python's bare Infinity and NaN read as null.
 Json parse_json(std::string_view text, std::string_view place);
+
+/// A file, in any encoding that editors save.
+Json read_json(const std::filesystem::path& path);
 
 /// Valid JSON whatever the strings hold.
 std::string dump_json(const Json& value, int indent = -1);

@@ -26,12 +26,11 @@ bool gpu_is_present() {
   return false;
 }
 
-Json telemetry_between(const Json& before, const Json& after) {
-  Json epoch = after;
+Json epoch_telemetry(const Json& before, Json busy, const Json& after) {
   const Maybe from_j = number_at(before, "energy_j");
   const Maybe to_j = number_at(after, "energy_j");
-  epoch["energy_j"] = from_j && to_j ? Json(*to_j - *from_j) : Json();
-  return epoch;
+  busy["energy_j"] = from_j && to_j ? Json(*to_j - *from_j) : Json();
+  return busy;
 }
 
 void quiet_libtorch() {

@@ -40,6 +40,8 @@ class Device {
   virtual Json telemetry() { return {}; }
   virtual Maybe peak_memory_bytes() const { return std::nullopt; }
 
+  virtual void reset_peak_memory() {}
+
   /// While on, whatever makes the host wait for the device throws.
   virtual void forbid_synchronizing(bool /*forbidden*/) {}
 
@@ -54,8 +56,8 @@ std::unique_ptr<Device> open_gpu(int index, const std::string& precision);
 /// Whether the host shows this process an NVIDIA device, whether or not its driver works.
 bool gpu_is_present();
 
-/// An epoch's telemetry from the readings at its two ends.
-Json telemetry_between(const Json& before, const Json& after);
+/// An epoch's telemetry: the clocks while the device was still busy, and the energy between its two ends.
+Json epoch_telemetry(const Json& before, Json busy, const Json& after);
 
 /// Keeps LibTorch's log to errors, unless the user has set its level.
 void quiet_libtorch();

@@ -17,7 +17,7 @@ void read_entry_facts(const fs::path& table, Run& run) {
   fs::path path = fs::path(table).replace_extension(".json");
   if (!fs::exists(path)) path.replace_extension(".JSON");
   if (!fs::exists(path)) return;
-  run.config = parse_json(read_file(path, limits::json_bytes), path.string());
+  run.config = read_json(path);
   if (!run.config.is_object())
     throw InputError("{}: expected an object with model, hardware and framework", path.string());
   run.model = as_text(loose_member(run.config, "model"));

@@ -119,7 +119,7 @@ Json merged_configs(const fs::path& folder) {
   for (const fs::path& file : list_folder(folder)) {
     const std::string name = lower(file.filename().string());
     if (!name.starts_with("config") || !name.ends_with(".json")) continue;
-    const Json config = parse_json(read_file(file, limits::json_bytes), file.string());
+    const Json config = read_json(file);
     if (!config.is_object()) throw InputError("{}: expected an object of settings", file.string());
     for (const auto& [key, value] : config.items()) {
       Json& values = history[lower(key)];

@@ -19,7 +19,8 @@ fs::path export_path(const Run& run, std::size_t runs, const fs::path& output, c
     throw InputError("{} runs do not fit in one file; give --output a folder, or choose one with --where",
                      runs);
   }
-  const std::string stem = path_part(run.backend.empty() ? fs::path(run.path).stem().string()
+  const std::string stem =
+      path_part(run.backend.empty() ? fs::path(run.path).stem().string()
                                     : fmt::format("{}_{}-{}", run.model.empty() ? run.source : run.model,
                                                   run.backend, run.workers));
   fs::path path = output / (stem + extension);

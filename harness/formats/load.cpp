@@ -147,7 +147,7 @@ std::optional<Json> json_with(const fs::path& path, std::string_view word) {
   if (start.substr(0, 64).find('{') == std::string::npos) return std::nullopt;
   const std::string text = lower(decode_text(start));
   if (!trim(text).starts_with('{') || text.find(word) == std::string::npos) return std::nullopt;
-  return parse_json(read_file(path, limits::json_bytes), path.string());
+  return read_json(path);
 }
 
 const Json& loose_member(const Json& object, std::string_view key) {

@@ -5,6 +5,7 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/cross_entropy_loss.h>
 #include <ATen/ops/full.h>
+#include <c10/util/ScopeExit.h>
 
 #include <numeric>
 
@@ -138,6 +139,9 @@ std::optional<at::Tensor> Learner::aggregate() {
 
 Evaluation Learner::evaluate() {
   const at::NoGradGuard no_grad;
+  // A search for a new shape empties the allocator's cache, which the next steady step would pay for.
+  const auto tune_again = c10::make_scope_exit([tuned = at::globalContext().benchmarkCuDNN()] { at::globalContext().setBenchmarkCuDNN(tuned); });
+  at::globalContext().setBenchmarkCuDNN(false);
   const Range own = part_of(dataset_.test.size(), group_.size(), group_.rank());
   Evaluation result{.samples = static_cast<double>(own.count)};
   Scoreboard scores(1, device_.where());

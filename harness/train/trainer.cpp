@@ -111,17 +111,19 @@ std::optional<Stop> Trainer::run_stretch() {
     const double rate = schedule_.rate(step_);
     facts_.at(timer_.slot()) = {static_cast<double>(step_), static_cast<double>(epoch),
                                 static_cast<double>(learner_.step_samples()), warmup, rate};
+    // The workspace of cuDNN's search is no part of what training needs.
+    if (step_ - first_step_ == config_.train.warmup_steps) rig_.device.reset_peak_memory();
     if (checks_waits) rig_.device.forbid_synchronizing(!warmup);
     learner_.step(step_, rate, timer_, scores_);
     timer_.end_step();
   }
   rig_.device.forbid_synchronizing(false);
-  const Json after = rig_.device.telemetry();  // While the device is still busy.
+  const Json busy = rig_.device.telemetry();
   timer_.stop();
   Json event = {
       {"epoch", epoch}, {"wall_s", steady_seconds() - began_s}, {"peak_memory_bytes", peak_memory_bytes()}};
   rig_.group.report_to(nullptr);
-  if (!after.is_null()) event["gpu"] = telemetry_between(before, after);
+  if (!busy.is_null()) event["gpu"] = epoch_telemetry(before, busy, rig_.device.telemetry());
   rig_.journal.event("train", event);
   return stop;
 }

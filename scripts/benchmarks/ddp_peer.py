@@ -7,10 +7,11 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
-import torch
 import torch.distributed as dist
-from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
+
+import torch
+from torch import Tensor, nn
 
 from .torch_models import build
 

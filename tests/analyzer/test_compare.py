@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
+
 from benchmarks.constructed import Constructed
 from support.programs import analyze, run
 
@@ -10,7 +11,11 @@ DAY_S = 86_400
 
 def write_side(name, launches=5, workers=2, offset_s=0, spacing_s=100, **options):
     for seed in range(launches):
-        noise = {"seed": seed + 100 * len(name), "unix_s": 1.8e9 + offset_s + seed * spacing_s, "accuracies": (0.8 + 0.005 * seed,)}
+        noise = {
+            "seed": seed + 100 * len(name),
+            "unix_s": 1.8e9 + offset_s + seed * spacing_s,
+            "accuracies": (0.8 + 0.005 * seed,),
+        }
         Constructed(workers, **noise | options).write(Path(name, str(seed)))
 
 
@@ -27,13 +32,17 @@ def test_an_unchanged_target_passes():
     assert result["environment"]["added"] == [{"attribute": "libtorch", "value": "9.9", "baseline_value": None}]
 
 
-@pytest.mark.parametrize(("change", "phase"), [({"delays_s": {(1, "comp_loss"): 0.03}}, "comp_loss"), ({"transfer_s": 0.035}, "agg")])
+@pytest.mark.parametrize(
+    ("change", "phase"), [({"delays_s": {(1, "comp_loss"): 0.03}}, "comp_loss"), ({"transfer_s": 0.035}, "agg")]
+)
 def test_a_regression_names_its_phase_not_the_waiting_that_it_causes(change, phase):
     write_side("older")
     write_side("new", offset_s=1, **change)
     result = gate(3)
     assert (result["gate"]["phase"], result["gate"]["change"]) == (phase, pytest.approx(0.28, abs=0.02))
-    assert run("analyzer", "compare", "new", "--baseline", "older", "--gate", 5, "--format", "markdown", status=3).stdout.startswith("**Verdict: regression")
+    assert run(
+        "analyzer", "compare", "new", "--baseline", "older", "--gate", 5, "--format", "markdown", status=3
+    ).stdout.startswith("**Verdict: regression")
 
 
 def test_too_few_launches_say_how_many_more():
@@ -51,7 +60,10 @@ def test_drift_comes_from_several_dates_or_is_warned_of():
     assert gate(4)["cases"][0]["design"] == "drift"
 
 
-@pytest.mark.parametrize(("second", "reason"), [(None, "missing"), ({"status": "failed"}, "failed"), ({"accuracies": (0.6,)}, "accuracy fell")])
+@pytest.mark.parametrize(
+    ("second", "reason"),
+    [(None, "missing"), ({"status": "failed"}, "failed"), ({"accuracies": (0.6,)}, "accuracy fell")],
+)
 def test_a_case_that_is_missing_failed_or_less_accurate_is_a_regression(second, reason):
     write_side("older")
     write_side("older", workers=4)
@@ -74,24 +86,52 @@ def test_different_workloads_get_no_verdict():
 def test_the_default_view_is_short():
     write_side("older")
     write_side("new", slowdown=1.1)
-    short, whole = (run("analyzer", "compare", "new", "--baseline", "older", *more).stdout.count("\n") for more in ([], ["--all"]))
+    short, whole = (
+        run("analyzer", "compare", "new", "--baseline", "older", *more).stdout.count("\n") for more in ([], ["--all"])
+    )
     assert short < 40 < 180 < whole
 
 
 def write_report(name, stats, environment):
-    Path(name).write_text(json.dumps({"environment": environment, "measurements": {"m": {"wall_time_sec": stats, "cpu_time_sec": {"mean": 1}}}}))
+    Path(name).write_text(
+        json.dumps(
+            {"environment": environment, "measurements": {"m": {"wall_time_sec": stats, "cpu_time_sec": {"mean": 1}}}}
+        )
+    )
 
 
 def test_fairchems_edge_cases():
-    write_report("a.json", {"min": 0, "max": 2, "mean": -1, "median": 3, "std_dev": float("inf")}, {"gone": None, "libraries": {"numpy": "2"}})
-    write_report("b.json", {"min": 0, "max": 0, "mean": -2, "num_samples": 4}, {"gone": "x", "libraries": {"numpy": "1"}})
+    write_report(
+        "a.json",
+        {"min": 0, "max": 2, "mean": -1, "median": 3, "std_dev": float("inf")},
+        {"gone": None, "libraries": {"numpy": "2"}},
+    )
+    write_report(
+        "b.json", {"min": 0, "max": 0, "mean": -2, "num_samples": 4}, {"gone": "x", "libraries": {"numpy": "1"}}
+    )
     text = run("analyzer", "compare", "a.json", "--baseline", "b.json", "--metric", "wall_time_sec", "--json").stdout
     result = json.loads(text, parse_constant=pytest.fail)
-    changes = {kind: [(row["stat"], row["relative_change"]) for row in rows] for kind, rows in result["measurements"].items()}
+    changes = {
+        kind: [(row["stat"], row["relative_change"]) for row in rows] for kind, rows in result["measurements"].items()
+    }
     assert changes["increased"] == [("max", "Infinity"), ("mean", 0.5)]
-    assert (changes["unchanged"], changes["added"], changes["removed"]) == ([("min", 0)], [("median", None)], [("num_samples", None)])
-    assert [[row["attribute"] for row in result["environment"][kind]] for kind in ("removed", "changed")] == [["gone"], ["libraries.numpy"]]
-    assert len(analyze("compare", "a.json", "--baseline", "b.json", "--stat", "max", "--measurement", "m")["measurements"]["total_changes"]) == 1
+    assert (changes["unchanged"], changes["added"], changes["removed"]) == (
+        [("min", 0)],
+        [("median", None)],
+        [("num_samples", None)],
+    )
+    assert [[row["attribute"] for row in result["environment"][kind]] for kind in ("removed", "changed")] == [
+        ["gone"],
+        ["libraries.numpy"],
+    ]
+    assert (
+        len(
+            analyze("compare", "a.json", "--baseline", "b.json", "--stat", "max", "--measurement", "m")["measurements"][
+                "total_changes"
+            ]
+        )
+        == 1
+    )
 
 
 def test_across_the_two_tools_only_wall_time_compares():

@@ -4,6 +4,7 @@ import random
 from pathlib import Path
 
 import pytest
+
 from benchmarks.constructed import GRADIENT_BYTES, PHASE_S, Constructed
 from support.programs import analyze, run
 
@@ -24,20 +25,28 @@ def test_a_delay_of_a_tenth_of_a_step_is_traced(phase, workers):
 
 
 def test_a_rank_that_is_slower_in_every_phase_is_a_straggler():
-    (slow,) = stragglers(Constructed(4, delays_s={(2, phase): 0.15 * seconds for phase, seconds in PHASE_S.items()}).write(HERE))
+    (slow,) = stragglers(
+        Constructed(4, delays_s={(2, phase): 0.15 * seconds for phase, seconds in PHASE_S.items()}).write(HERE)
+    )
     assert (slow["rank"], slow["uniform"], slow["excess_ms"]) == (2, True, pytest.approx(150 * STEP_S, rel=0.1))
 
 
 def test_healthy_runs_raise_few_alarms():
     choice = random.Random(1)
     for seed in range(200):
-        Constructed(choice.choice([2, 3, 8]), choice.choice([8, 20, 100]), seed, noise=choice.choice([0.01, 0.1, 0.3])).write(Path(str(seed)))
+        Constructed(
+            choice.choice([2, 3, 8]), choice.choice([8, 20, 100]), seed, noise=choice.choice([0.01, 0.1, 0.3])
+        ).write(Path(str(seed)))
     assert len({row["run"] for row in stragglers(".")}) <= 10
 
 
 def test_waiting_is_told_from_transfer():
-    fast, slow = analyze("workers", Constructed(2, noise=0, transfer_s=0.004, delays_s={(1, "backprop"): 0.02}).write(HERE))
-    assert [fast["transfer_s"], fast["wait_s"], slow["transfer_s"], slow["wait_s"]] == pytest.approx([0.004, 0.02, 0.004, 0], abs=1e-6)
+    fast, slow = analyze(
+        "workers", Constructed(2, noise=0, transfer_s=0.004, delays_s={(1, "backprop"): 0.02}).write(HERE)
+    )
+    assert [fast["transfer_s"], fast["wait_s"], slow["transfer_s"], slow["wait_s"]] == pytest.approx(
+        [0.004, 0.02, 0.004, 0], abs=1e-6
+    )
 
 
 @pytest.mark.parametrize("seed", range(25))
@@ -47,7 +56,17 @@ def test_causes_sum_to_the_gap_with_next_to_no_residual(seed):
     goal = {"train.target_accuracy": 50} if seed % 2 else {}
     Constructed(1, lone_steps, seed, config=goal).write(HERE)
     delays = {(choice.randrange(workers), choice.choice(list(PHASE_S))): choice.uniform(0, 0.05)}
-    Constructed(workers, steps, seed, choice.uniform(0, 0.2), choice.uniform(0, 0.05), choice.uniform(0, 0.01), delays_s=delays, slowdown=choice.uniform(0.9, 1.5), config=goal).write(HERE)
+    Constructed(
+        workers,
+        steps,
+        seed,
+        choice.uniform(0, 0.2),
+        choice.uniform(0, 0.05),
+        choice.uniform(0, 0.01),
+        delays_s=delays,
+        slowdown=choice.uniform(0.9, 1.5),
+        config=goal,
+    ).write(HERE)
     lone, many = analyze("runs", ".")
     ideal_s = lone["total_s"] / workers * (1 if goal else many["samples"] / lone["samples"])
     causes = {row["cause"]: row["seconds"] for row in analyze("explain", ".")}
@@ -66,7 +85,12 @@ def test_causes_sum_to_the_gap_with_next_to_no_residual(seed):
         # The slow rank's own 40 ms are a quarter of the mean rank's compute; the other three wait.
         ("waiting_straggler", {"delays_s": {(3, "fwd_pass"): 0.04}}, 0.03, "rank 3 on node3"),
         ("waiting_jitter", {"noise": 0.2}, 0.015, "the network is not at fault"),
-        ("extra_epochs", {"steps": 300, "accuracies": (0.3, 0.4, 0.5)}, STEP_S / 3, "it took 3 to reach the goal, and the baseline 2"),
+        (
+            "extra_epochs",
+            {"steps": 300, "accuracies": (0.3, 0.4, 0.5)},
+            STEP_S / 3,
+            "it took 3 to reach the goal, and the baseline 2",
+        ),
     ],
 )
 def test_a_planted_cause_is_recovered(cause, planted, step_s, evidence):
@@ -87,10 +111,14 @@ def test_predictions_recover_a_known_network_and_are_marked():
     for workers in (1, 2, 4, 8):
         Constructed(workers, noise=0, transfer_s=ring_s(workers, 1, 2e-4)).write(HERE)
     rows = analyze("predict", ".", "--workers", "2,4,...,1024")
-    assert [row["step_s"] for row in rows] == pytest.approx([STEP_S + ring_s(2**power, 1, 2e-4) for power in range(1, 11)], rel=1e-3)
+    assert [row["step_s"] for row in rows] == pytest.approx(
+        [STEP_S + ring_s(2**power, 1, 2e-4) for power in range(1, 11)], rel=1e-3
+    )
     assert all(row["kind"] == "predicted" and row["step_s_low"] < row["step_s"] < row["step_s_high"] for row in rows)
     assert (rows[0]["bandwidth_gbps"], rows[0]["latency_us"]) == pytest.approx((1, 200), rel=1e-3)
-    assert rows[0]["efficiency_limit_workers"] == next(n for n in range(2, 999) if STEP_S / (STEP_S + ring_s(n, 1, 2e-4)) < 0.7)
+    assert rows[0]["efficiency_limit_workers"] == next(
+        n for n in range(2, 999) if STEP_S / (STEP_S + ring_s(n, 1, 2e-4)) < 0.7
+    )
     assert [row["error"] for row in analyze("predict", ".", "--held-out")] == pytest.approx([0] * 3, abs=1e-3)
 
 
@@ -98,17 +126,23 @@ def test_predictions_cover_overlap_compression_hosts_and_jitter():
     Constructed(1, noise=0).write(HERE)
     scenario = ["predict", ".", "--workers", 4, "--bandwidth-gbps", 0.5, "--latency-us", 0]
     plain, overlapped, half = analyze(*scenario, "--aggregation", "allreduce,overlap,fp16")
-    assert [row["step_s"] - STEP_S for row in (plain, overlapped, half)] == pytest.approx([ring_s(4, 0.5) / share for share in (1, 4, 2)], rel=1e-3)
+    assert [row["step_s"] - STEP_S for row in (plain, overlapped, half)] == pytest.approx(
+        [ring_s(4, 0.5) / share for share in (1, 4, 2)], rel=1e-3
+    )
     assert (plain["note"], half["note"]) == (None, "convergence untested")
     assert analyze(*scenario, "--workers-per-host", 4)[0]["step_s"] == pytest.approx(STEP_S)
 
     for workers in (1, 2, 32):
         Constructed(workers, 500, noise=0.1, transfer_s=0).write(Path("noisy"))
-    (row,) = analyze("predict", "noisy", "--where", "workers=1,2", "--workers", 32, "--bandwidth-gbps", 1e5, "--latency-us", 0)
+    (row,) = analyze(
+        "predict", "noisy", "--where", "workers=1,2", "--workers", 32, "--bandwidth-gbps", 1e5, "--latency-us", 0
+    )
     assert row["step_s"] == pytest.approx(analyze("runs", "noisy")[-1]["step_s"], rel=0.03)
     assert row["step_s"] > 1.1 * STEP_S
 
 
 def test_oversubscribed_runs_are_not_extrapolated_from():
     Constructed(8, warnings={"oversubscribed": "too many"}).write(HERE)
-    assert "is not extrapolated from (oversubscribed)" in run("analyzer", "predict", ".", "--workers", 16, status=2).stdout
+    assert (
+        "is not extrapolated from (oversubscribed)" in run("analyzer", "predict", ".", "--workers", 16, status=2).stdout
+    )

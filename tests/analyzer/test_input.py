@@ -4,6 +4,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+
 from benchmarks.constructed import Constructed
 from support.programs import analyze, run
 
@@ -20,8 +21,13 @@ def repack(source, target, rename=lambda name: name, edit=lambda _, data: data):
 
 def write_mlbench(path):
     with zipfile.ZipFile(path, "w") as archive:
-        for metric, value in {"global_cum_CumulativeTrainTimeEpoch": "8.5", "global_cum_agg": "tensor(2.5, device='cuda:0')"}.items():
-            archive.writestr(f"result_{metric} @ 0.json", json.dumps([{"date": "", "value": value, "cumulative": False}]))
+        for metric, value in {
+            "global_cum_CumulativeTrainTimeEpoch": "8.5",
+            "global_cum_agg": "tensor(2.5, device='cuda:0')",
+        }.items():
+            archive.writestr(
+                f"result_{metric} @ 0.json", json.dumps([{"date": "", "value": value, "cumulative": False}])
+            )
     return path
 
 
@@ -79,11 +85,18 @@ def test_a_missing_rank_is_flagged():
 
 @pytest.mark.parametrize(
     ("manifest", "message"),
-    [(b'{"format_version": 2}', "upgrade Lockstep"), (b"[" * 100_000, "limit"), (b" " * 70_000_000, "limit"), (b"[" + b"0," * 9_000_000 + b"0]", "limit")],
+    [
+        (b'{"format_version": 2}', "upgrade Lockstep"),
+        (b"[" * 100_000, "limit"),
+        (b" " * 70_000_000, "limit"),
+        (b"[" + b"0," * 9_000_000 + b"0]", "limit"),
+    ],
     ids=["newer", "deep", "large", "many"],
 )
 def test_what_is_newer_or_beyond_the_limits_is_refused_within_a_memory_cap(manifest, message):
-    repack(Constructed(1).write(Path("a")), "b.zip", edit=lambda name, data: manifest if name == "lockstep.json" else data)
+    repack(
+        Constructed(1).write(Path("a")), "b.zip", edit=lambda name, data: manifest if name == "lockstep.json" else data
+    )
     # The sanitizers reserve more address space than any cap allows.
     cap = [] if "ASAN_OPTIONS" in os.environ else ["prlimit", "--data=500000000"]
     assert message in run(*cap, "analyzer", "runs", "b.zip", status=2).stderr

@@ -2,8 +2,9 @@ import os
 from pathlib import Path
 
 import pytest
-from benchmarks.constructed import Constructed
 from PIL import Image
+
+from benchmarks.constructed import Constructed
 from support.programs import run
 
 
@@ -23,7 +24,9 @@ def test_mlbenchs_figures_under_their_names_at_300_dpi():
 def test_svg_holds_the_tables_figures_and_ours_are_beside_them():
     run("analyzer", "plot", "runs", "--format", "svg", "--output", "figures")
     assert ">2.00</text>" in Path("figures/compute_speedups.svg").read_text()
-    assert {"scaling.svg", "phase_shares.svg", "accuracy_by_time.svg"} <= {path.name for path in Path("figures").iterdir()}
+    assert {"scaling.svg", "phase_shares.svg", "accuracy_by_time.svg"} <= {
+        path.name for path in Path("figures").iterdir()
+    }
 
 
 def test_without_the_renderer_it_says_how_to_get_it():

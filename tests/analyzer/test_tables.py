@@ -5,6 +5,7 @@ import statistics
 from pathlib import Path
 
 import pytest
+
 from benchmarks.constructed import PHASE_S, Constructed
 from support.programs import ROOT, analyze, run
 
@@ -20,7 +21,9 @@ def test_speedup_without_a_goal_is_of_steady_throughput():
     write("a", 4, steps=20, transfer_s=STEP_S / 4)
     _, row = analyze("speedup", "a")
     assert (row["basis"], row["samples_per_s"]) == ("throughput", pytest.approx(128 / (1.25 * STEP_S)))
-    assert [row[key] for key in ("speedup", "throughput_speedup", "compute_speedup", "efficiency")] == pytest.approx([3.2, 3.2, 4, 0.8], rel=1e-3)
+    assert [row[key] for key in ("speedup", "throughput_speedup", "compute_speedup", "efficiency")] == pytest.approx(
+        [3.2, 3.2, 4, 0.8], rel=1e-3
+    )
     assert analyze("speedup", "a", "--baseline-workers", 4)[0]["speedup"] == pytest.approx(1 / 3.2, rel=1e-3)
     assert analyze("speedup", "a", "--where", "workers=4")[0]["speedup"] == row["speedup"]
 
@@ -44,7 +47,10 @@ def test_repeats_give_a_median_and_its_spread_and_copies_count_once():
     assert [row[key] for key in ("repeats", "speedup", "speedup_min", "speedup_max")] == pytest.approx([3, 1.6, 1, 2])
 
 
-@pytest.mark.parametrize("change", [{"model": "mlp"}, {"train.batch_size": 64}, {"precision": "bf16"}, {"kernels": "tuned"}, {"device": "cuda"}])
+@pytest.mark.parametrize(
+    "change",
+    [{"model": "mlp"}, {"train.batch_size": 64}, {"precision": "bf16"}, {"kernels": "tuned"}, {"device": "cuda"}],
+)
 def test_different_workloads_are_never_divided_and_get_a_column(change):
     write("a", 1)
     write("a", 2, config=change)
@@ -56,7 +62,9 @@ def test_different_workloads_are_never_divided_and_get_a_column(change):
 def test_shares_narrow_and_regroup():
     write("a", 2)
     assert sum(row["share"] for row in analyze("shares", "a")) == pytest.approx(1)
-    assert [row["share"] for row in analyze("shares", "a", "--phases", "fwd_pass,backprop")] == pytest.approx([1 / 3, 2 / 3])
+    assert [row["share"] for row in analyze("shares", "a", "--phases", "fwd_pass,backprop")] == pytest.approx(
+        [1 / 3, 2 / 3]
+    )
     custom = ["--custom-compute", '{"comp_metrics": "Metrics"}', "--custom-comm", '{"batch_load": "Fetch"}']
     (plain,), (regrouped,) = analyze("speedup", "a"), analyze("speedup", "a", *custom)
     assert regrouped["compute_s"] - plain["compute_s"] == pytest.approx(60 * PHASE_S["comp_metrics"])
@@ -70,7 +78,9 @@ def test_every_table_has_every_format_and_its_warnings(command):
     for workers in (1, 2):
         write("a", workers, warnings={"oversubscribed": "too many"})
     done = run("analyzer", command, "a", "--format", "csv")
-    assert [list(row) for row in csv.DictReader(io.StringIO(done.stdout))] == [list(row) for row in analyze(command, "a")]
+    assert [list(row) for row in csv.DictReader(io.StringIO(done.stdout))] == [
+        list(row) for row in analyze(command, "a")
+    ]
     assert "warning: oversubscribed: too many" in done.stderr
     assert "warning: oversubscribed: too many" in run("analyzer", command, "a").stdout
     assert "\n| ---" in run("analyzer", command, "a", "--format", "markdown").stdout
@@ -81,7 +91,9 @@ def test_runs_sort_and_filter_by_any_column():
         write("a", workers, memory_mb=100 - workers)
     assert [row["workers"] for row in analyze("runs", "a", "--sort", "peak_memory_mb")] == [16, 2, 1]
     assert [row["workers"] for row in analyze("runs", "a", "--sort=-workers", "--where", "workers=1,16")] == [16, 1]
-    assert statistics.mean(row["flops_per_s"] / row["samples_per_s"] for row in analyze("runs", "a")) == pytest.approx(3 * 8e7)
+    assert statistics.mean(row["flops_per_s"] / row["samples_per_s"] for row in analyze("runs", "a")) == pytest.approx(
+        3 * 8e7
+    )
     assert analyze("runs", "a", "--where", "backend=mpi") == []
     assert "did you mean 'backend'" in run("analyzer", "runs", "a", "--where", "bakend=mpi", status=2).stderr
 
@@ -100,7 +112,9 @@ def test_archives_and_journals_of_format_1_still_open():
     expected = json.loads((folder / "expected.json").read_text())
     for command, rows in expected.items():
         found = analyze(command, folder, "--strict")
-        assert [{key: row[key] for key in wanted} for row, wanted in zip(found, rows, strict=True)] == [pytest.approx(row) for row in rows]
+        assert [{key: row[key] for key in wanted} for row, wanted in zip(found, rows, strict=True)] == [
+            pytest.approx(row) for row in rows
+        ]
 
 
 def test_the_reference_results_open():

@@ -5,6 +5,7 @@ import pytest
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.ui import Select
+
 from support.programs import wait_until
 
 
@@ -23,7 +24,9 @@ class Page:
         return self.driver.execute_script(text, *arguments)
 
     def texts(self, selector):
-        return self.script("return [...document.querySelectorAll(arguments[0])].map((each) => each.textContent)", selector)
+        return self.script(
+            "return [...document.querySelectorAll(arguments[0])].map((each) => each.textContent)", selector
+        )
 
     def find(self, selector):
         return self.script("return document.querySelector(arguments[0])", selector)
@@ -50,9 +53,17 @@ def driver():
 @pytest.fixture
 def page(driver):
     """Fails the test if the page logged anything, or asked the network for anything."""
-    driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", {"width": 1300, "height": 900, "deviceScaleFactor": 1, "mobile": False})
+    driver.execute_cdp_cmd(
+        "Emulation.setDeviceMetricsOverride", {"width": 1300, "height": 900, "deviceScaleFactor": 1, "mobile": False}
+    )
     yield Page(driver)
     messages = [json.loads(entry["message"])["message"] for entry in driver.get_log("performance")]
-    requests = [message["params"]["request"]["url"] for message in messages if message["method"] == "Network.requestWillBeSent"]
+    requests = [
+        message["params"]["request"]["url"] for message in messages if message["method"] == "Network.requestWillBeSent"
+    ]
     assert driver.get_log("browser") == []
-    assert [url for url in requests if not url.startswith(("data:", "blob:", "about:", "chrome")) and "/report.html" not in url] == []
+    assert [
+        url
+        for url in requests
+        if not url.startswith(("data:", "blob:", "about:", "chrome")) and "/report.html" not in url
+    ] == []

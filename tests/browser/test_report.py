@@ -3,8 +3,9 @@ import json
 from pathlib import Path
 
 import pytest
-from benchmarks.constructed import Constructed
 from selenium.webdriver import ActionChains, Keys
+
+from benchmarks.constructed import Constructed
 from support.programs import ROOT, run, wait_until
 
 HOSTILE = "</script><img src=x onerror=document.title='hacked'>"
@@ -29,18 +30,39 @@ def report(tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs")
     for number, (name, options) in enumerate(RUNS.items()):
         Constructed(**options | {"config": options.get("config", {}) | {"name": name}}).write(folder / str(number))
-    return write_report(folder, ROOT / "tests/fixtures/format-1/collectives", "--where", "status=complete", "--title", HOSTILE)
+    return write_report(
+        folder, ROOT / "tests/fixtures/format-1/collectives", "--where", "status=complete", "--title", HOSTILE
+    )
 
 
 @pytest.fixture(scope="module")
 def suite_report(tmp_path_factory):
     folder = tmp_path_factory.mktemp("suite")
-    cases = [("daily", date, backend, date != "2026-03-03" or backend == "gloo") for date in ("2026-03-01", "2026-03-02", "2026-03-03") for backend in ("gloo", "mpi")]
+    cases = [
+        ("daily", date, backend, date != "2026-03-03" or backend == "gloo")
+        for date in ("2026-03-01", "2026-03-02", "2026-03-03")
+        for backend in ("gloo", "mpi")
+    ]
     for suite, date, backend, passes in [*cases, ("monthly", "2026-03-01", "gloo", True)]:
         place = folder / suite / date / backend
-        case = Constructed(2, noise=0, transfer_s=0.1 if backend == "gloo" else 0, config={"backend": backend}, status="complete" if passes else "failed")
+        case = Constructed(
+            2,
+            noise=0,
+            transfer_s=0.1 if backend == "gloo" else 0,
+            config={"backend": backend},
+            status="complete" if passes else "failed",
+        )
         case.write(place)
-        record = {"lockstep_case": 1, "suite": suite, "date": date, "case": backend, "run_id": case.run_id, "status": case.status, "stage": "first step", "error": None if passes else "it broke"}
+        record = {
+            "lockstep_case": 1,
+            "suite": suite,
+            "date": date,
+            "case": backend,
+            "run_id": case.run_id,
+            "status": case.status,
+            "stage": "first step",
+            "error": None if passes else "it broke",
+        }
         (place / "case.json").write_text(json.dumps(record))
     return write_report(folder)
 
@@ -65,9 +87,14 @@ def test_it_opens_on_findings_and_warnings_and_hostile_text_stays_text(page, rep
 def test_every_chart_draws_marks_in_both_themes_and_fits_a_phone(view, charts, page, report):
     page.open(report, f"view={view}&theme=light")
     assert len(page.texts("figure:has(.role-mark > *)")) == len(page.texts("figure")) == charts
-    page.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", {"width": 375, "height": 700, "deviceScaleFactor": 1, "mobile": False})
+    page.driver.execute_cdp_cmd(
+        "Emulation.setDeviceMetricsOverride", {"width": 375, "height": 700, "deviceScaleFactor": 1, "mobile": False}
+    )
     page.find("#theme").click()
-    assert page.script("return getComputedStyle(document.querySelector('figure svg')).backgroundColor") == "rgb(28, 34, 44)"
+    assert (
+        page.script("return getComputedStyle(document.querySelector('figure svg')).backgroundColor")
+        == "rgb(28, 34, 44)"
+    )
     assert page.script("return document.documentElement.scrollWidth") <= 375
 
 
@@ -75,7 +102,9 @@ def test_the_workload_and_run_choosers(page, report):
     page.open(report, "view=workers")
     for name in page.texts("#choose-run option"):
         page.choose("#choose-run", name)
-        assert len(page.texts("[data-chart^=ranks] .mark-rect.role-mark > path")) == 9 * (4 if "4 workers" in name else 2)
+        assert len(page.texts("[data-chart^=ranks] .mark-rect.role-mark > path")) == 9 * (
+            4 if "4 workers" in name else 2
+        )
     page.open(report, "view=training")
     page.choose("#choose-workload", page.texts("#choose-workload option")[-1])
     assert len(page.texts("[data-chart=accuracy_by_epoch] .mark-symbol.role-mark > path")) == 1
@@ -83,7 +112,15 @@ def test_the_workload_and_run_choosers(page, report):
 
 @pytest.mark.parametrize(
     ("key", "value", "expected"),
-    [("machine", "Other CPU", {"gamma"}), ("backend", "mpi", {"gamma"}), ("precision", "bf16", {HOSTILE}), ("aggregation", "fp16", {"=1+1"}), ("workers", "2", {"beta", "gamma"}), ("family", "odd", {HOSTILE}), ("tags", "owner=x", {"gamma"})],
+    [
+        ("machine", "Other CPU", {"gamma"}),
+        ("backend", "mpi", {"gamma"}),
+        ("precision", "bf16", {HOSTILE}),
+        ("aggregation", "fp16", {"=1+1"}),
+        ("workers", "2", {"beta", "gamma"}),
+        ("family", "odd", {HOSTILE}),
+        ("tags", "owner=x", {"gamma"}),
+    ],
 )
 def test_each_filter_narrows_rows_and_marks_and_can_be_linked(key, value, expected, page, report):
     page.open(report, "view=leaderboard")

@@ -3,6 +3,7 @@ import subprocess
 
 import psutil
 import pytest
+
 from support.programs import free_port
 
 
@@ -13,7 +14,16 @@ def start():
 
     def start_one(words, **variables):
         environment = os.environ | {name: str(value) for name, value in variables.items()}
-        started.append(psutil.Popen([str(word) for word in words], env=environment, text=True, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT))
+        started.append(
+            psutil.Popen(
+                [str(word) for word in words],
+                env=environment,
+                text=True,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+            )
+        )
         return started[-1]
 
     yield start_one

@@ -3,11 +3,20 @@ import json
 
 import numpy as np
 import pytest
+
 from support.programs import analyze, run, train
 
 LISTED = json.loads(run("harness", "--list", "aggregations", "--format", "json").stdout)
 # A few images again and again, so that any sound method lowers the loss.
-MEMORISE = {"train.epochs": 20, "train.evaluate_every": 20, "data.synthetic_train_samples": 12, "train.scaling": "strong", "train.batch_size": 12, "augment.pad": 0, "augment.flip": False}
+MEMORISE = {
+    "train.epochs": 20,
+    "train.evaluate_every": 20,
+    "data.synthetic_train_samples": 12,
+    "train.scaling": "strong",
+    "train.batch_size": 12,
+    "augment.pad": 0,
+    "augment.flip": False,
+}
 SETTINGS = MEMORISE | {"save_weights": True, "aggregation.bucket_mb": 0.05, "aggregation.period": 4}
 
 
@@ -16,7 +25,12 @@ def trained(tmp_path_factory):
     @functools.cache
     def train_once(method, backend, workers, overlap=False):
         rate = 0.002 if method == "signsgd" else 0.02
-        settings = {"aggregation.method": method, "aggregation.overlap": overlap, "backend": backend, "optimizer.learning_rate": rate}
+        settings = {
+            "aggregation.method": method,
+            "aggregation.overlap": overlap,
+            "backend": backend,
+            "optimizer.learning_rate": rate,
+        }
         return train(workers, SETTINGS | settings, output=tmp_path_factory.mktemp(method))
 
     return train_once
@@ -51,7 +65,17 @@ def test_compressors_overlap(method, backend, trained):
 
 @pytest.mark.parametrize("backend", ["gloo", "mpi"])
 def test_overlapped_buckets_finish_while_backpropagation_runs(backend):
-    archive = train(2, {"model": "resnet56", "backend": backend, "aggregation.method": "overlap", "aggregation.bucket_mb": 0.2, "train.batch_size": 16, "data.synthetic_train_samples": 256})
+    archive = train(
+        2,
+        {
+            "model": "resnet56",
+            "backend": backend,
+            "aggregation.method": "overlap",
+            "aggregation.bucket_mb": 0.2,
+            "train.batch_size": 16,
+            "data.synthetic_train_samples": 256,
+        },
+    )
     calls = archive.table("collectives")
     wholly_hidden = np.isclose(calls["hidden"], calls["end_s"] - calls["start_s"], atol=1e-6)
     assert wholly_hidden.any()
@@ -59,7 +83,9 @@ def test_overlapped_buckets_finish_while_backpropagation_runs(backend):
 
 
 def test_one_table_holds_every_method_against_the_plain_lone_worker(trained):
-    paths = [trained("allreduce", "gloo", 1).path] + [trained(method, "gloo", 2).path for method in ("allreduce", "fp16", "signsgd", "local_sgd")]
+    paths = [trained("allreduce", "gloo", 1).path] + [
+        trained(method, "gloo", 2).path for method in ("allreduce", "fp16", "signsgd", "local_sgd")
+    ]
     lone, *rows = analyze("speedup", *paths)
     methods = {row["aggregation.method"]: row for row in rows}
     assert methods["fp16"]["compression_ratio"] == 2
@@ -71,7 +97,13 @@ def test_one_table_holds_every_method_against_the_plain_lone_worker(trained):
 
 @pytest.mark.parametrize("backend", ["gloo", "mpi"])
 def test_the_collective_sweep(backend):
-    settings = {"backend": backend, "collectives.max_elements": 10_000, "collectives.growth": 100, "collectives.repeats": 5, "collectives.dtypes": "[fp32, fp16, bf16]"}
+    settings = {
+        "backend": backend,
+        "collectives.max_elements": 10_000,
+        "collectives.growth": 100,
+        "collectives.repeats": 5,
+        "collectives.dtypes": "[fp32, fp16, bf16]",
+    }
     archive = train(3, settings, config="collectives.yaml")
     assert [len(archive.table("trials", rank)["seconds"]) >= 45 * 3 for rank in archive.ranks] == [True] * 3
     rows = analyze("collectives", archive.path)

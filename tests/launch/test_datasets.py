@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+
 from support.datasets import patterned_images, planes, write_cifar10, write_image_folders
 from support.programs import harness, run, train
 
@@ -25,7 +26,12 @@ def id_of(images, labels):
 
 def write_pickle(path, rows, key, protocol):
     path.parent.mkdir(exist_ok=True)
-    batch = {b"batch_label": b"x", b"data": planes(IMAGES[rows]), key: LABELS[rows].tolist(), b"filenames": [b"a.png"] * 4}
+    batch = {
+        b"batch_label": b"x",
+        b"data": planes(IMAGES[rows]),
+        key: LABELS[rows].tolist(),
+        b"filenames": [b"a.png"] * 4,
+    }
     path.write_bytes(pickle.dumps(batch, protocol))
 
 
@@ -34,7 +40,12 @@ def test_every_format_decodes_to_the_known_pixels():
     with tarfile.open("c.tar.gz", "w:gz") as archive:
         archive.add("mes données/cifar-10-batches-bin", "cifar-10-batches-bin")
     for number in range(5):
-        write_pickle(Path(f"cifar-10-batches-py/data_batch_{number + 1}"), slice(4 * number, 4 * number + 4), b"labels", 3 + number % 2)
+        write_pickle(
+            Path(f"cifar-10-batches-py/data_batch_{number + 1}"),
+            slice(4 * number, 4 * number + 4),
+            b"labels",
+            3 + number % 2,
+        )
     write_pickle(Path("cifar-10-batches-py/test_batch"), slice(None), b"labels", 4)
     folders = write_image_folders("images", IMAGES, LABELS, test="val")
     for stray in ("train/.DS_Store", "train/class00/Thumbs.db", "train/class01/._0002.png", "train/notes.txt"):
@@ -49,7 +60,12 @@ def test_the_class_count_follows_the_dataset():
     setup = described("cifar-100-python")
     assert (setup["data"]["classes"], setup["data"]["id"]) == (100, id_of(IMAGES, LABELS))
     assert setup["model"]["parameters"] == 1_841_162 + 90 * 513
-    assert train(2, {"model": "resnet20"}, "--data", write_image_folders("odd", patterned_images(16, 13), np.arange(16) % 3)).events("setup")[0]["data"]["classes"] == 3
+    assert (
+        train(
+            2, {"model": "resnet20"}, "--data", write_image_folders("odd", patterned_images(16, 13), np.arange(16) % 3)
+        ).events("setup")[0]["data"]["classes"]
+        == 3
+    )
 
 
 def test_jpegs_decode_as_pillow_decodes_them():
@@ -73,7 +89,9 @@ def test_a_pickle_that_would_run_code_is_refused_unrun():
     assert not Path("ran").exists()
 
 
-@pytest.mark.parametrize(("damage", "message"), [(lambda data: data[:-1], "cut short"), (lambda _: b"<!DOCTYPE html><p>Log in", "web page")])
+@pytest.mark.parametrize(
+    ("damage", "message"), [(lambda data: data[:-1], "cut short"), (lambda _: b"<!DOCTYPE html><p>Log in", "web page")]
+)
 def test_a_damaged_file_is_named(damage, message):
     path = write_cifar10("data", IMAGES, LABELS) / "data_batch_3.bin"
     path.write_bytes(damage(path.read_bytes()))

@@ -5,7 +5,19 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support.programs import ENDLESS, analyze, flags, harness, has_steps, mpirun, need_namespaces, run, train, wait_until
+
+from support.programs import (
+    ENDLESS,
+    analyze,
+    flags,
+    harness,
+    has_steps,
+    mpirun,
+    need_namespaces,
+    run,
+    train,
+    wait_until,
+)
 
 TIMEOUT_S = 4
 IMPATIENT = ENDLESS | {"timeout_s": TIMEOUT_S}
@@ -18,7 +30,10 @@ def output_after_failure(process, allowance_s=0):
 
 
 def assert_gone(processes):
-    wait_until(lambda: all(not each.is_running() or each.status() == psutil.STATUS_ZOMBIE for each in processes), TIMEOUT_S + 10)
+    wait_until(
+        lambda: all(not each.is_running() or each.status() == psutil.STATUS_ZOMBIE for each in processes),
+        TIMEOUT_S + 10,
+    )
 
 
 @pytest.mark.parametrize("victim", [0, 1])
@@ -54,12 +69,19 @@ def test_a_frozen_rank_under_mpirun_leaves_no_process(backend, start):
 @pytest.mark.parametrize("seed", range(20))
 def test_a_kill_at_a_random_moment_leaves_no_hang_orphan_or_unreadable_result(seed, start):
     choice = random.Random(seed)
-    settings = {"backend": ("gloo", "mpi")[seed % 2], "timeout_s": TIMEOUT_S, "train.epochs": choice.choice([8, 1000]), "checkpoint.every_epochs": 1}
+    settings = {
+        "backend": ("gloo", "mpi")[seed % 2],
+        "timeout_s": TIMEOUT_S,
+        "train.epochs": choice.choice([8, 1000]),
+        "checkpoint.every_epochs": 1,
+    }
     launcher = start(mpirun(2) + harness(settings))
     wait_until(lambda: len(launcher.children()) == 2)
     ranks = launcher.children()
     time.sleep(choice.uniform(0, 1.8))
-    victim, number = choice.choice([(ranks[0], signal.SIGKILL), (ranks[1], signal.SIGKILL), (launcher, signal.SIGKILL), (launcher, signal.SIGINT)])
+    victim, number = choice.choice(
+        [(ranks[0], signal.SIGKILL), (ranks[1], signal.SIGKILL), (launcher, signal.SIGKILL), (launcher, signal.SIGINT)]
+    )
     if victim.is_running():
         victim.send_signal(number)
     launcher.communicate(timeout=TIMEOUT_S + 15)
@@ -69,11 +91,17 @@ def test_a_kill_at_a_random_moment_leaves_no_hang_orphan_or_unreadable_result(se
         (row,) = analyze("runs", "out", "--strict")
         assert row["status"] == "incomplete" or row["epochs"] == settings["train.epochs"]
     if list(Path().rglob("checkpoint_*.zip")):
-        assert train(2, settings | {"train.epochs": 1, "timeout_s": 60}, "--resume", output="out").manifest["status"] == "complete"
+        assert (
+            train(2, settings | {"train.epochs": 1, "timeout_s": 60}, "--resume", output="out").manifest["status"]
+            == "complete"
+        )
 
 
 def test_ranks_that_differ_are_named_before_training(start_ranks):
-    for change, message in [({"seed": 2}, "seed is 2 there and 1"), ({"data.path": "nowhere"}, "'nowhere' does not exist")]:
+    for change, message in [
+        ({"seed": 2}, "seed is 2 there and 1"),
+        ({"data.path": "nowhere"}, "'nowhere' does not exist"),
+    ]:
         ranks = start_ranks([harness(), harness(), harness(change)])
         assert [rank.wait(60) for rank in ranks] == [2, 2, 2]
         output = ranks[0].stdout.read()
@@ -105,8 +133,19 @@ def test_a_full_disk_damages_no_earlier_result_or_checkpoint():
     need_namespaces()
     train(2, {"checkpoint.every_epochs": 1}, output="before")
     Path("small").mkdir()
-    script = 'mount -t tmpfs -o size=1100k none small && cp before/* small && { "$@"; echo "status $?"; cp -r small after; }'
-    words = [*mpirun(2), "harness", "--config", "resnet.yaml", "--output", "small", "--resume", *flags({"checkpoint.every_epochs": 1, "train.epochs": 3})]
+    script = (
+        'mount -t tmpfs -o size=1100k none small && cp before/* small && { "$@"; echo "status $?"; cp -r small after; }'
+    )
+    words = [
+        *mpirun(2),
+        "harness",
+        "--config",
+        "resnet.yaml",
+        "--output",
+        "small",
+        "--resume",
+        *flags({"checkpoint.every_epochs": 1, "train.epochs": 3}),
+    ]
     done = run("unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh", *words)
     assert "status 1" in done.stdout
     assert "No space left on device" in done.stderr

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 from support.datasets import patterned_images, write_image_folders
 from support.programs import ENDLESS, NETNS, Archive, analyze, harness, need_namespaces, run, train
 
@@ -41,7 +42,10 @@ def test_loopback_is_not_offered_to_another_host():
 def test_another_dataset_on_one_host_is_named():
     for host in range(3):
         write_image_folders(f"disk/host{host}/data", patterned_images(12, 8) + (host == 1), np.arange(12) % 2)
-    assert "rank 1 on host1 has another dataset" in on_hosts(3, launch(3, harness({"data.path": "disk/data"})), status=2).stderr
+    assert (
+        "rank 1 on host1 has another dataset"
+        in on_hosts(3, launch(3, harness({"data.path": "disk/data"})), status=2).stderr
+    )
 
 
 def test_a_host_that_is_cut_off_ends_all_and_its_journal_can_be_collected():
@@ -65,12 +69,22 @@ def test_resume_sends_the_checkpoint_from_whichever_host_has_it():
     assert Archive("disk/host0/out/metrics_gloo-2.zip").fingerprints() == train(2, {"train.epochs": 2}).fingerprints()
 
 
-@pytest.mark.parametrize(("method", "workers"), [("allreduce", 2), ("allreduce", 3), ("fp16", 3), ("topk", 3), ("gossip", 3)])
+@pytest.mark.parametrize(
+    ("method", "workers"), [("allreduce", 2), ("allreduce", 3), ("fp16", 3), ("topk", 3), ("gossip", 3)]
+)
 def test_recorded_bytes_agree_with_the_interfaces_counter(method, workers):
-    settings = {"model": "mlp", "aggregation.method": method, "aggregation.topk_fraction": 0.2, "data.synthetic_train_samples": 200 * workers, "optimizer.learning_rate": 1e-3}
+    settings = {
+        "model": "mlp",
+        "aggregation.method": method,
+        "aggregation.topk_fraction": 0.2,
+        "data.synthetic_train_samples": 200 * workers,
+        "optimizer.learning_rate": 1e-3,
+    }
     counter = f"{shlex.quote(str(NETNS))} on 1 cat /sys/class/net/eth0/statistics/tx_bytes"
     counted = int(on_hosts(workers, f"{launch(workers, harness(settings))} >/dev/null && {counter}").stdout)
-    assert Archive(f"out/metrics_gloo-{workers}.zip").table(rank=1)["sent_bytes"].sum() == pytest.approx(counted, rel=0.1)
+    assert Archive(f"out/metrics_gloo-{workers}.zip").table(rank=1)["sent_bytes"].sum() == pytest.approx(
+        counted, rel=0.1
+    )
 
 
 def test_links_names_the_throttled_host():
@@ -89,6 +103,10 @@ def test_a_trace_of_hosts_with_skewed_clocks_lines_up():
     on_hosts(2, launch(2, skew + harness({"inject.rank": 1, "inject.delay_ms": 100})))
     assert Archive("out/metrics_gloo-2.zip").events("clock", 1)[0]["offset_s"] > 0.5
     run("analyzer", "trace", "out", "--output", "trace.json")
-    slices = [event for event in json.loads(Path("trace.json").read_text())["traceEvents"] if event.get("cat") == "collectives"]
+    slices = [
+        event
+        for event in json.loads(Path("trace.json").read_text())["traceEvents"]
+        if event.get("cat") == "collectives"
+    ]
     ends = [np.array([event["ts"] + event["dur"] for event in slices if event["pid"] == rank]) for rank in (0, 1)]
     assert np.median(np.abs(ends[0] - ends[1])) < 30_000

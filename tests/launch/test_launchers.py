@@ -4,9 +4,20 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from support.programs import NETNS, ROOT, Archive, analyze, flags, harness, mpirun, need_namespaces, run, train
 
-TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "2", "--no-python"]
+TORCHRUN = [
+    sys.executable,
+    "-m",
+    "torch.distributed.run",
+    "--standalone",
+    "--local-addr",
+    "127.0.0.1",
+    "--nproc-per-node",
+    "2",
+    "--no-python",
+]
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +50,19 @@ def test_the_mpi_backend_refuses_a_launcher_that_it_cannot_join(start_ranks):
 
 def test_torchrun_even_after_a_restart(expected):
     first_attempt_fails = '"$@" --output "out$TORCHELASTIC_RESTART_COUNT" && test "$TORCHELASTIC_RESTART_COUNT" = 1'
-    run(*TORCHRUN, "--max-restarts", 1, "sh", "-c", first_attempt_fails, "sh", "harness", "--config", "resnet.yaml", *flags({}))
+    run(
+        *TORCHRUN,
+        "--max-restarts",
+        1,
+        "sh",
+        "-c",
+        first_attempt_fails,
+        "sh",
+        "harness",
+        "--config",
+        "resnet.yaml",
+        *flags({}),
+    )
     assert_trained("torchrun", expected, "out1/metrics_gloo-2.zip")
 
 
@@ -53,7 +76,18 @@ def test_mpich(expected):
 @pytest.mark.skipif(not Path("/usr/sbin/slurmctld").exists() or os.geteuid() != 0, reason="this needs Slurm and root")
 def test_srun_and_the_sbatch_script(expected):
     need_namespaces()
-    job = ["sbatch", "--wait", "--nodes=1", "--ntasks-per-node=2", ROOT / "scripts/sweep.sbatch", "--config", "resnet.yaml", "--output", "out", *flags({})]
+    job = [
+        "sbatch",
+        "--wait",
+        "--nodes=1",
+        "--ntasks-per-node=2",
+        ROOT / "scripts/sweep.sbatch",
+        "--config",
+        "resnet.yaml",
+        "--output",
+        "out",
+        *flags({}),
+    ]
     run(ROOT / "tests/support/with_slurm", *job)
     assert_trained("srun", expected)
     assert [row["workers"] for row in analyze("speedup", "out")] == [1, 2]
@@ -62,7 +96,9 @@ def test_srun_and_the_sbatch_script(expected):
 def test_two_jobs_at_once_finish_unmixed(start, expected):
     jobs = [start(mpirun(2) + harness({"seed": seed})) for seed in (1, 2)]
     assert [job.wait(90) for job in jobs] == [0, 0]
-    archives = sorted((Archive(path) for path in Path("out").rglob("*.zip")), key=lambda archive: archive.manifest["config"]["seed"])
+    archives = sorted(
+        (Archive(path) for path in Path("out").rglob("*.zip")), key=lambda archive: archive.manifest["config"]["seed"]
+    )
     assert archives[0].fingerprints() == expected
     assert len(archives[1].fingerprints() - expected) == 1
 
@@ -74,7 +110,20 @@ def test_mpirun_across_hosts(backend, expected):
     agent.write_text(f'#!/bin/sh\nhost=${{1##*.}}; shift; exec "{NETNS}" on $((host - 1)) sh -c "$*"\n')
     agent.chmod(0o755)
     Path("hosts").write_text("10.77.0.1 slots=1\n10.77.0.2 slots=1\n")
-    sweep = ["lockstep-sweep", "--config", "resnet.yaml", "--workers", 2, "--backends", backend, "--hostfile", "hosts", "--output", "out", *flags({})]
+    sweep = [
+        "lockstep-sweep",
+        "--config",
+        "resnet.yaml",
+        "--workers",
+        2,
+        "--backends",
+        backend,
+        "--hostfile",
+        "hosts",
+        "--output",
+        "out",
+        *flags({}),
+    ]
     run(NETNS, "--hosts", 2, NETNS, "on", 0, *sweep, env=os.environ | {"PRTE_MCA_plm_ssh_agent": str(agent)})
     assert_trained("openmpi", expected, f"out/metrics_{backend}-2.zip")
     assert [rank["host"] for rank in analyze("workers", "out")] == ["host0", "host1"]

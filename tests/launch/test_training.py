@@ -6,6 +6,7 @@ import subprocess
 
 import numpy as np
 import pytest
+
 from support.programs import ENDLESS, PHASES, ROOT, analyze, harness, has_steps, mpirun, run, train, wait_until
 
 BACKENDS = ["gloo", "mpi"]
@@ -13,16 +14,27 @@ BACKENDS = ["gloo", "mpi"]
 
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_replicas_end_identical_and_a_seed_repeats_exactly(backend):
-    first, again, other = (train(3, {"backend": backend, "model": "resnet20", "seed": seed}, output="out") for seed in (1, 1, 2))
+    first, again, other = (
+        train(3, {"backend": backend, "model": "resnet20", "seed": seed}, output="out") for seed in (1, 1, 2)
+    )
     assert len(first.fingerprints()) == 1
     assert first.fingerprints() == again.fingerprints() != other.fingerprints()
     assert np.array_equal(first.losses(), again.losses())
-    assert [str(archive.path) for archive in (first, again)] == [f"out/metrics_{backend}-3.zip", f"out/2/metrics_{backend}-3.zip"]
+    assert [str(archive.path) for archive in (first, again)] == [
+        f"out/metrics_{backend}-3.zip",
+        f"out/2/metrics_{backend}-3.zip",
+    ]
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_worker_counts_reach_the_same_weights_at_one_global_batch(backend):
-    settings = {"backend": backend, "train.scaling": "strong", "train.batch_size": 10, "train.freeze_norm": True, "save_weights": True}
+    settings = {
+        "backend": backend,
+        "train.scaling": "strong",
+        "train.batch_size": 10,
+        "train.freeze_norm": True,
+        "save_weights": True,
+    }
     one, *others = (train(workers, settings).flat_weights() for workers in (1, 2, 4))
     untrained = train(1, settings | {"optimizer.learning_rate": 0}).flat_weights()
     assert np.abs(one - untrained).max() > 1e-2
@@ -39,7 +51,16 @@ def test_accumulation_equals_a_larger_batch():
 
 @pytest.mark.parametrize("phase", PHASES)
 def test_a_delay_shows_in_its_phase_and_phases_sum_to_the_wall_time(phase):
-    archive = train(2, {"model": "mlp", "backend": BACKENDS[PHASES.index(phase) % 2], "inject.rank": 1, "inject.phase": phase, "inject.delay_ms": 150})
+    archive = train(
+        2,
+        {
+            "model": "mlp",
+            "backend": BACKENDS[PHASES.index(phase) % 2],
+            "inject.rank": 1,
+            "inject.phase": phase,
+            "inject.delay_ms": 150,
+        },
+    )
     steps = archive.table(rank=1)
     assert steps[phase].min() >= 0.15
     assert max(PHASES, key=lambda name: np.median(steps[name])) == phase
@@ -61,7 +82,9 @@ def test_the_shipped_config_learns_with_eight_workers_and_says_nothing_else():
 
 @pytest.mark.parametrize("workers", [1, 3, 7])
 def test_every_test_image_counts_once(workers):
-    archive = train(workers, {"model": "mlp", "data.synthetic_test_samples": 10_000, "data.synthetic_train_samples": 61})
+    archive = train(
+        workers, {"model": "mlp", "data.synthetic_test_samples": 10_000, "data.synthetic_train_samples": 61}
+    )
     assert sum(archive.events("evaluation", rank)[0]["own_samples"] for rank in archive.ranks) == 10_000
     assert archive.events("evaluation")[0]["samples"] == 10_000
     assert {len(archive.table(rank=rank)["step"]) for rank in archive.ranks} == {61 // (4 * workers)}
@@ -92,13 +115,24 @@ def test_the_archive_records_the_environment_without_secrets(monkeypatch):
 def test_ranks_on_one_host_listen_on_loopback_only(backend, start):
     launcher = start(mpirun(2) + harness(ENDLESS | {"backend": backend}))
     wait_until(lambda: has_steps("out", 2))
-    listening = [socket.laddr.ip for rank in launcher.children() for socket in rank.net_connections() if socket.status == "LISTEN"]
+    listening = [
+        socket.laddr.ip
+        for rank in launcher.children()
+        for socket in rank.net_connections()
+        if socket.status == "LISTEN"
+    ]
     assert set(listening) == {"127.0.0.1"}
 
 
 def test_a_terminal_gets_one_line_with_the_rate_and_the_time_left():
     reader, terminal = pty.openpty()
-    subprocess.run(harness({"inject.delay_ms": 100}), stderr=terminal, stdout=subprocess.DEVNULL, env=os.environ | {"TERM": "xterm"}, check=True)
+    subprocess.run(
+        harness({"inject.delay_ms": 100}),
+        stderr=terminal,
+        stdout=subprocess.DEVNULL,
+        env=os.environ | {"TERM": "xterm"},
+        check=True,
+    )
     assert re.search(rb"\r\x1b\[Kepoch 1 .* samples/s .* left", os.read(reader, 65536))
 
 
@@ -126,14 +160,27 @@ def test_bad_input_exits_2_with_one_message_and_leaves_nothing(words, message, t
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
 def test_mixed_precision_follows_fp32(precision):
-    exact, mixed = (train(2, {"model": "mlp", "precision": each, "optimizer.learning_rate": 0.002}) for each in ("fp32", precision))
+    exact, mixed = (
+        train(2, {"model": "mlp", "precision": each, "optimizer.learning_rate": 0.002}) for each in ("fp32", precision)
+    )
     assert len(mixed.fingerprints()) == 1
     assert not np.array_equal(mixed.losses(), exact.losses())
     np.testing.assert_allclose(mixed.losses(), exact.losses(), rtol=0.03)
 
 
 def test_a_goal_stops_the_run_and_has_a_time_and_a_cost():
-    archive = train(2, {"train.epochs": 50, "train.target_accuracy": 30, "cost_per_hour": 3600, "checkpoint.every_epochs": 1, "train.batch_size": 16, "data.synthetic_train_samples": 512, "data.synthetic_test_samples": 100})
+    archive = train(
+        2,
+        {
+            "train.epochs": 50,
+            "train.target_accuracy": 30,
+            "cost_per_hour": 3600,
+            "checkpoint.every_epochs": 1,
+            "train.batch_size": 16,
+            "data.synthetic_train_samples": 512,
+            "data.synthetic_test_samples": 100,
+        },
+    )
     (row,) = analyze("runs", archive.path)
     accuracies = [event["top1"] for event in archive.events("evaluation")]
     assert accuracies[-1] >= 30 > max(accuracies[:-1], default=0)
@@ -143,6 +190,9 @@ def test_a_goal_stops_the_run_and_has_a_time_and_a_cost():
 
 def test_every_shipped_config_loads_and_the_manual_has_every_key():
     for row in json.loads(run("harness", "--list", "configs", "--format", "json").stdout):
-        assert f'name: "{row["name"].removesuffix(".yaml")}"' in run("harness", "--config", row["name"], "--print-config").stdout
+        assert (
+            f'name: "{row["name"].removesuffix(".yaml")}"'
+            in run("harness", "--config", row["name"], "--print-config").stdout
+        )
     manual = (ROOT / "docs/config.md").read_text()
     assert [key for key in train(1).manifest["config"] if f"`{key}`" not in manual] == []

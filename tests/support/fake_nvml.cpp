@@ -8,7 +8,9 @@ extern "C" {
 
 int nvmlInit_v2() { return 0; }
 int nvmlShutdown() { return 0; }
-int nvmlSystemGetDriverVersion(char* text, unsigned size) { return std::snprintf(text, size, "580.1") > 0 ? 0 : 1; }
+int nvmlSystemGetDriverVersion(char* text, unsigned size) {
+  return std::snprintf(text, size, "580.1") > 0 ? 0 : 1;
+}
 int nvmlDeviceGetTemperature(void* /*card*/, int /*sensor*/, unsigned* /*degrees*/) { return 3; }
 
 int nvmlDeviceGetHandleByUUID(const char* uuid, void** card) {

@@ -14,12 +14,23 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 NETNS = ROOT / "scripts/netns"
 PHASES = ["batch_load", "init", "fwd_pass", "comp_loss", "backprop", "agg", "opt_step", "comp_metrics", "end"]
-SMALL = {"model": "preact8", "device": "cpu", "threads": 1, "timeout_s": 60, "train.batch_size": 4, "train.epochs": 1, "data.synthetic_train_samples": 48, "data.synthetic_test_samples": 10}
+SMALL = {
+    "model": "preact8",
+    "device": "cpu",
+    "threads": 1,
+    "timeout_s": 60,
+    "train.batch_size": 4,
+    "train.epochs": 1,
+    "data.synthetic_train_samples": 48,
+    "data.synthetic_test_samples": 10,
+}
 ENDLESS = {"train.epochs": 10_000, "train.evaluate_every": 10_000, "data.synthetic_train_samples": 480}
 
 
 def run(*words, status=0, timeout=300, **options):
-    done = subprocess.run([str(word) for word in words], capture_output=True, text=True, timeout=timeout, check=False, **options)
+    done = subprocess.run(
+        [str(word) for word in words], capture_output=True, text=True, timeout=timeout, check=False, **options
+    )
     assert status is None or done.returncode == status, done.stdout[-2000:] + done.stderr[-4000:]
     return done
 
@@ -88,7 +99,12 @@ class Archive:
 
     def table(self, name="steps", rank=0):
         columns = self.worker(rank)["tables"][name]["columns"]
-        return {column: np.frombuffer(self.members[f"workers/{rank}/{name}/{column}.0.{kind}"], "<f4" if kind == "f32" else "<f8") for column, kind in columns.items()}
+        return {
+            column: np.frombuffer(
+                self.members[f"workers/{rank}/{name}/{column}.0.{kind}"], "<f4" if kind == "f32" else "<f8"
+            )
+            for column, kind in columns.items()
+        }
 
     def fingerprints(self):
         return {self.events("finish", rank)[0]["parameters_crc32"] for rank in self.ranks}
@@ -102,7 +118,13 @@ class Archive:
         length = int.from_bytes(data[:8], "little")
         header = json.loads(data[8 : 8 + length])
         names = sorted(header, key=lambda name: (name.split(".")[0].zfill(5), not name.endswith("weight"), name))
-        return {name: np.frombuffer(data[8 + length :][slice(*header[name]["data_offsets"])], "<f4").reshape(header[name]["shape"]) for name in names if header[name]["dtype"] == "F32"}
+        return {
+            name: np.frombuffer(data[8 + length :][slice(*header[name]["data_offsets"])], "<f4").reshape(
+                header[name]["shape"]
+            )
+            for name in names
+            if header[name]["dtype"] == "F32"
+        }
 
     def flat_weights(self):
         return np.concatenate([values.ravel() for values in self.weights().values()])

@@ -30,6 +30,8 @@ class Scratch {
   fs::path folder_ = fs::temp_directory_path() / ("lockstep-test-" + std::to_string(getpid()));
 };
 
-inline auto refused_with(const std::string& part) { return testing::ThrowsMessage<InputError>(testing::HasSubstr(part)); }
+inline auto refused_with(const std::string& part) {
+  return testing::ThrowsMessage<InputError>(testing::HasSubstr(part));
+}
 
 }  // namespace lockstep

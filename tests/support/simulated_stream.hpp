@@ -43,7 +43,8 @@ class SimulatedStream : public Clock {
     }
     double seconds_since(const Event& earlier) const override {
       const double from_s = dynamic_cast<const Point&>(earlier).at_s_;
-      if (std::max(at_s_, from_s) > stream_.host_s) throw std::logic_error("an event was read before the device reached it");
+      if (std::max(at_s_, from_s) > stream_.host_s)
+        throw std::logic_error("an event was read before the device reached it");
       return at_s_ - from_s;
     }
 

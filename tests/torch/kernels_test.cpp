@@ -2,6 +2,7 @@
 
 #include <ATen/ATen.h>
 #include <ATen/Parallel.h>
+#include <ATen/core/grad_mode.h>
 #include <gtest/gtest.h>
 
 #include "models/kernels/tuned.hpp"
@@ -14,7 +15,9 @@ at::Tensor random_leaf(at::IntArrayRef shape, double mean = 0) {
   return (shape.size() == 4 ? values.contiguous(at::MemoryFormat::ChannelsLast) : values).requires_grad_();
 }
 
-at::Tensor exact_copy(const at::Tensor& leaf) { return leaf.detach().to(at::kDouble).contiguous().requires_grad_(); }
+at::Tensor exact_copy(const at::Tensor& leaf) {
+  return leaf.detach().to(at::kDouble).contiguous().requires_grad_();
+}
 
 void expect_close(const at::Tensor& tuned, const at::Tensor& exact, double share) {
   ASSERT_EQ(tuned.sizes(), exact.sizes());
@@ -38,8 +41,9 @@ struct KernelTest : testing::TestWithParam<int> {
 TEST_P(KernelTest, Convolutions) {
   // Batch, channels in and out, height, width, kernel and stride.
   const std::vector<std::array<std::int64_t, 7>> shapes = {
-      {8, 16, 16, 32, 32, 3, 1}, {5, 32, 48, 7, 9, 3, 1}, {3, 16, 32, 1, 5, 3, 1}, {37, 64, 64, 8, 8, 3, 1}, {9, 128, 256, 4, 4, 3, 1}, {1, 16, 16, 13, 2, 3, 1},
-      {4, 3, 16, 32, 32, 3, 1}, {3, 16, 32, 15, 9, 3, 2}, {5, 32, 64, 16, 16, 3, 2}, {3, 16, 32, 7, 8, 1, 2}, {4, 5, 16, 3, 3, 1, 1}, {3, 2, 16, 6, 7, 5, 3}};
+      {8, 16, 16, 32, 32, 3, 1}, {5, 32, 48, 7, 9, 3, 1},  {3, 16, 32, 1, 5, 3, 1},  {37, 64, 64, 8, 8, 3, 1},
+      {9, 128, 256, 4, 4, 3, 1}, {1, 16, 16, 13, 2, 3, 1}, {4, 3, 16, 32, 32, 3, 1}, {3, 16, 32, 15, 9, 3, 2},
+      {5, 32, 64, 16, 16, 3, 2}, {3, 16, 32, 7, 8, 1, 2},  {4, 5, 16, 3, 3, 1, 1},   {3, 2, 16, 6, 7, 5, 3}};
   for (const auto& [batch, in, out, height, width, kernel, stride] : shapes) {
     SCOPED_TRACE(c10::str(batch, " ", in, " ", out, " ", height, " ", width, " ", kernel));
     const at::Tensor input = random_leaf({batch, in, height, width});
@@ -57,14 +61,16 @@ TEST_P(KernelTest, Convolutions) {
 }
 
 void check_norm(at::IntArrayRef shape, bool relu, bool adds, double mean) {
-  const std::array leaves = {random_leaf(shape, mean), random_leaf({shape[1]}), random_leaf({shape[1]}), random_leaf(shape)};
+  const std::array leaves = {random_leaf(shape, mean), random_leaf({shape[1]}), random_leaf({shape[1]}),
+                             random_leaf(shape)};
   std::array<at::Tensor, 4> exact;
   std::ranges::transform(leaves, exact.begin(), exact_copy);
   NormCall call{leaves[1], leaves[2], at::zeros({shape[1]}), at::ones({shape[1]}), true, relu, 0.1, 1e-5};
   const at::Tensor running_mean = call.running_mean.to(at::kDouble);
   const at::Tensor running_variance = call.running_variance.to(at::kDouble);
   const auto stock = [&] {
-    at::Tensor output = at::batch_norm(exact[0], exact[1], exact[2], running_mean, running_variance, call.learns, 0.1, 1e-5, false);
+    at::Tensor output = at::batch_norm(exact[0], exact[1], exact[2], running_mean, running_variance,
+                                       call.learns, 0.1, 1e-5, false);
     if (adds) output = output + exact[3];
     return relu ? output.relu() : output;
   };
@@ -73,7 +79,8 @@ void check_norm(at::IntArrayRef shape, bool relu, bool adds, double mean) {
   ASSERT_TRUE(tuned.defined());
   backward_both(tuned, expected);
   expect_close(tuned, expected, 1e-4);
-  for (std::size_t leaf = 0; leaf < (adds ? 4 : 3); ++leaf) expect_close(leaves.at(leaf).grad(), exact.at(leaf).grad(), 1e-4);
+  for (std::size_t leaf = 0; leaf < (adds ? 4 : 3); ++leaf)
+    expect_close(leaves.at(leaf).grad(), exact.at(leaf).grad(), 1e-4);
   expect_close(call.running_mean, running_mean, 1e-5);
   expect_close(call.running_variance, running_variance, 1e-5);
 

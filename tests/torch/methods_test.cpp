@@ -13,7 +13,9 @@ using testing::ElementsAre;
 /// One tensor under one method.
 struct Aggregated {
   Aggregated(const AggregationConfig& aggregation, at::IntArrayRef shape, Communicator& group)
-      : config{.aggregation = aggregation}, flat({at::zeros(shape)}, at::kCPU), aggregator(config, flat, group) {}
+      : config{.aggregation = aggregation},
+        flat({at::zeros(shape)}, at::kCPU),
+        aggregator(config, flat, group) {}
 
   at::Tensor reduce(const at::Tensor& gradient) {
     flat.gradients().copy_(gradient.flatten());
@@ -31,8 +33,10 @@ TEST(Methods, HalfPrecisionRoundsAndDoesNotOverflow) {
   on_ranks(4, [](Communicator& group) {
     Aggregated half({"fp16"}, {2}, group);
     Aggregated brain({"bf16"}, {2}, group);
-    const at::Tensor gradient = at::tensor({40'000.0F, 1 + 1.0F / 1024 + 1.0F / 8192}) * half.aggregator.loss_weight(1, 4);
-    EXPECT_THAT(values_of(half.reduce(gradient)), ElementsAre(40'000, testing::FloatNear(1 + 1.0F / 1024, 1e-6)));
+    const at::Tensor gradient =
+        at::tensor({40'000.0F, 1 + 1.0F / 1024 + 1.0F / 8192}) * half.aggregator.loss_weight(1, 4);
+    EXPECT_THAT(values_of(half.reduce(gradient)),
+                ElementsAre(40'000, testing::FloatNear(1 + 1.0F / 1024, 1e-6)));
     EXPECT_THAT(values_of(brain.reduce(gradient)), ElementsAre(39'936, 1));
   });
 }
@@ -40,7 +44,8 @@ TEST(Methods, HalfPrecisionRoundsAndDoesNotOverflow) {
 TEST(Methods, TopKSendsTheLargestAndKeepsTheRestForLater) {
   on_ranks(2, [](Communicator& group) {
     Aggregated topk({.method = "topk", .topk_fraction = 0.25}, {4}, group);
-    const at::Tensor gradient = group.rank() == 0 ? at::tensor({1.0F, -5.0F, 3.0F, 0.0F}) : at::tensor({4.0F, 0.0F, 1.0F, 2.0F});
+    const at::Tensor gradient =
+        group.rank() == 0 ? at::tensor({1.0F, -5.0F, 3.0F, 0.0F}) : at::tensor({4.0F, 0.0F, 1.0F, 2.0F});
     EXPECT_THAT(values_of(topk.reduce(gradient)), ElementsAre(4, -5, 0, 0));
     EXPECT_THAT(values_of(topk.reduce(at::zeros({4}))), ElementsAre(0, 0, 3, 2));
   });
@@ -49,9 +54,12 @@ TEST(Methods, TopKSendsTheLargestAndKeepsTheRestForLater) {
 TEST(Methods, SignSgdTakesTheMajorityNotTheMean) {
   on_ranks(3, [](Communicator& group) {
     const at::Tensor all = at::tensor({9.0F, -9.0F, 1.0F, -1.0F, 1.0F, 1.0F, -1.0F, 1.0F, 1.0F}).view({3, 3});
-    EXPECT_THAT(values_of(Aggregated({"signsgd"}, {3}, group).reduce(all[group.rank()])), ElementsAre(-1, 1, 1));
+    EXPECT_THAT(values_of(Aggregated({"signsgd"}, {3}, group).reduce(all[group.rank()])),
+                ElementsAre(-1, 1, 1));
   });
-  on_ranks(2, [](Communicator& group) { EXPECT_THAT(values_of(Aggregated({"signsgd"}, {1}, group).reduce(at::zeros({1}))), ElementsAre(0)); });
+  on_ranks(2, [](Communicator& group) {
+    EXPECT_THAT(values_of(Aggregated({"signsgd"}, {1}, group).reduce(at::zeros({1}))), ElementsAre(0));
+  });
 }
 
 TEST(Methods, PowerSgdIsExactAtItsRankAndLosesNothingBeyondIt) {
@@ -59,7 +67,8 @@ TEST(Methods, PowerSgdIsExactAtItsRankAndLosesNothingBeyondIt) {
   const at::Tensor full = at::eye(8) + at::outer(column, column.flip(0)) / 50;
   on_ranks(2, [&](Communicator& group) {
     Aggregated power({.method = "powersgd", .powersgd_rank = 1}, {8, 8}, group);
-    EXPECT_TRUE(power.reduce(at::outer(column, column + group.rank())).allclose(at::outer(column, 2 * column + 1).flatten(), 1e-4));
+    EXPECT_TRUE(power.reduce(at::outer(column, column + group.rank()))
+                    .allclose(at::outer(column, 2 * column + 1).flatten(), 1e-4));
     const at::Tensor sent = power.reduce(full);
     const at::Tensor kept = power.aggregator.state().at("aggregation.0.error").clone();
     group.run({Op::all_reduce, kept});
@@ -72,7 +81,8 @@ TEST(Methods, LocalSgdAveragesEveryPeriod) {
   on_ranks(3, [](Communicator& group) {
     Aggregated local({.method = "local_sgd", .period = 4}, {1}, group);
     EXPECT_THAT(values_of(local.reduce(at::full({1}, group.rank()))), ElementsAre(group.rank()));
-    EXPECT_TRUE(!local.aggregator.mixes_after(2) && local.aggregator.mixes_after(3) && !local.aggregator.mixes_after(4));
+    EXPECT_TRUE(!local.aggregator.mixes_after(2) && local.aggregator.mixes_after(3) &&
+                !local.aggregator.mixes_after(4));
     local.flat.parameters().fill_(3 * group.rank());
     local.aggregator.mix();
     EXPECT_THAT(values_of(local.flat.parameters()), ElementsAre(3));

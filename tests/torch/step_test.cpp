@@ -37,7 +37,10 @@ TEST(LossScaling, TheScaleGrowsAfterManyGoodSteps) {
 
 TEST(Step, ScaledStepsRunAheadOfASlowStreamAndKeepTheirOwnScores) {
   const Dataset dataset = synthetic_dataset(4, 1);
-  const Config config{.model = "mlp", .precision = "fp16", .augment = {.pad = 0, .flip = false}, .train = {.batch_size = 2, .epochs = 99}};
+  const Config config{.model = "mlp",
+                      .precision = "fp16",
+                      .augment = {.pad = 0, .flip = false},
+                      .train = {.batch_size = 2, .epochs = 99}};
   on_ranks(2, [&](Communicator& group) {
     Device cpu;
     SimulatedStream stream;
@@ -45,7 +48,9 @@ TEST(Step, ScaledStepsRunAheadOfASlowStreamAndKeepTheirOwnScores) {
     Scoreboard scores(PhaseTimer::ring_steps, at::kCPU);
     std::vector<double> read_late;
     std::vector<double> read_at_once;
-    PhaseTimer timer(stream, [&](const StepTimes& times) { read_late.push_back(scores.read(times.slot).loss); }, {Phase::backprop, 1});
+    PhaseTimer timer(stream,
+                     [&](const StepTimes& times) { read_late.push_back(scores.read(times.slot).loss); },
+                     {Phase::backprop, 1});
     group.report_to(&timer);
     timer.start();
     for (std::size_t step = 0; step < PhaseTimer::ring_steps + 4; ++step) {
@@ -65,9 +70,11 @@ TEST(Batches, TheGpuPathGivesWhatTheHostPathDoes) {
   const std::vector<std::int64_t> indices = {19, 0, 7, 7, 3, 12};
   for (const char* mode : {"zeros", "reflect"}) {
     const Augmenter augmenter({.augment = {.pad_mode = mode, .cutout = 8}}, dataset);
-    for (const std::optional<std::int64_t> epoch : {std::optional<std::int64_t>(), std::optional<std::int64_t>(3)}) {
+    for (const std::optional<std::int64_t> epoch :
+         {std::optional<std::int64_t>(), std::optional<std::int64_t>(3)}) {
       const Batch host = host_batches(dataset, dataset.train, augmenter)->load(indices, epoch);
-      const Batch resident = resident_batches(dataset, dataset.train, augmenter, at::kCPU)->load(indices, epoch);
+      const Batch resident =
+          resident_batches(dataset, dataset.train, augmenter, at::kCPU)->load(indices, epoch);
       EXPECT_TRUE(resident.images.allclose(host.images, 0, 1e-5));
       EXPECT_TRUE(resident.images.is_contiguous(at::MemoryFormat::ChannelsLast));
       EXPECT_TRUE(resident.labels.equal(host.labels));

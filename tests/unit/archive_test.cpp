@@ -9,16 +9,22 @@ namespace lockstep {
 namespace {
 
 /// Returns the `backprop` column that was written.
-std::vector<double> write_random_journal(const fs::path& path, int rank, int workers, int steps, Random& random) {
+std::vector<double> write_random_journal(const fs::path& path, int rank, int workers, int steps,
+                                         Random& random) {
   Journal journal(path);
-  journal.event("start", {{"rank", rank}, {"workers", workers}, {"host", "hôte \"1\""}, {"config", {{"task", "train"}}}, {"environment", Json::object()}});
+  journal.event("start", {{"rank", rank},
+                          {"workers", workers},
+                          {"host", "hôte \"1\""},
+                          {"config", {{"task", "train"}}},
+                          {"environment", Json::object()}});
   StepLog log(journal, 0, false);
   std::vector<double> written;
   for (int step = 0; step < steps; ++step) {
     StepTimes times{.start_s = 1e6 + step * 1e-6};
     for (double& seconds : times.device) seconds = static_cast<float>(random.uniform());
     written.push_back(times.device[index_of(Phase::backprop)]);
-    log.append({.step = 1.0 * step, .epoch = 1 + std::floor(step / 5000.0), .samples = 8, .warmup = step < 2}, times);
+    log.append({.step = 1.0 * step, .epoch = 1 + std::floor(step / 5000.0), .samples = 8, .warmup = step < 2},
+               times);
     if (random.below(50) == 0) journal.flush();
   }
   journal.event("finish", {{"status", "complete"}});

@@ -10,10 +10,12 @@ namespace {
 TEST(Sharding, RanksTakeDisjointPartsOfEquallyManySteps) {
   for (const int workers : {1, 3, 7}) {
     for (const std::string scaling : {"weak", "strong"}) {
-      const Sharding sharding({.train = {.batch_size = 10, .scaling = scaling, .accumulate = 2, .epochs = 1}}, 1001, workers);
+      const Sharding sharding({.train = {.batch_size = 10, .scaling = scaling, .accumulate = 2, .epochs = 1}},
+                              1001, workers);
       std::set<std::int64_t> seen;
       for (std::int64_t batch = 0; batch < 2 * sharding.steps_per_epoch() * workers; ++batch) {
-        const Range range = sharding.batch(batch / workers / 2, batch / workers % 2, static_cast<int>(batch % workers));
+        const Range range =
+            sharding.batch(batch / workers / 2, batch / workers % 2, static_cast<int>(batch % workers));
         for (std::int64_t at = 0; at < range.count; ++at) EXPECT_TRUE(seen.insert(range.first + at).second);
       }
       const std::int64_t step = 20L * (scaling == "weak" ? workers : 1);
@@ -43,24 +45,30 @@ TEST(Sharding, TheOrderDependsOnSeedAndEpochAlone) {
 
 /// The red values of a 3x3 image whose pixels are 1 to 9.
 std::vector<int> reds_after(const Variation& variation, const std::string& pad_mode) {
-  const Config config{.data = {.mean = {0, 0, 0}, .deviation = {1 / 255.0, 1, 1}}, .augment = {.pad = 1, .pad_mode = pad_mode}};
+  const Config config{.data = {.mean = {0, 0, 0}, .deviation = {1 / 255.0, 1, 1}},
+                      .augment = {.pad = 1, .pad_mode = pad_mode}};
   std::array<std::uint8_t, 27> image{};
   for (std::size_t pixel = 0; pixel < 9; ++pixel) image.at(3 * pixel) = static_cast<std::uint8_t>(pixel + 1);
   std::array<float, 27> out{};
   Augmenter(config, {.height = 3, .width = 3}).render(image.data(), variation, out.data());
   std::vector<int> reds(9);
-  for (std::size_t pixel = 0; pixel < 9; ++pixel) reds[pixel] = static_cast<int>(std::lround(out.at(3 * pixel)));
+  for (std::size_t pixel = 0; pixel < 9; ++pixel)
+    reds[pixel] = static_cast<int>(std::lround(out.at(3 * pixel)));
   return reds;
 }
 
 TEST(Augment, ShiftsFlipsPadsAndCutsOut) {
-  EXPECT_THAT(reds_after({.shift_y = -1, .shift_x = 1}, "zeros"), testing::ElementsAre(0, 0, 0, 2, 3, 0, 5, 6, 0));
-  EXPECT_THAT(reds_after({.shift_y = -1, .shift_x = 1}, "reflect"), testing::ElementsAre(5, 6, 5, 2, 3, 2, 5, 6, 5));
-  EXPECT_THAT(reds_after({.flip = true, .cut_y = 1, .cut_size = 2}, "zeros"), testing::ElementsAre(3, 2, 1, 0, 0, 4, 0, 0, 7));
+  EXPECT_THAT(reds_after({.shift_y = -1, .shift_x = 1}, "zeros"),
+              testing::ElementsAre(0, 0, 0, 2, 3, 0, 5, 6, 0));
+  EXPECT_THAT(reds_after({.shift_y = -1, .shift_x = 1}, "reflect"),
+              testing::ElementsAre(5, 6, 5, 2, 3, 2, 5, 6, 5));
+  EXPECT_THAT(reds_after({.flip = true, .cut_y = 1, .cut_size = 2}, "zeros"),
+              testing::ElementsAre(3, 2, 1, 0, 0, 4, 0, 0, 7));
 }
 
 TEST(Cifar, PlanesBecomePixelsAndCifar100TakesTheFineLabel) {
-  std::string record = std::string("\x02\x4d") + std::string(1024, '\x0a') + std::string(1024, '\x14') + std::string(1024, '\x1e');
+  std::string record = std::string("\x02\x4d") + std::string(1024, '\x0a') + std::string(1024, '\x14') +
+                       std::string(1024, '\x1e');
   record[2 + 1024 + 33] = 99;
   Split split;
   parse_cifar_binary(record, 100, "file", split);

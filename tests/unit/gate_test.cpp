@@ -14,7 +14,9 @@ namespace {
 constexpr int simulations = 2000;
 constexpr double seconds_a_day = 86400;
 
-double normal(Random& random) { return std::sqrt(-2 * std::log(1 - random.uniform())) * std::cos(2 * std::numbers::pi * random.uniform()); }
+double normal(Random& random) {
+  return std::sqrt(-2 * std::log(1 - random.uniform())) * std::cos(2 * std::numbers::pi * random.uniform());
+}
 
 struct Sides {
   std::vector<Timing> target;
@@ -29,13 +31,15 @@ struct Sides {
   }
 };
 
-std::map<std::string, double> verdict_rates(const std::string& name, const std::function<Judgement(Random&)>& simulate) {
+std::map<std::string, double> verdict_rates(const std::string& name,
+                                            const std::function<Judgement(Random&)>& simulate) {
   std::map<std::string, double> rates;
   for (int seed = 0; seed < simulations; ++seed) {
     Random random(Purpose::sampling, {seed});
     rates[simulate(random).verdict] += 1.0 / simulations;
   }
-  fmt::print("simulated, {}: pass {:.1f}%, regression {:.1f}%\n", name, 100 * rates["pass"], 100 * rates["regression"]);
+  fmt::print("simulated, {}: pass {:.1f}%, regression {:.1f}%\n", name, 100 * rates["pass"],
+             100 * rates["regression"]);
   return rates;
 }
 
@@ -53,13 +57,18 @@ Judgement paired_trial(Random& random, int pairs, double slowdown, double drift)
 
 TEST(Gate, AtTheGateFalseVerdictsAreRare) {
   for (const int pairs : {2, 3, 10}) {
-    expect_few_false_verdicts(fmt::format("{} pairs at the gate", pairs), [&](Random& random) { return paired_trial(random, pairs, 0.05, 0.1); });
+    expect_few_false_verdicts(fmt::format("{} pairs at the gate", pairs),
+                              [&](Random& random) { return paired_trial(random, pairs, 0.05, 0.1); });
   }
 }
 
 TEST(Gate, TenUnchangedPairsPassAndASlowdownIsCaught) {
-  EXPECT_GE(verdict_rates("10 unchanged pairs", [](Random& random) { return paired_trial(random, 10, 0, 0); })["pass"], 0.9);
-  EXPECT_GE(verdict_rates("5 pairs, 10% slower", [](Random& random) { return paired_trial(random, 5, 0.1, 0.1); })["regression"], 0.9);
+  EXPECT_GE(verdict_rates("10 unchanged pairs",
+                          [](Random& random) { return paired_trial(random, 10, 0, 0); })["pass"],
+            0.9);
+  EXPECT_GE(verdict_rates("5 pairs, 10% slower",
+                          [](Random& random) { return paired_trial(random, 5, 0.1, 0.1); })["regression"],
+            0.9);
 }
 
 TEST(Gate, StoppingAtTheFirstClearLookKeepsTheErrorRate) {
@@ -80,7 +89,9 @@ TEST(Gate, DriftBetweenDatesWidensTheInterval) {
     Sides sides;
     for (int day = 0; day < 6; ++day) {
       const double speed = std::exp(0.04 * normal(random)) * (day == 5 ? 1.05 : 1);
-      for (int launch = 0; launch < 4; ++launch) (day == 5 ? sides.target : sides.baseline).push_back({day * seconds_a_day + launch, speed * std::exp(0.01 * normal(random))});
+      for (int launch = 0; launch < 4; ++launch)
+        (day == 5 ? sides.target : sides.baseline)
+            .push_back({day * seconds_a_day + launch, speed * std::exp(0.01 * normal(random))});
     }
     return judge_slowdown(sides.target, sides.baseline, 0.05);
   });

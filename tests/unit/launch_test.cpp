@@ -10,12 +10,14 @@
 namespace lockstep {
 namespace {
 
-Seat seat_on(const std::string& host, const std::vector<std::string>& gpus, const std::vector<int>& cpus = {0, 1, 2, 3}) {
+Seat seat_on(const std::string& host, const std::vector<std::string>& gpus,
+             const std::vector<int>& cpus = {0, 1, 2, 3}) {
   return {host, host, host, cpus, 1, 0, {true, !gpus.empty(), gpus, gpus.empty() ? "no GPU is visible" : ""}};
 }
 
 TEST(Placement, AutoTakesNcclWhenEachRankHasItsOwnGpu) {
-  const std::vector<Seat> seats = {seat_on("a", {"A0", "A1"}), seat_on("b", {"B0", "B1"}), seat_on("a", {"A0", "A1"})};
+  const std::vector<Seat> seats = {seat_on("a", {"A0", "A1"}), seat_on("b", {"B0", "B1"}),
+                                   seat_on("a", {"A0", "A1"})};
   const Placement placement = place_rank({}, seats, 2);
   EXPECT_EQ(placement.backend, "nccl");
   EXPECT_EQ(placement.gpu, 1);
@@ -24,7 +26,8 @@ TEST(Placement, AutoTakesNcclWhenEachRankHasItsOwnGpu) {
 }
 
 TEST(Placement, ARankThatSeesOneGpuUsesDeviceZero) {
-  const Placement placement = place_rank({}, {seat_on("a", {"0"}), seat_on("a", {"1"}), seat_on("a", {"2"}), seat_on("a", {"3"})}, 3);
+  const Placement placement =
+      place_rank({}, {seat_on("a", {"0"}), seat_on("a", {"1"}), seat_on("a", {"2"}), seat_on("a", {"3"})}, 3);
   EXPECT_EQ(placement.gpu, 0);
   EXPECT_EQ(placement.backend, "nccl");
 }
@@ -34,7 +37,8 @@ TEST(Placement, ASharedGpuMeansGlooAndOversubscription) {
   EXPECT_EQ(place_rank({}, seats, 1).backend, "gloo");
   EXPECT_EQ(place_rank({}, seats, 1).device, "cuda");
   EXPECT_THAT(place_rank({}, seats, 1).oversubscribed, testing::HasSubstr("share A0"));
-  EXPECT_THAT([&] { place_rank({.backend = "nccl"}, seats, 0); }, refused_with("ranks 0 and 1 share A0 on a"));
+  EXPECT_THAT([&] { place_rank({.backend = "nccl"}, seats, 0); },
+              refused_with("ranks 0 and 1 share A0 on a"));
 }
 
 TEST(Placement, WhatCannotWorkNamesTheHost) {
@@ -66,11 +70,14 @@ TEST(Host, TheTightestCgroupQuotaCounts) {
 }
 
 Launch launch_with(const std::map<std::string, std::string>& variables) {
-  return detect_launch("openmpi", [&](const std::string& name) { return variables.contains(name) ? std::optional(variables.at(name)) : std::nullopt; });
+  return detect_launch("openmpi", [&](const std::string& name) {
+    return variables.contains(name) ? std::optional(variables.at(name)) : std::nullopt;
+  });
 }
 
 TEST(Launcher, TheInnerOfNestedLaunchersCounts) {
-  std::map<std::string, std::string> variables = {{"SLURM_PROCID", "1"}, {"SLURM_STEP_NUM_TASKS", "2"}, {"SLURM_STEP_NODELIST", "gpu[07-09,12],login"}};
+  std::map<std::string, std::string> variables = {
+      {"SLURM_PROCID", "1"}, {"SLURM_STEP_NUM_TASKS", "2"}, {"SLURM_STEP_NODELIST", "gpu[07-09,12],login"}};
   EXPECT_EQ(launch_with(variables).address, "gpu07");
   EXPECT_FALSE(launch_with(variables).suits_mpi);
   variables.insert({{"OMPI_COMM_WORLD_RANK", "5"}, {"OMPI_COMM_WORLD_SIZE", "8"}});
@@ -86,7 +93,9 @@ TEST(Pairing, EveryHostPairOnceAndNoHostTwiceInARound) {
     std::set<RankPair> pairs;
     for (const std::vector<RankPair>& round : link_rounds(seats)) {
       std::set<int> busy;
-      for (const RankPair& pair : round) EXPECT_TRUE(pairs.insert(pair).second && busy.insert(pair.first).second && busy.insert(pair.second).second);
+      for (const RankPair& pair : round)
+        EXPECT_TRUE(pairs.insert(pair).second && busy.insert(pair.first).second &&
+                    busy.insert(pair.second).second);
     }
     EXPECT_EQ(std::ssize(pairs), hosts * (hosts - 1) / 2);
   }
@@ -102,7 +111,9 @@ TEST(Nccl, TransportsAreReadFromItsLog) {
 TEST(Nvml, ReadsWhatACardHasAndSurvivesItsAbsence) {
   const Nvml nvml("GPU-a", FAKE_NVML);
   EXPECT_EQ(nvml.driver_version(), "580.1");
-  EXPECT_EQ(dump_json(nvml.readings()), R"({"sm_mhz":1400,"memory_mhz":2600,"temperature_c":null,"energy_j":12.5,"throttled_by":["power cap"]})");
+  EXPECT_EQ(
+      dump_json(nvml.readings()),
+      R"({"sm_mhz":1400,"memory_mhz":2600,"temperature_c":null,"energy_j":12.5,"throttled_by":["power cap"]})");
   EXPECT_TRUE(Nvml("GPU-b", FAKE_NVML).readings().is_null());
   EXPECT_TRUE(Nvml("GPU-a", "no-such-library.so").readings().is_null());
 }

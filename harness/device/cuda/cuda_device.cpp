@@ -80,6 +80,8 @@ class CudaDevice : public Device {
     return c10::cuda::CUDACachingAllocator::getDeviceStats(index_).allocated_bytes[0].peak;
   }
 
+  void reset_peak_memory() override { c10::cuda::CUDACachingAllocator::resetPeakStats(index_); }
+
   void forbid_synchronizing(bool forbidden) override {
     c10::cuda::warning_state().set_sync_debug_mode(forbidden ? c10::cuda::SyncDebugMode::L_ERROR
                                                              : c10::cuda::SyncDebugMode::L_DISABLED);

@@ -38,11 +38,17 @@ export function figure(name, spec) {
   const frame = scrolling(spec.title.text, target);
   const wide = spec.facet !== undefined || spec.width > 600;
   const caption = el("figcaption", {}, spec.title.text, el("small", {}, spec.title.subtitle));
-  const element = el("figure", { class: wide ? "card wide" : "card", "data-chart": name, "aria-busy": "true" }, caption, frame);
+  const element = el(
+    "figure",
+    { class: wide ? "card wide" : "card", "data-chart": name, "aria-busy": "true" },
+    caption,
+    frame,
+  );
   setTimeout(async () => {
     releaseDetached();
     if (!element.isConnected) return;
-    const options = { actions: false, renderer: "svg", tooltip: { theme: document.documentElement.dataset.theme } };
+    // Vega-Lite warns of things that are meant, such as a chart without a goal.
+    const options = { logLevel: window.vega.Error, actions: false, renderer: "svg", tooltip: { theme: document.documentElement.dataset.theme } };
     views.set(target, await window.vegaEmbed(target, fitted(structuredClone(spec), frame.clientWidth), options));
     element.removeAttribute("aria-busy");
   });

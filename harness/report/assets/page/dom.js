@@ -17,7 +17,11 @@ export function card(title, ...children) {
 }
 
 export function bullets(lines) {
-  return el("ul", {}, lines.map((line) => el("li", {}, line)));
+  return el(
+    "ul",
+    {},
+    lines.map((line) => el("li", {}, line)),
+  );
 }
 
 export function scrolling(label, content) {
@@ -27,8 +31,22 @@ export function scrolling(label, content) {
 /** A table whose cells are text already. */
 export function gridTable({ title, head, numeric, rows }) {
   const style = (text, column) => (numeric[column] ? "number" : text.length > 60 && "prose");
-  const line = (tag, cells) => el("tr", {}, cells.map((text, column) => el(tag, { class: style(text, column) }, text)));
-  const table = el("table", {}, el("thead", {}, line("th", head)), el("tbody", {}, rows.map((row) => line("td", row))));
+  const line = (tag, cells) =>
+    el(
+      "tr",
+      {},
+      cells.map((text, column) => el(tag, { class: style(text, column) }, text)),
+    );
+  const table = el(
+    "table",
+    {},
+    el("thead", {}, line("th", head)),
+    el(
+      "tbody",
+      {},
+      rows.map((row) => line("td", row)),
+    ),
+  );
   return scrolling(title || "Table", table);
 }
 

@@ -27,13 +27,28 @@ function headline() {
 
 export function findingsView() {
   const telling = report.galleries.filter((gallery) => gallery.findings.length > 0);
-  const cards = (galleries) => el("div", {}, galleries.map((gallery) => card(gallery.name, withMore(gallery.findings, openFindings + 3, bullets))));
+  const cards = (galleries) =>
+    el(
+      "div",
+      {},
+      galleries.map((gallery) => card(gallery.name, withMore(gallery.findings, openFindings + 3, bullets))),
+    );
   const lead = report.galleries[0]?.charts.filter((chart) => chart.view === "scaling" && !chart.run) ?? [];
   return [
     el("p", {}, headline()),
-    report.warnings.length > 0 && el("section", { class: "card warnings" }, el("h2", {}, "Validity warnings"), withMore(report.warnings, openFindings, bullets)),
+    report.warnings.length > 0 &&
+      el(
+        "section",
+        { class: "card warnings" },
+        el("h2", {}, "Validity warnings"),
+        withMore(report.warnings, openFindings, bullets),
+      ),
     withMore(telling, openGalleries, cards),
-    el("div", { class: "charts" }, lead.slice(0, lead.length > 2 ? 2 : 1).map((chart) => figure(chart.name, chart.spec))),
+    el(
+      "div",
+      { class: "charts" },
+      lead.slice(0, lead.length > 2 ? 2 : 1).map((chart) => figure(chart.name, chart.spec)),
+    ),
   ];
 }
 
@@ -45,7 +60,12 @@ export function galleryView(view) {
   const charts = gallery.charts.filter((chart) => chart.view === view);
   const runs = [...new Set(charts.map((chart) => chart.run).filter(Boolean))];
   const run = chosen("run", runs, charts.find((chart) => chart.run && chart.preferred)?.run ?? runs[0]);
-  const draw = (owner) => el("div", { class: "charts" }, charts.filter((chart) => chart.run === owner).map((chart) => figure(chart.name, chart.spec)));
+  const draw = (owner) =>
+    el(
+      "div",
+      { class: "charts" },
+      charts.filter((chart) => chart.run === owner).map((chart) => figure(chart.name, chart.spec)),
+    );
   return [
     el("div", { class: "controls" }, chooser("Workload", "workload", names, gallery.name)),
     draw(""),

@@ -2,7 +2,8 @@ import { figure } from "./charts.js";
 import { el, gridTable, labelled, report, scrolling } from "./dom.js";
 import { remember, setting } from "./state.js";
 
-const digits = (count) => new Intl.NumberFormat("en", { maximumFractionDigits: count, minimumFractionDigits: count }).format;
+const digits = (count) =>
+  new Intl.NumberFormat("en", { maximumFractionDigits: count, minimumFractionDigits: count }).format;
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format;
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 
@@ -35,7 +36,15 @@ const columns = [
   .map(([key, heading, format, hidden]) => ({ key, heading, format, hidden }))
   .filter(({ key }) => report.runs.some((run) => valuesOf(run, key).length > 0));
 
-const filters = { machine: "Machine", backend: "Back end", precision: "Precision", aggregation: "Aggregation", workers: "Workers", family: "Model family", tags: "Tag" };
+const filters = {
+  machine: "Machine",
+  backend: "Back end",
+  precision: "Precision",
+  aggregation: "Aggregation",
+  workers: "Workers",
+  family: "Model family",
+  tags: "Tag",
+};
 
 function valuesOf(run, key) {
   return [run[key] ?? []].flat().map(String).filter(Boolean);
@@ -47,7 +56,10 @@ function shownColumns() {
 }
 
 function isWanted(run) {
-  const text = columns.flatMap(({ key, format }) => (format ? [] : valuesOf(run, key))).join(" ").toLowerCase();
+  const text = columns
+    .flatMap(({ key, format }) => (format ? [] : valuesOf(run, key)))
+    .join(" ")
+    .toLowerCase();
   const words = (setting("search") ?? "").toLowerCase().split(/\s+/);
   const accuracy = Number(setting("accuracy"));
   const memory = setting("memory");
@@ -74,13 +86,28 @@ function wantedRuns() {
 
 function showDetails(run) {
   const pairs = (title, values) => {
-    const rows = Object.entries(values ?? {}).map(([key, value]) => [key, typeof value === "string" ? value : JSON.stringify(value)]);
-    return rows.length > 0 && el("section", {}, el("h3", {}, title), gridTable({ title, head: ["key", "value"], numeric: [], rows }));
+    const rows = Object.entries(values ?? {}).map(([key, value]) => [
+      key,
+      typeof value === "string" ? value : JSON.stringify(value),
+    ]);
+    return (
+      rows.length > 0 &&
+      el("section", {}, el("h3", {}, title), gridTable({ title, head: ["key", "value"], numeric: [], rows }))
+    );
   };
   const dialog = document.getElementById("details");
   const close = el("button", { type: "button", click: () => dialog.close() }, "Close");
   const heading = el("div", { class: "masthead" }, el("h2", { id: "details-title" }, run.name), close);
-  dialog.replaceChildren(el("div", {}, heading, el("p", { class: "note prose" }, run.path, run.error ? `: ${run.error}` : ""), pairs("Config", run.config), pairs("Environment", run.environment)));
+  dialog.replaceChildren(
+    el(
+      "div",
+      {},
+      heading,
+      el("p", { class: "note prose" }, run.path, run.error ? `: ${run.error}` : ""),
+      pairs("Config", run.config),
+      pairs("Environment", run.environment),
+    ),
+  );
   dialog.showModal();
 }
 
@@ -99,30 +126,55 @@ function runTable(runs, change) {
       change({ sort: direction === "ascending" ? `-${key}` : key });
       document.getElementById(`sort-${key}`).focus();
     };
-    return el("th", { class: format && "number", "aria-sort": direction }, el("button", { id: `sort-${key}`, type: "button", click }, text));
+    return el(
+      "th",
+      { class: format && "number", "aria-sort": direction },
+      el("button", { id: `sort-${key}`, type: "button", click }, text),
+    );
   };
-  const rows = runs.map((run) => el("tr", {}, shown.map((column) => runCell(run, column))));
-  return scrolling("Runs", el("table", { id: "runs" }, el("thead", {}, el("tr", {}, shown.map(heading))), el("tbody", {}, rows)));
+  const rows = runs.map((run) =>
+    el(
+      "tr",
+      {},
+      shown.map((column) => runCell(run, column)),
+    ),
+  );
+  return scrolling(
+    "Runs",
+    el("table", { id: "runs" }, el("thead", {}, el("tr", {}, shown.map(heading))), el("tbody", {}, rows)),
+  );
 }
 
 function downloadCsv() {
   const cell = (value) => {
     if (typeof value === "number") return String(value);
     // A spreadsheet would run text that starts like this as a formula.
-    const text = [value ?? []].flat().join(", ").replace(/^(?= *[=+\-@\t\r\n])/, "'");
+    const text = [value ?? []]
+      .flat()
+      .join(", ")
+      .replace(/^(?= *[=+\-@\t\r\n])/, "'");
     return `"${text.replaceAll('"', '""')}"`;
   };
   const keys = shownColumns().map((column) => column.key);
   const lines = [keys, ...wantedRuns().map((run) => keys.map((key) => cell(run[key])))];
-  const href = URL.createObjectURL(new Blob([`${lines.map((line) => line.join(",")).join("\r\n")}\r\n`], { type: "text/csv" }));
+  const href = URL.createObjectURL(
+    new Blob([`${lines.map((line) => line.join(",")).join("\r\n")}\r\n`], { type: "text/csv" }),
+  );
   el("a", { href, download: "leaderboard.csv" }).click();
 }
 
 function filterControl(key, change) {
-  const values = [...new Set(report.runs.flatMap((run) => valuesOf(run, key)))].sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
+  const values = [...new Set(report.runs.flatMap((run) => valuesOf(run, key)))].sort((a, b) =>
+    a.localeCompare(b, "en", { numeric: true }),
+  );
   if (setting(key) && !values.includes(setting(key))) values.push(setting(key));
   const options = values.map((value) => el("option", { value, selected: value === setting(key) }, value));
-  const select = el("select", { id: `filter-${key}`, change: () => change({ [key]: select.value }) }, el("option", { value: "" }, "All"), options);
+  const select = el(
+    "select",
+    { id: `filter-${key}`, change: () => change({ [key]: select.value }) },
+    el("option", { value: "" }, "All"),
+    options,
+  );
   return values.length > 0 && labelled(filters[key], select);
 }
 
@@ -139,8 +191,23 @@ function slider(key, caption, { max, rest }, change) {
 
 function columnChooser(change) {
   const shown = shownColumns();
-  const boxes = columns.slice(1).map((column) => el("label", {}, el("input", { type: "checkbox", id: `column-${column.key}`, value: column.key, checked: shown.includes(column) }), ` ${column.heading}`));
-  const choose = (event) => change({ columns: ["name", ...[...event.currentTarget.querySelectorAll(":checked")].map((box) => box.value)].join(",") });
+  const boxes = columns.slice(1).map((column) =>
+    el(
+      "label",
+      {},
+      el("input", {
+        type: "checkbox",
+        id: `column-${column.key}`,
+        value: column.key,
+        checked: shown.includes(column),
+      }),
+      ` ${column.heading}`,
+    ),
+  );
+  const choose = (event) =>
+    change({
+      columns: ["name", ...[...event.currentTarget.querySelectorAll(":checked")].map((box) => box.value)].join(","),
+    });
   return el("details", {}, el("summary", {}, "Columns"), el("div", { class: "choices", change: choose }, boxes));
 }
 
@@ -153,19 +220,36 @@ export function leaderboardView() {
     const runs = wantedRuns();
     const values = runs
       .filter((run) => run.step_ms && run.final_accuracy !== null)
-      .map(({ name, model, family, backend, workers, step_ms, final_accuracy, memory_mb }) => ({ name, model, family, backend, workers, step_ms, final_accuracy, memory_mb }));
+      .map(({ name, model, family, backend, workers, step_ms, final_accuracy, memory_mb }) => ({
+        name,
+        model,
+        family,
+        backend,
+        workers,
+        step_ms,
+        final_accuracy,
+        memory_mb,
+      }));
     count.textContent = `${runs.length} of ${report.runs.length} runs. Choose a run's name for its config and environment.`;
     table.replaceChildren(runTable(runs, change));
     chart.replaceChildren((values.length > 0 && figure("leaderboard", { ...report.scatter, data: { values } })) || "");
   };
   change();
   const mostMemory = Math.ceil(Math.max(0, ...report.runs.map((run) => run.memory_mb ?? 0)));
-  const search = el("input", { id: "search", type: "search", value: setting("search") ?? "", input: () => change({ search: search.value }) });
-  const controls = el("div", { class: "controls" },
+  const search = el("input", {
+    id: "search",
+    type: "search",
+    value: setting("search") ?? "",
+    input: () => change({ search: search.value }),
+  });
+  const controls = el(
+    "div",
+    { class: "controls" },
     labelled("Search", search),
     Object.keys(filters).map((key) => filterControl(key, change)),
     slider("accuracy", (value) => `Least accuracy: ${value}%`, { max: 100, rest: 0 }, change),
-    mostMemory > 0 && slider("memory", (value) => `Most memory: ${value} MB`, { max: mostMemory, rest: mostMemory }, change),
+    mostMemory > 0 &&
+      slider("memory", (value) => `Most memory: ${value} MB`, { max: mostMemory, rest: mostMemory }, change),
     el("button", { id: "download", type: "button", click: downloadCsv }, "Download CSV"),
   );
   return [controls, chart, el("section", { class: "card" }, columnChooser(change), count, table)];

@@ -16,7 +16,12 @@ const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 function viewLink(name, current) {
   // The leaderboard changes the fragment without a redraw, so the target is worked out on use.
   const click = (event) => event.currentTarget.setAttribute("href", fragmentWith({ view: name }));
-  const attributes = { id: `view-${name}`, href: fragmentWith({ view: name }), "aria-current": name === current && "page", click };
+  const attributes = {
+    id: `view-${name}`,
+    href: fragmentWith({ view: name }),
+    "aria-current": name === current && "page",
+    click,
+  };
   return el("a", attributes, name[0].toUpperCase() + name.slice(1));
 }
 

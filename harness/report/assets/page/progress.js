@@ -17,14 +17,21 @@ export function progressView() {
   const baseline = chosen("baseline", baselines);
   const speedups = day.baselines[baseline];
   return [
-    el("div", { class: "controls" },
+    el(
+      "div",
+      { class: "controls" },
       chooser("Suite", "suite", suites, suite.name),
       chooser("Date", "date", dates, day.name),
       speedups && chooser("Baseline", "baseline", baselines, baseline),
     ),
     el("h2", {}, day.title),
     el("div", { class: "tiles" }, day.stages.map(stageTile)),
-    el("div", { class: "charts" }, figure("parameters", day.parameters), speedups && figure("model_speedups", speedups.spec)),
+    el(
+      "div",
+      { class: "charts" },
+      figure("parameters", day.parameters),
+      speedups && figure("model_speedups", speedups.spec),
+    ),
     ...day.lists.filter((list) => list.rows.length > 0).map((list) => card(list.title, gridTable(list))),
     speedups && card(`Speedup over ${baseline}`, gridTable(speedups.table)),
   ];
