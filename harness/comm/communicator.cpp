@@ -22,7 +22,6 @@ void Communicator::run(const Operation& operation, int bucket) {
 }
 
 void Communicator::execute(const Operation& operation) {
-  
   // A lone worker is every table's baseline, and must not pay for staging or for a backend's hand-over.
   if (size_ == 1 && timer_ != nullptr) {
     if (operation.output.defined()) operation.output.copy_(operation.input);

@@ -76,7 +76,9 @@ Json parse_json(std::string_view text, std::string_view place) {
   }
 }
 
-Json read_json(const fs::path& path) { return parse_json(decode_text(read_file(path, limits::json_bytes)), path.string()); }
+Json read_json(const fs::path& path) {
+  return parse_json(decode_text(read_file(path, limits::json_bytes)), path.string());
+}
 
 std::string dump_json(const Json& value, int indent) {
   return value.dump(indent, ' ', false, Json::error_handler_t::replace);

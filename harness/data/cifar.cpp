@@ -63,11 +63,14 @@ void append_planar(std::string_view planes, std::int64_t label, std::int64_t cla
 
 using CifarFiles = std::map<std::string, std::string>;
 
+void refuse_web_page(std::string_view bytes, const std::string& place) {
+  const std::string start = lower(bytes.substr(0, 512));
+  if (start.find("<html") == std::string::npos && start.find("<!doctype") == std::string::npos) return;
+  throw InputError("{}: is a web page, not the dataset; download it again with scripts/fetch-data", place);
+}
+
 CifarFiles files_in_tar(const fs::path& path) {
-  if (lower(read_start(path, 512)).find("<html") != std::string::npos) {
-    throw InputError("{}: is a web page, not the dataset; download it again with scripts/fetch-data",
-                     path.string());
-  }
+  refuse_web_page(read_start(path, 512), path);
   const std::unique_ptr<archive, int (*)(archive*)> reader(archive_read_new(), archive_read_free);
   const auto damaged = [&] {
     const char* reason = archive_error_string(reader.get());
@@ -150,6 +153,7 @@ Dataset read_cifar(const fs::path& path) {
   const auto add = [&](const std::string& name, Split& split) {
     if (!files.contains(name))
       throw InputError("{}: {} is missing; fetch the dataset again", path.string(), name);
+    refuse_web_page(files.at(name), path / name);
     layout->parse(files.at(name), layout->classes, path / name, split);
     files.erase(name);
   };

@@ -244,7 +244,10 @@ void Job::remove_journal() {
 }
 
 void Job::abort(const std::exception& error) {
-  if (dynamic_cast<const PeerError*>(&error) != nullptr) session_.watchdog().abort_for_peer(error.what());
+  // The store fails when rank 0 has gone, which is no failure of this rank's.
+  if (dynamic_cast<const PeerError*>(&error) != nullptr ||
+      dynamic_cast<const c10::DistError*>(&error) != nullptr)
+    session_.watchdog().abort_for_peer(brief_message(error));
   std::string reason = fmt::format("rank {} on {}: {}", session_.rank(), host_name(), explain_failure(error));
   finish("failed", reason);
   if (journal_) reason += fmt::format(". What was measured is in {}", layout_.journals().string());

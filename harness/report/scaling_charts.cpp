@@ -122,7 +122,7 @@ Rows predicted_lines(const Study& study, const Rows& measured) {
   int most = 1;
   for (const Run* run : study.runs) most = std::max(most, run->workers);
   Scenarios scenarios{.methods = {"allreduce"}};
-  for (int workers = 1; workers <= std::max(64, 4 * most); workers *= 2) scenarios.workers.push_back(workers);
+  for (int workers = 2; workers <= std::max(64, 4 * most); workers *= 2) scenarios.workers.push_back(workers);
   Rows rows;
   std::set<std::pair<std::string, int>> drawn;
   for (const Json& row : prediction_table(study, scenarios).rows) {
@@ -135,7 +135,7 @@ Rows predicted_lines(const Study& study, const Rows& measured) {
                     {"high", row["speedup_high"]}});
   }
   for (const Json& row : measured) {
-    if (row["plain"] == true && drawn.contains({text_at(row, "backend"), 1}))
+    if (row["plain"] == true && drawn.contains({text_at(row, "backend"), 2}))
       rows.push_back({{"series", row["backend"]},
                       {"kind", "measured"},
                       {"workers", row["workers"]},

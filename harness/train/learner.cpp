@@ -140,7 +140,8 @@ std::optional<at::Tensor> Learner::aggregate() {
 Evaluation Learner::evaluate() {
   const at::NoGradGuard no_grad;
   // A search for a new shape empties the allocator's cache, which the next steady step would pay for.
-  const auto tune_again = c10::make_scope_exit([tuned = at::globalContext().benchmarkCuDNN()] { at::globalContext().setBenchmarkCuDNN(tuned); });
+  const auto tune_again = c10::make_scope_exit(
+      [tuned = at::globalContext().benchmarkCuDNN()] { at::globalContext().setBenchmarkCuDNN(tuned); });
   at::globalContext().setBenchmarkCuDNN(false);
   const Range own = part_of(dataset_.test.size(), group_.size(), group_.rank());
   Evaluation result{.samples = static_cast<double>(own.count)};

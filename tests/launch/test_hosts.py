@@ -89,8 +89,8 @@ def test_recorded_bytes_agree_with_the_interfaces_counter(method, workers):
 
 def test_links_names_the_throttled_host():
     words = harness({"collectives.link_mb": 0.5, "collectives.max_elements": 100}, config="acceptance.yaml")
-    on_hosts(4, launch(4, words), "--throttle", "2=20mbit")
-    rows = analyze("links", "out", "--min-gbps", 0.03, status=3)
+    on_hosts(4, launch(4, words), "--rate", "100mbit", "--throttle", "2=10mbit")
+    rows = analyze("links", "out", "--min-gbps", 0.015, status=3)
     assert len(rows) == 6
     assert all(row["slow"] == ("host2" in (row["host_a"], row["host_b"])) for row in rows)
     assert "Every slow link has host2 at one end" in run("analyzer", "links", "out", status=3).stdout

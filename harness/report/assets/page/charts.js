@@ -48,7 +48,12 @@ export function figure(name, spec) {
     releaseDetached();
     if (!element.isConnected) return;
     // Vega-Lite warns of things that are meant, such as a chart without a goal.
-    const options = { logLevel: window.vega.Error, actions: false, renderer: "svg", tooltip: { theme: document.documentElement.dataset.theme } };
+    const options = {
+      logLevel: window.vega.Error,
+      actions: false,
+      renderer: "svg",
+      tooltip: { theme: document.documentElement.dataset.theme },
+    };
     views.set(target, await window.vegaEmbed(target, fitted(structuredClone(spec), frame.clientWidth), options));
     element.removeAttribute("aria-busy");
   });
