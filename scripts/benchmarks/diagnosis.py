@@ -65,9 +65,8 @@ def run_stragglers(folder: Path) -> None:
                 ]
             )
     print_table(["run", "step ms", "injected: rank, phase, ms", "found", "right"], rows)
-    say(
-        f"Right in {sum(row[-1] == 'yes' for row in rows)} of {len(rows)}. A rank was named in {alarms} of {2 * len(WORKLOADS)} healthy runs."
-    )
+    say(f"Right in {sum(row[-1] == 'yes' for row in rows)} of {len(rows)}.")
+    say(f"A rank was named in {alarms} of {2 * len(WORKLOADS)} healthy runs.")
 
 
 def run_gate(folder: Path) -> None:

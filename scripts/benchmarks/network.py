@@ -62,12 +62,8 @@ def run_methods(folder: Path) -> None:
             row.append(spread([1000 * run["step_s"] for run in analyze("runs", place)], 0))
             row.append(f"{statistics.median(1000 * rank['transfer_s'] for rank in analyze('workers', place)):.1f}")
         aggregation = [phases_of(run)["agg"] for run in (folder / "shaped" / method).iterdir()]
-        rows.append(
-            [
-                *row,
-                f"{statistics.median(agg['step_ms'] * (agg['encode_s'] + agg['decode_s']) / agg['seconds'] for agg in aggregation):.1f}",
-            ]
-        )
+        coding_ms = [agg["step_ms"] * (agg["encode_s"] + agg["decode_s"]) / agg["seconds"] for agg in aggregation]
+        rows.append([*row, f"{statistics.median(coding_ms):.1f}"])
     print_table(
         [
             "method",
@@ -85,13 +81,11 @@ def run_methods(folder: Path) -> None:
         for method in ("allreduce", "overlap")
     )
     hidden = [run["agg"]["hidden_s"] / (run["agg"]["hidden_s"] + run["agg"]["collective_s"]) for run in overlapped]
-    say(
-        f"allreduce's agg over its backprop: {spread([run['agg']['seconds'] / run['backprop']['seconds'] for run in plain])}"
-    )
+    load = [run["agg"]["seconds"] / run["backprop"]["seconds"] for run in plain]
+    left = [ours["agg"]["seconds"] / theirs["agg"]["seconds"] for ours, theirs in zip(overlapped, plain, strict=True)]
+    say(f"allreduce's agg over its backprop: {spread(load)}")
     say(f"Share of overlap's communication that is hidden: {spread(hidden)}")
-    say(
-        f"overlap's agg over allreduce's: {spread([ours['agg']['seconds'] / theirs['agg']['seconds'] for ours, theirs in zip(overlapped, plain, strict=True)])}"
-    )
+    say(f"overlap's agg over allreduce's: {spread(left)}")
 
 
 def run_predict(folder: Path) -> None:
