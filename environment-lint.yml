@@ -8,4 +8,3 @@ dependencies:
   - shellcheck=0.11.0
   - mypy=2.3.0
   - biome=2.4.10
-  - python=3.12

@@ -10,7 +10,9 @@ pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp)
 pkg_check_modules(images REQUIRED IMPORTED_TARGET libturbojpeg libpng)
 
+add_library(formatting INTERFACE)
 if(NOT LOCKSTEP_TRAINER)
+  target_link_libraries(formatting INTERFACE fmt::fmt)
   return()
 endif()
 
@@ -28,3 +30,13 @@ add_library(libtorch INTERFACE)
 target_include_directories(libtorch SYSTEM INTERFACE "${TORCH_INCLUDE}" "${TORCH_INCLUDE}/torch/csrc/api/include")
 target_compile_definitions(libtorch INTERFACE USE_DISTRIBUTED USE_C10D_GLOO)
 target_link_libraries(libtorch INTERFACE "${TORCH_CPU_LIBRARY}" "${TORCH_C10_LIBRARY}")
+
+# PyTorch's wheel and zip have a fmt of their own among their headers, and a program can use only one.
+get_target_property(fmt_include fmt::fmt INTERFACE_INCLUDE_DIRECTORIES)
+if(EXISTS "${TORCH_INCLUDE}/fmt/format.h" AND NOT TORCH_INCLUDE IN_LIST fmt_include)
+  file(COPY "${TORCH_INCLUDE}/fmt" DESTINATION "${PROJECT_BINARY_DIR}/torch-fmt")
+  target_include_directories(formatting SYSTEM INTERFACE "${PROJECT_BINARY_DIR}/torch-fmt")
+  target_compile_definitions(formatting INTERFACE FMT_HEADER_ONLY)
+else()
+  target_link_libraries(formatting INTERFACE fmt::fmt)
+endif()

@@ -6,7 +6,7 @@ add_custom_target(write_version
 add_library(version STATIC "${version_source}")
 add_dependencies(version write_version)
 
-lockstep_folder(core USES version fmt::fmt nlohmann_json::nlohmann_json cxxopts::cxxopts Threads::Threads)
+lockstep_folder(core USES version formatting nlohmann_json::nlohmann_json cxxopts::cxxopts Threads::Threads)
 lockstep_folder(config USES core PkgConfig::yaml)
 lockstep_folder(archive USES core LibArchive::LibArchive PkgConfig::libzip ZLIB::ZLIB)
 lockstep_folder(formats USES archive)

@@ -73,7 +73,7 @@ bool is_training(const Run& run) { return !run.phase_s.empty() || (run.source ==
 bool is_finished_training(const Run& run) { return is_training(run) && run.complete(); }
 
 std::string method_name(const Run& run) {
-  const std::string method = text_at(run.config, "aggregation.method");
+  std::string method = text_at(run.config, "aggregation.method");
   if (method.empty()) return "allreduce";
   if (member(run.config, "aggregation.overlap") != true || method == "overlap") return method;
   return method == "allreduce" ? "overlap" : method + "+overlap";

@@ -17,7 +17,8 @@ struct Layout {
   fs::path archive() const { return folder() / ("metrics_" + label + ".zip"); }
   fs::path journals() const { return folder() / ("metrics_" + label + ".journal"); }
   fs::path journal(int rank, const std::string& run_id) const;
-  fs::path checkpoint() const { return folder() / ("checkpoint_" + label + ".zip"); }
+  // A zip too, under another ending, since MLBench's script reads every *.zip of a folder.
+  fs::path checkpoint() const { return folder() / ("checkpoint_" + label + ".ckpt"); }
   fs::path weights() const { return folder() / ("weights_" + label + ".safetensors"); }
 
   /// The output folder and each numbered one in it.

@@ -34,7 +34,7 @@ std::string brief_message(const std::exception& error) {
 
 std::string explain_failure(const std::exception& error) {
   if (dynamic_cast<const Error*>(&error) != nullptr) return error.what();
-  const std::string message = brief_message(error);
+  std::string message = brief_message(error);
   const bool on_gpu = dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr ||
                       message.find("CUDA out of memory") != std::string::npos;
   const bool on_host = dynamic_cast<const std::bad_alloc*>(&error) != nullptr ||

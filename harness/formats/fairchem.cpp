@@ -8,9 +8,8 @@
 namespace lockstep {
 namespace {
 
-const Json& object_in(const Json& value, const fs::path& path, std::string_view what) {
+void require_object(const Json& value, const fs::path& path, std::string_view what) {
   if (!value.is_object()) throw InputError("{}: {} must be an object", path.string(), printable(what));
-  return value;
 }
 
 }  // namespace
@@ -22,12 +21,15 @@ std::optional<Run> read_fairchem(const fs::path& path) {
   if (measurements.is_null() || member(measurements, "total_changes").is_array())
     return std::nullopt;  // A comparison.
   Run run{.path = path, .source = "fairchem", .task = "measurements"};
-  if (const Json& environment = loose_member(*report, "environment"); !environment.is_null())
-    run.environment = object_in(environment, path, "environment");
+  if (const Json& environment = loose_member(*report, "environment"); !environment.is_null()) run.environment = environment;
+  require_object(run.environment, path, "environment");
+  require_object(measurements, path, "measurements");
   Json& kept = run.facts["measurements"] = Json::object();
-  for (const auto& [name, metrics] : object_in(measurements, path, "measurements").items()) {
-    for (const auto& [metric, stats] : object_in(metrics, path, name).items()) {
-      for (const auto& [stat, value] : object_in(stats, path, fmt::format("{}.{}", name, metric)).items()) {
+  for (const auto& [name, metrics] : measurements.items()) {
+    require_object(metrics, path, name);
+    for (const auto& [metric, stats] : metrics.items()) {
+      require_object(stats, path, fmt::format("{}.{}", name, metric));
+      for (const auto& [stat, value] : stats.items()) {
         if (!value.is_null() && !as_number(value))
           throw InputError("{}: {} of {} in {} is not a number", path.string(), printable(stat),
                            printable(metric), printable(name));

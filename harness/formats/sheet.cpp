@@ -121,7 +121,8 @@ Sheet::Sheet(std::string_view bytes, const Names& required, std::string place) :
       throw InputError("{}:{}: has {} cells, but the header has {}; is a decimal comma unquoted?", place_,
                        row.line, row.cells.size(), columns_.size());
     }
-    if ((cells += row.cells.size() + 2) > limits::sheet_cells)
+    cells += row.cells.size() + 2;  // A row costs memory too.
+    if (cells > limits::sheet_cells)
       throw InputError("{}: has more than {} cells", place_, limits::sheet_cells);
     rows_.push_back(std::move(row));
   }

@@ -74,6 +74,8 @@ class Track {
   double end_ = 0;
 };
 
+bool within(double value, double first, double end) { return value >= first && value < end; }
+
 std::string rank_events(const Run& run, const Worker& worker, double first, double end) {
   std::string text =
       ",\n" + dump_json({{"ph", "M"},
@@ -86,7 +88,7 @@ std::string rank_events(const Run& run, const Worker& worker, double first, doub
   columns.insert(columns.end(), {"step", "start_s"});
   const Records steps = run.records(worker.rank, "steps", columns);
   for (std::size_t row = 0; row < steps.rows; ++row) {
-    if (!(steps["step"][row] >= first && steps["step"][row] < end)) continue;
+    if (!within(steps["step"][row], first, end)) continue;
     double at_s = steps["start_s"][row];
     for (const std::string& phase : run.phases) {
       phases.add(phase, at_s, at_s + steps[phase][row], fmt::format("\"step\":{}", steps["step"][row]));
@@ -97,7 +99,7 @@ std::string rank_events(const Run& run, const Worker& worker, double first, doub
                                     {"step", "sequence", "op", "bucket", "bytes", "start_s", "end_s"});
   for (std::size_t row = 0; row < calls.rows; ++row) {
     const double op = calls["op"][row];
-    if (!(calls["step"][row] >= first && calls["step"][row] < end && op >= 0 && op < op_names.size()))
+    if (!within(calls["step"][row], first, end) || !within(op, 0, op_names.size()))
       continue;
     collectives.add(op_names.at(static_cast<std::size_t>(op)), calls["start_s"][row], calls["end_s"][row],
                     fmt::format(R"("step":{},"sequence":{},"bucket":{},"bytes":{})", calls["step"][row],

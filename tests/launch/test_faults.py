@@ -90,7 +90,7 @@ def test_a_kill_at_a_random_moment_leaves_no_hang_orphan_or_unreadable_result(se
     if any(path.stat().st_size > 16 for path in Path().rglob("*.lsj")) or list(Path().rglob("metrics_*.zip")):
         (row,) = analyze("runs", "out", "--strict")
         assert row["status"] == "incomplete" or row["epochs"] == settings["train.epochs"]
-    if list(Path().rglob("checkpoint_*.zip")):
+    if list(Path().rglob("checkpoint_*.ckpt")):
         assert (
             train(2, settings | {"train.epochs": 1, "timeout_s": 60}, "--resume", output="out").manifest["status"]
             == "complete"

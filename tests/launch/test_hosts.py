@@ -64,7 +64,7 @@ def test_a_host_that_is_cut_off_ends_all_and_its_journal_can_be_collected():
 def test_resume_sends_the_checkpoint_from_whichever_host_has_it():
     first = train(2, {"checkpoint.every_epochs": 1})
     Path("disk/host1/out").mkdir(parents=True)
-    shutil.copy(first.path.with_name("checkpoint_gloo-2.zip"), "disk/host1/out")
+    shutil.copy(first.path.with_name("checkpoint_gloo-2.ckpt"), "disk/host1/out")
     on_hosts(2, launch(2, [*harness({"train.epochs": 2}, "disk/out"), "--resume"]))
     assert Archive("disk/host0/out/metrics_gloo-2.zip").fingerprints() == train(2, {"train.epochs": 2}).fingerprints()
 
