@@ -21,7 +21,8 @@ std::optional<Run> read_fairchem(const fs::path& path) {
   if (measurements.is_null() || member(measurements, "total_changes").is_array())
     return std::nullopt;  // A comparison.
   Run run{.path = path, .source = "fairchem", .task = "measurements"};
-  if (const Json& environment = loose_member(*report, "environment"); !environment.is_null()) run.environment = environment;
+  if (const Json& environment = loose_member(*report, "environment"); !environment.is_null())
+    run.environment = environment;
   require_object(run.environment, path, "environment");
   require_object(measurements, path, "measurements");
   Json& kept = run.facts["measurements"] = Json::object();

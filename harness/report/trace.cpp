@@ -99,8 +99,7 @@ std::string rank_events(const Run& run, const Worker& worker, double first, doub
                                     {"step", "sequence", "op", "bucket", "bytes", "start_s", "end_s"});
   for (std::size_t row = 0; row < calls.rows; ++row) {
     const double op = calls["op"][row];
-    if (!within(calls["step"][row], first, end) || !within(op, 0, op_names.size()))
-      continue;
+    if (!within(calls["step"][row], first, end) || !within(op, 0, op_names.size())) continue;
     collectives.add(op_names.at(static_cast<std::size_t>(op)), calls["start_s"][row], calls["end_s"][row],
                     fmt::format(R"("step":{},"sequence":{},"bucket":{},"bytes":{})", calls["step"][row],
                                 calls["sequence"][row], calls["bucket"][row], calls["bytes"][row]));

@@ -17,6 +17,13 @@ WORKLOADS = [
 ]
 PHASES = ["batch_load", "init", "fwd_pass", "comp_loss", "backprop", "agg", "opt_step", "comp_metrics", "end"]
 GATE_TRIALS = 5
+GATE_COLUMNS = ["delay in", "pairs", "verdict", "change", "phase named"]
+GATED = {
+    "train.batch_size": 8,
+    "train.max_steps": 40,
+    "data.synthetic_train_samples": 1024,
+    "data.synthetic_test_samples": 8,
+}
 
 
 def named_rank(output: Path) -> Row | None:
@@ -69,40 +76,25 @@ def run_stragglers(folder: Path) -> None:
     say(f"A rank was named in {alarms} of {2 * len(WORKLOADS)} healthy runs.")
 
 
-def run_gate(folder: Path) -> None:
-    """scripts/ab on a config against itself, and against a 30% slowdown"""
-    settings = {
-        "train.batch_size": 8,
-        "train.max_steps": 40,
-        "data.synthetic_train_samples": 1024,
-        "data.synthetic_test_samples": 8,
-    }
-    step_ms = 1000 * analyze("runs", launch(mpirun(2), folder / "pace", settings))[0]["step_s"]
-    rows = []
-    for trial in range(2 * GATE_TRIALS):
-        phase = PHASES[trial - 1] if trial % 2 else None
-        slowdown = (
-            ["--target-set", f"inject.phase={phase}", "--target-set", f"inject.delay_ms={0.3 * step_ms:.2f}"]
-            if phase
-            else []
-        )
-        words = [
-            "lockstep-ab",
-            "--baseline",
-            "resnet.yaml",
-            *settings_flags(settings),
-            *slowdown,
-            "--max-pairs",
-            9,
-            "--output",
-            folder,
-            "--format",
-            "json",
-        ]
-        result = json.loads(output_of(words, allowed=(0, 3, 4)))
-        gate = result["gate"]
-        interval = f"{gate['change']:+.1%} ({gate['low']:+.1%} to {gate['high']:+.1%})"
-        rows.append(
-            [f"30% in {phase}" if phase else "none", result["pairs"], result["verdict"], interval, gate["phase"] or ""]
-        )
-    print_table(["slowdown", "pairs", "verdict", "change", "phase named"], rows)
+def judge(folder: Path, slowdown: dict[str, object]) -> list[object]:
+    changes = [word for key, value in slowdown.items() for word in ("--target-set", f"{key}={value}")]
+    words = ["lockstep-ab", "--baseline", "resnet.yaml", *settings_flags(GATED), *changes, "--max-pairs", 9]
+    result = json.loads(output_of([*words, "--output", folder, "--format", "json"], allowed=(0, 3, 4)))
+    gate = result["gate"]
+    interval = f"{gate['change']:+.1%} ({gate['low']:+.1%} to {gate['high']:+.1%})"
+    return [slowdown.get("inject.phase", "none"), result["pairs"], result["verdict"], interval, gate["phase"] or ""]
+
+
+def run_unchanged(folder: Path) -> None:
+    """scripts/ab on a config against itself"""
+    print_table(GATE_COLUMNS, [judge(folder, {}) for _ in range(GATE_TRIALS)])
+
+
+def run_slowdown(folder: Path) -> None:
+    """scripts/ab against a delay of 30% of a step"""
+    for _ in range(GATE_TRIALS):
+        launch(mpirun(2), folder / "pace", GATED)
+    delay_ms = round(300 * statistics.median(run["step_s"] for run in analyze("runs", folder / "pace")), 2)
+    say(f"The delay is {delay_ms} ms.\n")
+    slowdowns = [{"inject.phase": phase, "inject.delay_ms": delay_ms} for phase in PHASES[::2]]
+    print_table(GATE_COLUMNS, [judge(folder, slowdown) for slowdown in slowdowns])

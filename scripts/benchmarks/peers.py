@@ -6,6 +6,7 @@ import random
 import statistics
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -29,7 +30,7 @@ def ddp(folder: Path, variant: str, model: str, batch: int) -> Iterator[Callable
     """A peer stays up between rounds, asleep, so that it compiles once."""
     variables = (
         os.environ
-        | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+        | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "TORCH_LOGS": "-all"}
         | ({} if variant == "tutorial" else KEPT_PAGES)
     )
     words = [sys.executable, "-W", "ignore", "-m", "benchmarks.ddp_peer", variant, model, str(batch)]
@@ -62,7 +63,8 @@ def lockstep(folder: Path, kernels: str, model: str, batch: int, steps: int) -> 
         "train.warmup_steps": 2,
         "train.max_steps": steps + 2,
     }
-    return analyze("runs", launch(mpirun(2), folder / str(len(list(folder.iterdir()))), settings))[0]
+    (row,) = analyze("runs", launch(mpirun(2), Path(tempfile.mkdtemp(dir=folder)), settings))
+    return row
 
 
 def measure(folder: Path, model: str, batch: int, steps: int, others: list[str]) -> dict[str, list[Row]]:

@@ -97,7 +97,8 @@ def test_two_jobs_at_once_finish_unmixed(start, expected):
     jobs = [start(mpirun(2) + harness({"seed": seed})) for seed in (1, 2)]
     assert [job.wait(90) for job in jobs] == [0, 0]
     archives = sorted(
-        (Archive(path) for path in Path("out").rglob("metrics_*.zip")), key=lambda archive: archive.manifest["config"]["seed"]
+        (Archive(path) for path in Path("out").rglob("metrics_*.zip")),
+        key=lambda archive: archive.manifest["config"]["seed"],
     )
     assert archives[0].fingerprints() == expected
     assert len(archives[1].fingerprints() - expected) == 1

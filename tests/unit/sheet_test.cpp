@@ -9,8 +9,7 @@ double hours_in(const std::string& text) { return Sheet(text, {"epoch", "hours"}
 
 TEST(Sheet, ReadsWhatSpreadsheetsSave) {
   for (const char* text :
-       {"epoch,hours\n1,0.25\n",
-        "\uFEFFEpoch\tHOURS \r\n\r\n1\t2.5e-1\r\n",
+       {"epoch,hours\n1,0.25\n", "\uFEFFEpoch\tHOURS \r\n\r\n1\t2.5e-1\r\n",
         "My results;\n;\nepoch;hours\n;\n1;0,25\n",
         "sep=,\n\"hours\",\"a \"\"note\"\"\",epoch\n\"0,25\",\"two\nlines\",1", "epoch hours\n1   0.25\n"}) {
     EXPECT_EQ(hours_in(text), 0.25) << text;
