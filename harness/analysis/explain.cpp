@@ -82,8 +82,8 @@ std::string summarize_gap(const std::string& label, const Gap& gap, const Explai
   if (gap.gap_s < 0.02 * gap.ideal_s) return times + ", so little or nothing was lost.";
   const auto largest =
       std::ranges::max_element(gap.causes, {}, [](const auto& cause) { return cause.second; });
-  return fmt::format("{}. The largest cause, {:.3g} s of the {:.3g} s lost, is {}", times, largest->second,
-                     gap.gap_s, describe_cause(largest->first, case_at_hand));
+  return fmt::format("{}. The largest cause, at {:.3g} s, is {}", times, largest->second,
+                     describe_cause(largest->first, case_at_hand));
 }
 
 /// A run that wins on time to the goal, but not on time for an epoch, won by luck or tuning, not by its back

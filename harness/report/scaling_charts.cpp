@@ -108,12 +108,21 @@ void add_waterfalls(const Study& study, Gallery& gallery, const std::set<const R
          chart_spec("waterfall", "Where the speedup was lost: " + names.at(run), {run}, waterfall_steps(own)),
          names.at(run), false, largest.contains(run)});
   }
-  // Of the sentences, those on each line's most workers.
+  // Of the sentences, those on each line's most workers, and of repeats only the last one's.
   const Labels labels(study.runs);
-  for (const std::string& finding : causes.findings) {
-    if (std::ranges::any_of(largest,
-                            [&](const Run* run) { return finding.starts_with(labels.text(*run) + " "); }))
-      gallery.findings.push_back(finding);
+  for (const Run* run : in_table_order({largest.begin(), largest.end()})) {
+    std::string took;
+    for (const std::string& finding : causes.findings) {
+      if (finding.starts_with(labels.text(*run) + " took ")) took = finding;
+      if (finding.starts_with(labels.text(*run) + " beats ")) gallery.findings.push_back(finding);
+    }
+    if (took.empty() && run->samples_per_s) {
+      const auto& [phase, seconds] =
+          *std::ranges::max_element(run->phase_s, {}, [](const auto& each) { return each.second; });
+      took = fmt::format("{} trains at {:.0f} samples a second, and its longest phase is {}.",
+                         labels.text(*run), *run->samples_per_s, phase);
+    }
+    if (!took.empty()) gallery.findings.push_back(took);
   }
 }
 

@@ -2,6 +2,7 @@ import { el, report, scrolling } from "./dom.js";
 
 const views = new Map();
 const narrowPixels = 480;
+const errorsOnly = 1;
 
 function themedConfig() {
   const config = structuredClone(report.theme.common);
@@ -49,7 +50,7 @@ export function figure(name, spec) {
     if (!element.isConnected) return;
     // Vega-Lite warns of things that are meant, such as a chart without a goal.
     const options = {
-      logLevel: window.vega.Error,
+      logLevel: errorsOnly,
       actions: false,
       renderer: "svg",
       tooltip: { theme: document.documentElement.dataset.theme },

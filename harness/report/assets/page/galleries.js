@@ -17,12 +17,7 @@ function withMore(items, shown, draw) {
 
 function headline() {
   const finished = report.runs.filter((run) => run.status === "complete");
-  const lines = [`${finished.length} of ${report.runs.length} ${report.runs.length === 1 ? "run" : "runs"} finished.`];
-  const [only] = finished;
-  if (finished.length === 1 && only.samples_per_s) {
-    lines.push(`${only.model} trained at ${Math.round(only.samples_per_s)} samples a second.`);
-  }
-  return lines.join(" ");
+  return `${finished.length} of ${report.runs.length} ${report.runs.length === 1 ? "run" : "runs"} finished.`;
 }
 
 export function findingsView() {
