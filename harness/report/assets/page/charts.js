@@ -21,7 +21,12 @@ function fitted({ title: _title, ...spec }, pixels) {
   if (spec.facet) return { ...spec, config, columns: Math.max(1, Math.floor(pixels / (spec.spec.width + 90))) };
   // A chart with a band for each column keeps its width, and scrolls.
   if (typeof spec.width !== "number") return { ...spec, config };
-  return { ...spec, config, width: pixels - 12, autosize: { type: "fit-x", contains: "padding" } };
+  return { ...spec, config, width: pixels - 12 };
+}
+
+/** Set on the compiled spec, since Vega-Lite warns of it wherever rows have a fixed height. */
+function withAxesInsideTheWidth(compiled) {
+  return { ...compiled, autosize: { type: "fit-x", contains: "padding" } };
 }
 
 function releaseDetached() {
@@ -48,9 +53,10 @@ export function figure(name, spec) {
   setTimeout(async () => {
     releaseDetached();
     if (!element.isConnected) return;
-    // Vega-Lite warns of things that are meant, such as a chart without a goal.
+    // Vega warns of things that are meant, such as a chart without a goal.
     const options = {
       logLevel: errorsOnly,
+      patch: typeof spec.width === "number" ? withAxesInsideTheWidth : undefined,
       actions: false,
       renderer: "svg",
       tooltip: { theme: document.documentElement.dataset.theme },
