@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <set>
 
+#include "analysis/evidence.hpp"
 #include "analysis/predict.hpp"
 #include "analysis/tables.hpp"
 #include "core/phases.hpp"
@@ -127,14 +128,15 @@ void add_waterfalls(const Study& study, Gallery& gallery, const std::set<const R
 }
 
 /// Predicted lines for plain all-reduce, beside the measured points that they rest on.
-Rows predicted_lines(const Study& study, const Rows& measured) {
+Json prediction_chart(const Study& study, const Rows& measured) {
   int most = 1;
   for (const Run* run : study.runs) most = std::max(most, run->workers);
   Scenarios scenarios{.methods = {"allreduce"}};
   for (int workers = 2; workers <= std::max(64, 4 * most); workers *= 2) scenarios.workers.push_back(workers);
   Rows rows;
   std::set<std::pair<std::string, int>> drawn;
-  for (const Json& row : prediction_table(study, scenarios).rows) {
+  const Table predictions = prediction_table(study, scenarios);
+  for (const Json& row : predictions.rows) {
     if (!drawn.emplace(text_at(row, "backend"), row["workers"]).second) continue;
     rows.push_back({{"series", row["backend"]},
                     {"kind", "predicted"},
@@ -150,7 +152,14 @@ Rows predicted_lines(const Study& study, const Rows& measured) {
                       {"workers", row["workers"]},
                       {"speedup", member(row, "throughput_speedup")}});
   }
-  return rows;
+  Json spec =
+      chart_spec("predictions", "Throughput speedup of allreduce: predicted and measured", study.runs, rows);
+  if (std::ranges::none_of(study.runs, [](const Run* run) { return spans_hosts(*run); })) {
+    spec["title"]["subtitle"] =
+        trim("The link was measured within one host; a real network may be far slower. " +
+             text_at(spec["title"], "subtitle"));
+  }
+  return spec;
 }
 
 void add_speedup_charts(const Study& study, const Rows& speedups, Gallery& gallery) {
@@ -184,10 +193,7 @@ void add_speedup_charts(const Study& study, const Rows& speedups, Gallery& galle
   gallery.charts.push_back(
       {"efficiency", "scaling", chart_spec("efficiency", "Scaling efficiency", runs, speedups, ticks)});
   if (study.baseline_workers == 1)
-    gallery.charts.push_back(
-        {"predictions", "scaling",
-         chart_spec("predictions", "Throughput speedup of allreduce: predicted and measured", runs,
-                    predicted_lines(study, speedups))});
+    gallery.charts.push_back({"predictions", "scaling", prediction_chart(study, speedups)});
 }
 
 }  // namespace
