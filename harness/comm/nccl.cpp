@@ -2,9 +2,8 @@
 #include <nccl.h>
 #include <unistd.h>
 
-#include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
-
 #include "comm/c10d_group.hpp"
+#include "comm/nccl_group.hpp"
 #include "comm/session.hpp"
 #include "core/files.hpp"
 #include "core/limits.hpp"
@@ -52,11 +51,11 @@ class NcclBackend : public Backend {
     setenv("TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC", "250", 0);
     nccl_watchdog = &session.watchdog();
     earlier_handler_ = std::set_terminate([] { nccl_watchdog->abort_for_peer("NCCL failed or timed out"); });
-    auto options = c10d::ProcessGroupNCCL::Options::create(/*is_high_priority_stream=*/true);
+    auto options = NcclGroup::Options::create(/*is_high_priority_stream=*/true);
     options->timeout = std::chrono::seconds(std::lround(session.timeout_s()) + 5);
     const Watchdog::Waiting waiting(session.watchdog());
-    group_ = c10::make_intrusive<c10d::ProcessGroupNCCL>(session.fresh_store(), session.rank(),
-                                                         session.size(), options);
+    group_ = c10::make_intrusive<NcclGroup>(session.fresh_store(), session.rank(), session.size(), options);
+    if (nccl_group_needs_binding) group_->setBoundDeviceId(device.where());
 
     // NCCL connects on first use, which should not be a timed one.
     execute_on(*group_, {Op::all_reduce, at::zeros({1}, device.where())});
@@ -87,7 +86,7 @@ class NcclBackend : public Backend {
   Json facts() const override { return {{"transport", or_null(transport_)}, {"nccl", version_}}; }
 
  private:
-  c10::intrusive_ptr<c10d::ProcessGroupNCCL> group_;
+  c10::intrusive_ptr<NcclGroup> group_;
   std::terminate_handler earlier_handler_;
   std::string version_;
   std::string transport_;
