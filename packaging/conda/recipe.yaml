@@ -20,7 +20,7 @@ requirements:
     - ninja
     - pkg-config
   host:
-    - libtorch 2.13.0 cpu_mkl*
+    - libtorch 2.13.0.* cpu_mkl*
     - openmpi 5.0.*
     - cxxopts 3.2.*
     - fmt
@@ -35,7 +35,7 @@ requirements:
     - python 3.12.*
     - vl-convert-python 1.9.*
   run:
-    - libtorch 2.13.0 cpu_mkl*
+    - libtorch 2.13.0.* cpu_mkl*
     - vl-convert-python 1.9.*
 
 tests:

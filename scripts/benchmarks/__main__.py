@@ -4,11 +4,12 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import diagnosis, footprint, network, peers
+from . import accuracy, diagnosis, footprint, network, peers
 from .common import say
 
 TRIALS: dict[str, Callable[[Path], None]] = {
     "peers": peers.run,
+    "accuracy": accuracy.run,
     "footprint": footprint.run,
     "analyzer": footprint.run_analyzer,
     "stragglers": diagnosis.run_stragglers,
