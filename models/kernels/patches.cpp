@@ -67,6 +67,15 @@ std::int64_t image_parts(const at::Tensor& input) {
   return std::min<std::int64_t>(input.size(0), at::get_num_threads());
 }
 
+/// Calls `work(image, part, matrix)` for every image. Each part has one matrix, which starts as zeros.
+template <class Work>
+void for_each_image(const at::Tensor& input, const Patches& patches, const Work& work) {
+  in_parts(input.size(0), image_parts(input), [&](std::int64_t first, std::int64_t end, std::int64_t part) {
+    std::vector<float> matrix = patches.zeros();
+    for (std::int64_t image = first; image < end; ++image) work(image, part, matrix);
+  });
+}
+
 /// The filters as rows of padded_depth().
 at::Tensor filter_rows(const at::Tensor& rows, const Patches& patches) {
   return rows.narrow(1, 0, patches.depth());
@@ -83,18 +92,14 @@ at::Tensor patches_forward(const at::Tensor& input, const at::Tensor& weight, st
   const std::int64_t outs = weight.size(0);
   const at::Tensor columns = weight.permute({2, 3, 1, 0}).contiguous();
   at::Tensor output = empty_channels_last({input.size(0), outs, patches.out_height(), patches.out_width()});
-  in_parts(
-      input.size(0), image_parts(input), [&](std::int64_t first, std::int64_t end, std::int64_t /*part*/) {
-        std::vector<float> matrix = patches.zeros();
-        for (std::int64_t image = first; image < end; ++image) {
-          patches.gather(input.const_data_ptr<float>() + image * patches.image_size(), matrix.data());
-          for (std::int64_t out = 0; out < outs; out += avx2::panel) {
-            avx2::multiply({matrix.data(), patches.padded_depth(), 1, columns.const_data_ptr<float>() + out,
-                            outs, output.data_ptr<float>() + image * patches.rows() * outs + out, outs,
-                            patches.rows(), patches.depth(), false});
-          }
-        }
-      });
+  for_each_image(input, patches, [&](std::int64_t image, std::int64_t /*part*/, std::vector<float>& matrix) {
+    patches.gather(input.const_data_ptr<float>() + image * patches.image_size(), matrix.data());
+    for (std::int64_t out = 0; out < outs; out += avx2::panel) {
+      avx2::multiply({matrix.data(), patches.padded_depth(), 1, columns.const_data_ptr<float>() + out, outs,
+                      output.data_ptr<float>() + image * patches.rows() * outs + out, outs, patches.rows(),
+                      patches.depth(), false});
+    }
+  });
   return output;
 }
 
@@ -106,22 +111,18 @@ at::Tensor patches_input_gradient(const at::Tensor& gradient, const at::Tensor& 
   const at::Tensor filters = at::zeros({outs, depth});
   filter_rows(filters, patches).copy_(weight.permute({0, 2, 3, 1}).flatten(1));
   at::Tensor result = empty_channels_last(input.sizes());
-  in_parts(input.size(0), image_parts(input),
-           [&](std::int64_t first, std::int64_t end, std::int64_t /*part*/) {
-             std::vector<float> matrix = patches.zeros();
-             for (std::int64_t image = first; image < end; ++image) {
-               for (std::int64_t at = 0; at < depth; at += avx2::panel) {
-                 avx2::multiply({gradient.const_data_ptr<float>() + image * patches.rows() * outs, outs, 1,
-                                 filters.const_data_ptr<float>() + at, depth, &matrix[at], depth,
-                                 patches.rows(), outs, false});
-               }
-               float* pixels = result.data_ptr<float>() + image * patches.image_size();
-               std::fill_n(pixels, patches.image_size(), 0.0F);
-               patches.for_each_run([&](std::int64_t pixel, std::int64_t cell, std::int64_t length) {
-                 avx2::add_to(pixels + pixel, &matrix[cell], length);
-               });
-             }
-           });
+  for_each_image(input, patches, [&](std::int64_t image, std::int64_t /*part*/, std::vector<float>& matrix) {
+    for (std::int64_t at = 0; at < depth; at += avx2::panel) {
+      avx2::multiply({gradient.const_data_ptr<float>() + image * patches.rows() * outs, outs, 1,
+                      filters.const_data_ptr<float>() + at, depth, &matrix[at], depth, patches.rows(), outs,
+                      false});
+    }
+    float* pixels = result.data_ptr<float>() + image * patches.image_size();
+    std::fill_n(pixels, patches.image_size(), 0.0F);
+    patches.for_each_run([&](std::int64_t pixel, std::int64_t cell, std::int64_t length) {
+      avx2::add_to(pixels + pixel, &matrix[cell], length);
+    });
+  });
   return result;
 }
 
@@ -131,15 +132,12 @@ at::Tensor patches_weight_gradient(const at::Tensor& gradient, const at::Tensor&
   const std::int64_t outs = weight.size(0);
   const std::int64_t depth = patches.padded_depth();
   const at::Tensor sums = at::zeros({image_parts(input), outs, depth});
-  in_parts(input.size(0), image_parts(input), [&](std::int64_t first, std::int64_t end, std::int64_t part) {
-    std::vector<float> matrix = patches.zeros();
-    for (std::int64_t image = first; image < end; ++image) {
-      patches.gather(input.const_data_ptr<float>() + image * patches.image_size(), matrix.data());
-      for (std::int64_t at = 0; at < depth; at += avx2::panel) {
-        avx2::multiply({gradient.const_data_ptr<float>() + image * patches.rows() * outs, 1, outs,
-                        &matrix[at], depth, sums.data_ptr<float>() + part * outs * depth + at, depth, outs,
-                        patches.rows(), true});
-      }
+  for_each_image(input, patches, [&](std::int64_t image, std::int64_t part, std::vector<float>& matrix) {
+    patches.gather(input.const_data_ptr<float>() + image * patches.image_size(), matrix.data());
+    for (std::int64_t at = 0; at < depth; at += avx2::panel) {
+      avx2::multiply({gradient.const_data_ptr<float>() + image * patches.rows() * outs, 1, outs, &matrix[at],
+                      depth, sums.data_ptr<float>() + part * outs * depth + at, depth, outs, patches.rows(),
+                      true});
     }
   });
   return filter_rows(sums.sum(0), patches)
