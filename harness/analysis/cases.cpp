@@ -25,6 +25,12 @@ Maybe over(Maybe top, Maybe bottom) {
   return top && bottom && std::isfinite(*top / *bottom) ? Maybe(*top / *bottom) : std::nullopt;
 }
 
+const Run& Case::typical() const {
+  RunList finished = runs_where(repeats, &Run::complete);
+  std::ranges::stable_sort(finished, {}, &Run::total_s);
+  return finished.empty() ? *repeats.back() : *finished[(finished.size() - 1) / 2];
+}
+
 std::vector<double> Case::values(const std::function<Maybe(const Run&)>& figure) const {
   std::vector<double> all;
   for (const Run* run : repeats) {
@@ -163,17 +169,29 @@ std::string Labels::series(const Run& run) const {
 }
 
 void add_validity_warnings(Table& table, const RunList& runs) {
-  constexpr std::size_t named_runs = 3;
-  std::map<std::string, std::pair<std::string, Names>> kinds;
+  constexpr std::size_t most_named = 3;
+  std::map<std::string, std::map<std::string, Names>> kinds;
   for (const Run* run : runs) {
-    for (const Warning& warning : run->warnings)
-      kinds.try_emplace(warning.name, warning.text, Names()).first->second.second.push_back(run->path);
+    for (const Warning& warning : run->warnings) kinds[warning.name][warning.text].push_back(run->path);
   }
-  for (auto& [name, kind] : kinds) {
-    auto& [text, paths] = kind;
+  const auto warn = [&](const std::string& name, const std::string& text, Names paths) {
     const std::size_t count = paths.size();
-    if (count > named_runs) paths = {paths.front(), fmt::format("and {} more", count - 1)};
+    if (count > most_named) paths = {paths.front(), fmt::format("and {} more", count - 1)};
     table.warn(fmt::format("{}: {}{}", name, text, count == runs.size() ? "" : " [" + join(paths) + "]"));
+  };
+  for (const auto& [name, by_text] : kinds) {
+    std::vector<std::pair<std::string, Names>> texts(by_text.begin(), by_text.end());
+    std::ranges::stable_sort(texts, std::greater(), [](const auto& each) { return each.second.size(); });
+    Names others;
+    for (std::size_t at = 0; at < texts.size(); ++at) {
+      const auto& [text, paths] = texts[at];
+      if (at < most_named) {
+        warn(name, text, paths);
+      } else {
+        others.insert(others.end(), paths.begin(), paths.end());
+      }
+    }
+    if (!others.empty()) warn(name, "with other messages", others);
   }
 }
 

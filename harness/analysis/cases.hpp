@@ -21,6 +21,9 @@ struct Case {
 
   const Run& first() const { return *repeats.front(); }
 
+  /// The finished repeat with the middle time, which stands for the case; if none finished, the last.
+  const Run& typical() const;
+
   /// The figure of each repeat that has it.
   std::vector<double> values(const std::function<Maybe(const Run&)>& figure) const;
   Maybe median(const std::function<Maybe(const Run&)>& figure) const;
@@ -65,7 +68,7 @@ class Labels {
   bool ambiguous_ = false;
 };
 
-/// Says, once for each kind, which of the runs are to be doubted and why.
+/// Says, once for each message, which of the runs are to be doubted and why.
 void add_validity_warnings(Table& table, const RunList& runs);
 std::string warning_names(const RunList& runs);
 

@@ -68,21 +68,21 @@ std::string describe_cause(const std::string& cause, const Explained& case_at_ha
         share, unit);
   if (cause == "extra_epochs") {
     return fmt::format(
-        "extra epochs: it took {:.3g} to reach the goal, and the baseline {:.3g}. Tune the learning rate and "
+        "extra epochs: it took {} to reach the goal, and the baseline {}. Tune the learning rate and "
         "its warm-up for the larger batch.",
-        run.epochs_to_target.value_or(0), baseline.epochs_to_target.value_or(0));
+        rough(run.epochs_to_target.value_or(0)), rough(baseline.epochs_to_target.value_or(0)));
   }
   return cause == "warm_up" ? "the slow first steps. Train for longer, or read the steady rate."
                             : "time that the recorded phases do not account for.";
 }
 
 std::string summarize_gap(const std::string& label, const Gap& gap, const Explained& case_at_hand) {
-  const std::string times = fmt::format("{} took {:.3g} s where ideal scaling gives {:.3g} s", label,
-                                        case_at_hand.account.total_s, gap.ideal_s);
+  const std::string times = fmt::format("{} took {} s where ideal scaling gives {} s", label,
+                                        rough(case_at_hand.account.total_s), rough(gap.ideal_s));
   if (gap.gap_s < 0.02 * gap.ideal_s) return times + ", so little or nothing was lost.";
   const auto largest =
       std::ranges::max_element(gap.causes, {}, [](const auto& cause) { return cause.second; });
-  return fmt::format("{}. The largest cause, at {:.3g} s, is {}", times, largest->second,
+  return fmt::format("{}. The largest cause, at {} s, is {}", times, rough(largest->second),
                      describe_cause(largest->first, case_at_hand));
 }
 
@@ -97,18 +97,12 @@ void note_epoch_luck(Table& table, const Labels& labels, const RunList& runs) {
         continue;
       if (winner->time_to_target_s >= loser->time_to_target_s || per_epoch(winner) <= per_epoch(loser))
         continue;
-      table.find(fmt::format(
-          "{} beats {} only because it took {:.3g} epochs to {}'s {:.3g}; each of its epochs was slower.",
-          labels.text(*winner), loser->backend, winner->epochs_to_target.value_or(0), loser->backend,
-          loser->epochs_to_target.value_or(0)));
+      table.find(
+          fmt::format("{} beats {} only because it took {} epochs to {}'s {}; each of its epochs was slower.",
+                      labels.text(*winner), loser->backend, rough(winner->epochs_to_target.value_or(0)),
+                      loser->backend, rough(loser->epochs_to_target.value_or(0))));
     }
   }
-}
-
-const Run& middle_repeat(const Case& each) {
-  RunList sorted = each.repeats;
-  std::ranges::sort(sorted, {}, &Run::total_s);
-  return *sorted[(sorted.size() - 1) / 2];
 }
 
 }  // namespace
@@ -139,7 +133,7 @@ Table explain_table(const Study& study) {
       continue;
     }
     if (std::ranges::count(baseline->repeats, run) > 0) continue;
-    const Run& base_run = middle_repeat(*baseline);
+    const Run& base_run = baseline->typical();
     if (!bases.contains(&base_run)) bases[&base_run] = account_for(base_run);
     const std::optional<Account>& base = bases[&base_run];
     const std::optional<Account> account = account_for(*run);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstring>
 #include <regex>
 #include <set>
 
@@ -25,7 +26,14 @@ struct Outcome {
   }
 };
 
-using Day = std::map<std::string, Outcome>;
+/// Puts 2 workers before 16.
+struct NaturalOrder {
+  bool operator()(const std::string& one, const std::string& other) const {
+    return strverscmp(one.c_str(), other.c_str()) < 0;
+  }
+};
+
+using Day = std::map<std::string, Outcome, NaturalOrder>;
 
 std::map<std::string, Day> days_of(const RunList& runs) {
   const Labels labels(runs);
@@ -141,7 +149,7 @@ Table history_table(const Study& study, const std::string& suite, const std::str
     for (const Json& row : part.rows) table.add({{"date", chosen->first}}, row);
   }
   Table rates{{{"case"}}, {}, "Samples per second"};
-  std::map<std::string, Json> across;
+  std::map<std::string, Json, NaturalOrder> across;
   for (auto each = days.begin(); each != std::next(chosen); ++each) {
     if (std::distance(each, chosen) < shown_dates) rates.add_fields({{each->first, Unit::number}});
     for (const auto& [name, outcome] : each->second) {

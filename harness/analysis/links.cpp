@@ -65,15 +65,15 @@ void add_links(Table& table, const Json& label, const Run& run, const std::vecto
                       {"gbps_a_to_b", or_null(link.gbps(true))},
                       {"gbps_b_to_a", or_null(link.gbps(false))}});
     if (link.gbps() >= bar) continue;
-    slow.push_back(fmt::format("{} and {} ({:.3g} Gbit/s)", a, b, link.gbps()));
+    slow.push_back(fmt::format("{} and {} ({} Gbit/s)", a, b, rough(link.gbps())));
     for (const std::string& host : std::set{a, b}) ++blamed[host];
   }
   if (slow.empty()) return;
   table.status = exit_status::gate_failed;
   const std::size_t count = slow.size();
   slow.resize(std::min<std::size_t>(count, 5));
-  table.find(fmt::format("{} of {} below {:.3g} Gbit/s: between {}{}.", count,
-                         count_of(std::ssize(links), "link"), bar, join(slow, "; "),
+  table.find(fmt::format("{} of {} below {} Gbit/s: between {}{}.", count,
+                         count_of(std::ssize(links), "link"), rough(bar), join(slow, "; "),
                          count > slow.size() ? "; and more" : ""));
   for (const auto& [host, times] : blamed) {
     if (times == count && count > 1)

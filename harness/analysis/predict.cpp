@@ -139,7 +139,7 @@ class Forecast {
     double gbps = fastest_gbps;
     while (gbps > slowest_gbps && !pays(gbps)) gbps /= 1.02;
     const std::string where =
-        gbps == fastest_gbps ? "at any bandwidth" : fmt::format("below about {:.2g} Gbit/s", gbps);
+        gbps == fastest_gbps ? "at any bandwidth" : fmt::format("below about {} Gbit/s", rough(gbps));
     table_.find(fmt::format("Predicted for {}: with {} workers, {} beats uncompressed aggregation {}.", name_,
                             workers, profile.method, gbps > slowest_gbps ? where : "at no bandwidth"));
     return gbps > slowest_gbps ? gbps : 0;
@@ -155,7 +155,7 @@ class Forecast {
     const std::optional<int> limit = efficiency_limit(profile, between);
     const Maybe gbps = run_.records ? over(8e-9, between.s_per_byte) : std::nullopt;
     const std::string subject = fmt::format("Predicted for {}, {}{}", name_, profile.method,
-                                            gbps ? fmt::format(" at {:.3g} Gbit/s", *gbps) : "");
+                                            gbps ? fmt::format(" at {} Gbit/s", rough(*gbps)) : "");
     table_.find(limit ? fmt::format("{}: efficiency falls below {:.0f}% at {} workers.", subject,
                                     100 * scenarios_.efficiency, *limit)
                       : fmt::format("{}: efficiency stays above {:.0f}% at any worker count.", subject,

@@ -92,13 +92,17 @@ Json ratios(const Study& study, const Case& each, const Case& baseline, const st
   return row;
 }
 
-void warn_of_unlike_baseline(Table& table, const Labels& labels, const Run& run, const Run& baseline) {
+/// Warns of the settings in which the baseline differs, and returns their keys.
+Names warn_of_unlike_baseline(Table& table, const Labels& labels, const Run& run, const Run& baseline) {
+  Names keys;
   for (const char* key : {"threads", "machine", "commit", "libtorch"}) {
     if (member(run.settings, key) == member(baseline.settings, key)) continue;
     table.warn(
         fmt::format("{} has {} {}, but its baseline has {}, so the speedup is not from the workers alone",
                     labels.text(run), key, text_at(run.settings, key), text_at(baseline.settings, key)));
+    keys.emplace_back(key);
   }
+  return keys;
 }
 
 }  // namespace
@@ -144,7 +148,8 @@ Table speedup_table(const Study& study) {
                     detail("total_s_min"),
                     detail("total_s_max"),
                     {"note"},
-                    detail("warnings", Unit::plain)});
+                    detail("warnings", Unit::plain),
+                    detail("baseline_differs", Unit::plain)});
   for (const Case& each : cases) {
     const Run& run = each.first();
     const Case* baseline = baseline_for(run, candidates, study.baseline_workers);
@@ -152,7 +157,8 @@ Table speedup_table(const Study& study) {
     row["basis"] = basis_of(each, baseline);
     if (baseline != nullptr) {
       row.update(ratios(study, each, *baseline, row["basis"]));
-      warn_of_unlike_baseline(table, labels, run, baseline->first());
+      row["baseline_differs"] =
+          or_null(join(warn_of_unlike_baseline(table, labels, run, baseline->first()), " "));
       std::ranges::copy_if(baseline->repeats, std::back_inserter(runs),
                            [&](const Run* one) { return std::ranges::count(runs, one) == 0; });
     } else {

@@ -32,6 +32,9 @@ std::string decode_text(std::string_view bytes);
 /// Text that cannot steer a terminal: control characters become spaces.
 std::string printable(std::string_view text);
 
+/// For a sentence: three digits that matter, or the whole number, and never an exponent for a large one.
+std::string rough(double value);
+
 /// "1 worker", "2 workers".
 std::string count_of(std::int64_t count, std::string_view noun);
 

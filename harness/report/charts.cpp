@@ -1,9 +1,9 @@
 #include "report/charts.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
-#include "core/phases.hpp"
 #include "core/text.hpp"
 #include "report/assets.hpp"
 
@@ -12,10 +12,46 @@ namespace {
 
 constexpr std::size_t most_series = 10;
 
-/// Paul Tol's "muted" colours, which colour-blind readers tell apart, and grey for phases of the user's own.
-constexpr std::array<const char*, phase_count + 1> phase_palette = {
-    "#DDCC77", "#999933", "#88CCEE", "#332288", "#44AA99",
-    "#CC6677", "#117733", "#AA4499", "#882255", "#BBBBBB"};
+/// A legend with longer names than this goes under the chart, lest it take the chart's width.
+constexpr std::size_t longest_name_beside = 24;
+
+std::vector<Series> every_series(const RunList& runs) {
+  const Labels labels(runs);
+  const std::vector<Case> cases = cases_of(runs);
+  // A line has one point for each worker count, so one count on several numbers of hosts makes several lines.
+  std::set<std::pair<std::string, int>> points;
+  std::set<std::string> by_hosts;
+  for (const Case& each : cases) {
+    if (!points.emplace(labels.series(each.first()), each.first().workers).second)
+      by_hosts.insert(labels.series(each.first()));
+  }
+  std::vector<Series> lines;
+  for (const Run* run : in_table_order(runs)) {
+    std::string name = labels.series(*run);
+    if (by_hosts.contains(name))
+      name += " on " + count_of(std::llround(number_at(run->settings, "hosts").value_or(1)), "host");
+    const auto known = std::ranges::find(lines, name, &Series::name);
+    (known == lines.end() ? lines.emplace_back(name, RunList()) : *known).runs.push_back(run);
+  }
+  return lines;
+}
+
+void add_charts(const Study& study, Gallery& gallery) {
+  Study own = study;
+  own.runs = gallery.runs;
+  add_scaling_charts(own, gallery);
+  add_training_charts(gallery);
+  add_worker_charts(gallery);
+  add_network_charts(gallery);
+  std::erase_if(gallery.charts, [](const Chart& chart) { return chart.spec["data"]["values"].empty(); });
+  const std::size_t count = every_series(gallery.runs).size();
+  for (Chart& chart : gallery.charts) {
+    if (count > most_series && chart.run.empty() && !chart.view.empty()) {
+      annotate(chart.spec, fmt::format("Of {} series, the last {} at most are drawn; --where chooses others.",
+                                       count, most_series));
+    }
+  }
+}
 
 std::string gallery_name(const Run& run, const Labels& labels) {
   if (run.trials) return "Collectives";
@@ -23,7 +59,7 @@ std::string gallery_name(const Run& run, const Labels& labels) {
   for (const char* key : {"model", "data", "folder"}) {
     if (run.workload.contains(key))
       parts.push_back(key == std::string_view("folder")
-                          ? fs::path(text_at(run.workload, key)).filename().string()
+                          ? fs::weakly_canonical(text_at(run.workload, key)).filename().string()
                           : text_at(run.workload, key));
   }
   const Json label = labels.of(run);
@@ -56,40 +92,27 @@ Json chart_spec(const std::string& kind, const std::string& title, const RunList
   spec.merge_patch(patch);
   spec["title"]["text"] = title;
   if (const std::string warnings = warning_names(runs); !warnings.empty())
-    spec["title"]["subtitle"] = "Warnings: " + join(split(warnings, ' '));
+    annotate(spec, "Warnings: " + join(split(warnings, ' ')));
+  if (std::ranges::any_of(
+          rows, [](const Json& row) { return text_at(row, "series").size() > longest_name_beside; }))
+    spec["config"]["legend"] = {{"orient", "bottom"}, {"direction", "vertical"}, {"labelLimit", 460}};
   spec["data"]["values"] = rows;
   return spec;
 }
 
-Json phase_colours(const std::vector<Json>& rows) {
-  std::map<std::pair<std::size_t, std::string>, const char*> present;
-  for (const Json& row : rows) {
-    const std::size_t index = phase_index(text_at(row, "phase"));
-    present[{index, text_at(row, "label")}] = phase_palette.at(index);
-  }
-  Json scale;
-  for (const auto& [key, colour] : present) {
-    scale["domain"].push_back(key.second);
-    scale["range"].push_back(colour);
-  }
-  return {{"encoding", {{"fill", {{"scale", scale}}}}}};
+void annotate(Json& spec, const std::string& line) { spec["title"]["subtitle"].push_back(line); }
+
+const Run& Series::largest() const {
+  return std::ranges::max(
+             cases_of(runs), {},
+             [](const Case& each) { return std::pair(each.typical().complete(), each.first().workers); })
+      .typical();
 }
 
-std::string ink_on(const std::string& phase) {
-  return phase == "comp_loss" || phase == "opt_step" || phase == "comp_metrics" || phase == "end" ? "#ffffff"
-                                                                                                  : "#111111";
-}
-
-std::vector<std::pair<std::string, RunList>> series_in(const RunList& runs) {
-  const Labels labels(runs);
-  std::vector<std::pair<std::string, RunList>> series;
-  for (const Run* run : in_table_order(runs)) {
-    const std::string name = labels.series(*run);
-    const auto known = std::ranges::find_if(series, [&](const auto& each) { return each.first == name; });
-    (known == series.end() ? series.emplace_back(name, RunList()) : *known).second.push_back(run);
-  }
-  if (series.size() > most_series) series.erase(series.begin(), series.end() - most_series);
-  return series;
+std::vector<Series> series_in(const RunList& runs) {
+  std::vector<Series> lines = every_series(runs);
+  if (lines.size() > most_series) lines.erase(lines.begin(), lines.end() - most_series);
+  return lines;
 }
 
 std::map<const Run*, std::string> run_names(const RunList& runs) {
@@ -119,13 +142,7 @@ std::vector<Gallery> galleries_of(const Study& study) {
     const std::string name = gallery.name;
     for (int number = 2; !slugs.insert(slug(gallery.name)).second; ++number)
       gallery.name = fmt::format("{}: {}", number, name);
-    Study own = study;
-    own.runs = gallery.runs;
-    add_scaling_charts(own, gallery);
-    add_training_charts(gallery);
-    add_worker_charts(gallery);
-    add_network_charts(gallery);
-    std::erase_if(gallery.charts, [](const Chart& chart) { return chart.spec["data"]["values"].empty(); });
+    add_charts(study, gallery);
     galleries.push_back(std::move(gallery));
   }
   std::ranges::stable_sort(galleries, std::greater(),

@@ -21,12 +21,23 @@ struct Gallery {
   RunList runs;
   std::vector<Chart> charts = {};
   Names findings = {};
+  Names warnings = {};  ///< On its speedups. Those on the runs themselves are the whole page's.
   Table speedups = {};
+};
+
+/// The runs of one line through the worker counts.
+struct Series {
+  std::string name;
+  RunList runs;
+
+  /// The typical run of the most workers with which a run finished.
+  const Run& largest() const;
 };
 
 std::vector<Gallery> galleries_of(const Study& study);
 
 void add_scaling_charts(const Study& study, Gallery& gallery);
+void add_phase_charts(const Study& study, const std::vector<Series>& lines, Gallery& gallery);
 void add_training_charts(Gallery& gallery);
 void add_worker_charts(Gallery& gallery);
 void add_network_charts(Gallery& gallery);
@@ -35,15 +46,11 @@ void add_network_charts(Gallery& gallery);
 Json chart_spec(const std::string& kind, const std::string& title, const RunList& runs,
                 const std::vector<Json>& rows, const Json& patch = Json::object());
 
-/// A patch that gives each phase in the rows its one colour.
-Json phase_colours(const std::vector<Json>& rows);
+/// Adds a line under the title.
+void annotate(Json& spec, const std::string& line);
 
-/// A colour for text on a phase's colour.
-std::string ink_on(const std::string& phase);
-
-/// Runs by the name of their line through the worker counts, in table order; the last few if there are too
-/// many to tell apart.
-std::vector<std::pair<std::string, RunList>> series_in(const RunList& runs);
+/// In table order; the last few if there are too many to tell apart.
+std::vector<Series> series_in(const RunList& runs);
 
 /// A name for each run that no other of them has.
 std::map<const Run*, std::string> run_names(const RunList& runs);

@@ -19,12 +19,24 @@ Names python_candidates() {
           "python3"};
 }
 
+/// A figure travels without the page, so it names its workload. Nobody can point at a file's marks, and
+/// describing each takes time.
+Json standalone(Json spec, const std::string& workload) {
+  static const Json theme = Json::parse(asset("theme.json"));
+  Json config = theme["common"];
+  config.merge_patch(theme["light"]);
+  config.merge_patch(spec.value("config", Json::object()));
+  config.merge_patch({{"aria", false}, {"mark", {{"tooltip", false}}}});
+  spec["config"] = config;
+  Json& lines = spec["title"]["subtitle"];
+  if (lines.is_null()) lines = Json::array();
+  lines.insert(lines.begin(), workload);
+  return spec;
+}
+
 }  // namespace
 
 std::vector<fs::path> write_figures(const std::vector<Gallery>& galleries, const FigureOptions& options) {
-  const Json theme = Json::parse(asset("theme.json"));
-  Json config = theme["common"];
-  config.merge_patch(theme["light"]);
   std::map<fs::path, Json> specs;
   for (const Gallery& gallery : galleries) {
     const fs::path folder = galleries.size() == 1 ? options.folder : options.folder / slug(gallery.name);
@@ -33,7 +45,7 @@ std::vector<fs::path> write_figures(const std::vector<Gallery>& galleries, const
       fs::path file = folder / fmt::format("{}.{}", chart.name, options.extension);
       for (int number = 2; specs.contains(file); ++number)
         file = folder / fmt::format("{}_{}.{}", chart.name, number, options.extension);
-      (specs[file] = chart.spec)["config"] = config;
+      specs[file] = standalone(chart.spec, gallery.name);
     }
   }
   if (specs.empty()) throw InputError("these runs have nothing to draw");

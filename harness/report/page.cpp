@@ -1,5 +1,9 @@
 #include "report/page.hpp"
 
+#include <zlib.h>
+
+#include <boost/archive/iterators/base64_from_binary.hpp>
+#include <boost/archive/iterators/transform_width.hpp>
 #include <set>
 
 #include "analysis/model_speedups.hpp"
@@ -30,6 +34,7 @@ Json gallery_json(const Gallery& gallery) {
   }
   return {{"name", gallery.name},
           {"findings", gallery.findings},
+          {"warnings", gallery.warnings},
           {"speedups", grid_json(gallery.speedups)},
           {"charts", charts}};
 }
@@ -47,6 +52,7 @@ Json leaderboard_rows(const Study& study) {
         {"aggregation", is_training(run) ? Json(method_name(run)) : Json()},
         {"step_ms", or_null(over(run.step_s, 1e-3))},
         {"memory_mb", all[all["peak_gpu_mb"].is_null() ? "peak_memory_mb" : "peak_gpu_mb"]},
+        {"date", member(run.facts, "date")},
         {"environment", run.environment}};
     for (const char* key : {"path",        "source",  "model",          "family",
                             "tags",        "machine", "backend",        "workers",
@@ -127,6 +133,17 @@ std::string replaced(std::string_view text, std::string_view from, std::string_v
   return result.append(text);
 }
 
+/// Deflated, in base 64: a fraction of the size, and no text in it can end its element.
+std::string packed(const std::string& text) {
+  std::vector<Bytef> bytes(compressBound(text.size()));
+  uLongf size = bytes.size();
+  if (compress(bytes.data(), &size, reinterpret_cast<const Bytef*>(text.data()), text.size()) != Z_OK)
+    throw RunError("the report's data could not be compressed");
+  namespace iterators = boost::archive::iterators;
+  using Base64 = iterators::base64_from_binary<iterators::transform_width<const Bytef*, 6, 8>>;
+  return {Base64(bytes.data()), Base64(bytes.data() + size)};
+}
+
 /// The page's modules as one script: they share its scope, so their imports and exports go.
 std::string page_script() {
   std::string script;
@@ -157,12 +174,10 @@ std::string report_page(const Study& study, const std::string& title, const Name
                {"suites", progress_by_suite(study.runs)}};
   for (const Gallery& gallery : galleries_of(study)) data["galleries"].push_back(gallery_json(gallery));
 
-  // The data goes in last and without any "<", so that no text in it can end its element or pass for a
-  // placeholder.
   std::string page = replaced(asset("page.html"), "/* page.css */", asset("page.css"));
   page = replaced(page, "/* page.js */", page_script());
   page = replaced(page, "/* vega.js */", replaced(asset("vega.js"), "</script", "<\\/script"));
-  return replaced(page, "\"report.json\"", replaced(dump_json(data), "<", "\\u003c"));
+  return replaced(page, "report.json.deflate", packed(dump_json(data)));
 }
 
 }  // namespace lockstep

@@ -1,10 +1,11 @@
+// The charts of speedup: measured, predicted and lost.
+
 #include <algorithm>
 #include <set>
 
 #include "analysis/evidence.hpp"
 #include "analysis/predict.hpp"
 #include "analysis/tables.hpp"
-#include "core/phases.hpp"
 #include "core/text.hpp"
 #include "report/charts.hpp"
 
@@ -12,71 +13,6 @@ namespace lockstep {
 namespace {
 
 using Rows = std::vector<Json>;
-
-/// The share table of each case's middle repeat, with each bar's place in its stack.
-Rows stacked_phases(Study study, const std::string& series, const RunList& runs) {
-  Rows rows;
-  std::set<int> drawn;
-  for (Case each : cases_of(runs)) {
-    if (!drawn.insert(each.first().workers).second) continue;
-    std::ranges::sort(each.repeats, {}, &Run::total_s);
-    study.runs = {each.repeats[(each.repeats.size() - 1) / 2]};
-    double seconds = 0;
-    double share = 0;
-    for (const Json& phase : share_table(study).rows) {
-      if (!number_at(phase, "share")) continue;
-      Json& row = rows.emplace_back(
-          Json{{"series", series},
-               {"case", fmt::format("{}, {}", series, count_of(each.first().workers, "worker"))},
-               {"from_s", seconds},
-               {"from", share},
-               {"ink", ink_on(text_at(phase, "phase"))}});
-      for (const char* key : {"workers", "phase", "label", "seconds", "share"}) row[key] = phase[key];
-      row["to_s"] = seconds += phase["seconds"].get<double>();
-      row["to"] = share += phase["share"].get<double>();
-    }
-  }
-  return rows;
-}
-
-Rows time_panels(const Rows& phases) {
-  Rows rows;
-  std::map<std::string, Json> totals;
-  for (const Json& phase : phases) {
-    rows.push_back({{"series", phase["series"]},
-                    {"workers", phase["workers"]},
-                    {"panel", phase["label"]},
-                    {"order", phase_index(text_at(phase, "phase"))},
-                    {"seconds", phase["seconds"]}});
-    totals[text_at(phase, "case")] = {{"series", phase["series"]},
-                                      {"workers", phase["workers"]},
-                                      {"panel", "total"},
-                                      {"order", phase_count + 1},
-                                      {"seconds", phase["to_s"]}};
-  }
-  for (const auto& [name, total] : totals) rows.push_back(total);
-  return rows;
-}
-
-Rows loss_lines(const RunList& runs) {
-  constexpr std::size_t most_points = 400;
-  Rows rows;
-  for (const Case& each : cases_of(runs)) {
-    const Losses losses = each.first().loss_curves();
-    const double epochs = each.first().epochs.empty() ? 1 : each.first().epochs.back().epoch;
-    for (const auto& [panel, values] :
-         {std::pair("train", &losses.train), std::pair("validation", &losses.test)}) {
-      for (std::size_t at = 0; at < values->size(); at += 1 + values->size() / most_points) {
-        rows.push_back({{"panel", panel},
-                        {"workers", each.first().workers},
-                        {"epoch", epochs * static_cast<double>(at + 1) / static_cast<double>(values->size())},
-                        {"loss", or_null((*values)[at])},
-                        {"few", values->size() < 30}});
-      }
-    }
-  }
-  return rows;
-}
 
 Rows waterfall_steps(const Rows& causes) {
   if (causes.empty()) return {};
@@ -97,33 +33,40 @@ Rows waterfall_steps(const Rows& causes) {
   return rows;
 }
 
-void add_waterfalls(const Study& study, Gallery& gallery, const std::set<const Run*>& largest) {
-  const Table causes = explain_table(study);
-  const auto names = run_names(study.runs);
-  for (const Run* run : in_table_order(study.runs)) {
-    Rows own;
-    std::ranges::copy_if(causes.rows, std::back_inserter(own),
-                         [&](const Json& row) { return row["run"] == run->path; });
-    gallery.charts.push_back(
-        {"lost_speedup_" + slug(names.at(run)), "scaling",
-         chart_spec("waterfall", "Where the speedup was lost: " + names.at(run), {run}, waterfall_steps(own)),
-         names.at(run), false, largest.contains(run)});
+/// What `explain` says of one run, or else its rate.
+void add_explanation(const Run& run, const std::string& label, const Table& causes, Gallery& gallery) {
+  const std::string took = fmt::format("{} took {} s", label, rough(run.total_s.value_or(0)));
+  const auto found =
+      std::ranges::find_if(causes.findings, [&](const std::string& each) { return each.starts_with(took); });
+  if (found != causes.findings.end()) {
+    gallery.findings.push_back(*found);
+  } else if (run.samples_per_s) {
+    const auto longest =
+        std::ranges::max_element(run.phase_s, {}, [](const auto& each) { return each.second; });
+    gallery.findings.push_back(fmt::format("{} trains at {} samples a second, and its longest phase is {}.",
+                                           label, rough(*run.samples_per_s), longest->first));
   }
-  // Of the sentences, those on each line's most workers, and of repeats only the last one's.
+  std::ranges::copy_if(causes.findings, std::back_inserter(gallery.findings),
+                       [&](const std::string& each) { return each.starts_with(label + " beats "); });
+}
+
+void add_waterfalls(const Study& study, const std::vector<Series>& lines, Gallery& gallery) {
+  const Table causes = explain_table(study);
   const Labels labels(study.runs);
-  for (const Run* run : in_table_order({largest.begin(), largest.end()})) {
-    std::string took;
-    for (const std::string& finding : causes.findings) {
-      if (finding.starts_with(labels.text(*run) + " took ")) took = finding;
-      if (finding.starts_with(labels.text(*run) + " beats ")) gallery.findings.push_back(finding);
+  const auto names = run_names(gallery.runs);
+  for (const Series& line : lines) {
+    const Run& largest = line.largest();
+    add_explanation(largest, labels.text(largest), causes, gallery);
+    for (const Run* run : line.runs) {
+      Rows own;
+      std::ranges::copy_if(causes.rows, std::back_inserter(own),
+                           [&](const Json& row) { return row["run"] == run->path; });
+      const std::string& name = names.at(run);
+      gallery.charts.push_back(
+          {"lost_speedup_" + slug(name), "scaling",
+           chart_spec("waterfall", "Where the speedup was lost: " + name, {run}, waterfall_steps(own)), name,
+           false, run == &largest});
     }
-    if (took.empty() && run->samples_per_s) {
-      const auto& [phase, seconds] =
-          *std::ranges::max_element(run->phase_s, {}, [](const auto& each) { return each.second; });
-      took = fmt::format("{} trains at {:.0f} samples a second, and its longest phase is {}.",
-                         labels.text(*run), *run->samples_per_s, phase);
-    }
-    if (!took.empty()) gallery.findings.push_back(took);
   }
 }
 
@@ -133,12 +76,18 @@ Json prediction_chart(const Study& study, const Rows& measured) {
   for (const Run* run : study.runs) most = std::max(most, run->workers);
   Scenarios scenarios{.methods = {"allreduce"}};
   for (int workers = 2; workers <= std::max(64, 4 * most); workers *= 2) scenarios.workers.push_back(workers);
-  Rows rows;
-  std::set<std::pair<std::string, int>> drawn;
   const Table predictions = prediction_table(study, scenarios);
+  const auto line_of = [&](const Json& row) {
+    Names parts = {text_at(row, "backend")};
+    if (predictions.has_field("machine")) parts.push_back(text_at(row, "machine"));
+    if (predictions.has_field("threads")) parts.push_back("threads " + text_at(row, "threads"));
+    return join(parts);
+  };
+  Rows rows;
+  std::set<std::string> predicted;
   for (const Json& row : predictions.rows) {
-    if (!drawn.emplace(text_at(row, "backend"), row["workers"]).second) continue;
-    rows.push_back({{"series", row["backend"]},
+    predicted.insert(line_of(row));
+    rows.push_back({{"series", line_of(row)},
                     {"kind", "predicted"},
                     {"workers", row["workers"]},
                     {"speedup", row["speedup"]},
@@ -146,28 +95,43 @@ Json prediction_chart(const Study& study, const Rows& measured) {
                     {"high", row["speedup_high"]}});
   }
   for (const Json& row : measured) {
-    if (row["plain"] == true && drawn.contains({text_at(row, "backend"), 2}))
-      rows.push_back({{"series", row["backend"]},
+    if (row["plain"] == true && predicted.contains(line_of(row)))
+      rows.push_back({{"series", line_of(row)},
                       {"kind", "measured"},
                       {"workers", row["workers"]},
                       {"speedup", member(row, "throughput_speedup")}});
   }
   Json spec =
       chart_spec("predictions", "Throughput speedup of allreduce: predicted and measured", study.runs, rows);
-  if (std::ranges::none_of(study.runs, [](const Run* run) { return spans_hosts(*run); })) {
-    spec["title"]["subtitle"] =
-        trim("The link was measured within one host; a real network may be far slower. " +
-             text_at(spec["title"], "subtitle"));
-  }
+  if (std::ranges::none_of(study.runs, [](const Run* run) { return spans_hosts(*run); }))
+    annotate(spec, "The link was measured within one host; a real network may be far slower.");
   return spec;
 }
 
+/// What the speedups are ratios of, and what is amiss with them.
+Names speedup_notes(const Rows& speedups) {
+  std::set<std::string> bases;
+  std::set<std::string> unlike;
+  int missed = 0;
+  for (const Json& row : speedups) {
+    if (number_at(row, "speedup"))
+      bases.insert(row["basis"] == "throughput" ? "throughput" : "time to the goal");
+    if (row["basis"] == "goal_missed") ++missed;
+    for (const std::string& key : split(text_at(row, "baseline_differs"), ' ')) unlike.insert(key);
+  }
+  Names notes = {fmt::format("In {}.", join({bases.begin(), bases.end()}, " for some, and for others in "))};
+  if (missed > 0) notes.push_back(fmt::format("Left out for a missed goal: {}.", count_of(missed, "case")));
+  if (!unlike.empty())
+    notes.push_back(fmt::format("Not from the workers alone: a baseline differs in {}.",
+                                join({unlike.begin(), unlike.end()})));
+  return notes;
+}
+
 void add_speedup_charts(const Study& study, const Rows& speedups, Gallery& gallery) {
-  if (std::ranges::none_of(speedups, [](const Json& row) {
-        return row["workers"] != 1 && number_at(row, "throughput_speedup");
-      }))
-    return;
-  const RunList& runs = study.runs;
+  const auto add = [&](Chart chart) {
+    for (const std::string& note : speedup_notes(speedups)) annotate(chart.spec, note);
+    gallery.charts.push_back(std::move(chart));
+  };
   Rows lines;
   std::set<int> counts;
   for (const auto& [name, column, kind] :
@@ -175,8 +139,8 @@ void add_speedup_charts(const Study& study, const Rows& speedups, Gallery& galle
         std::tuple("compute_speedups", "compute_speedup", "compute only")}) {
     Rows bars;
     for (const Json& row : speedups) {
-      counts.insert(row["workers"].get<int>());
       if (!number_at(row, column)) continue;
+      counts.insert(row["workers"].get<int>());
       bars.push_back({{"series", row["series"]},
                       {"workers", row["workers"]},
                       {"speedup", row[column]},
@@ -184,67 +148,72 @@ void add_speedup_charts(const Study& study, const Rows& speedups, Gallery& galle
                       {"ideal", row["workers"].get<double>() / study.baseline_workers}});
     }
     lines.insert(lines.end(), bars.begin(), bars.end());
-    gallery.charts.push_back(
-        {name, "", chart_spec("speedup_bars", fmt::format("Speedup, {}", kind), runs, bars), "", true});
+    add({name, "", chart_spec("speedup_bars", fmt::format("Speedup, {}", kind), study.runs, bars), "", true});
   }
   const Json ticks = {{"encoding", {{"x", {{"axis", {{"values", counts}}}}}}}};
-  gallery.charts.push_back(
-      {"scaling", "scaling", chart_spec("scaling", "Speedup against the ideal", runs, lines, ticks)});
-  gallery.charts.push_back(
-      {"efficiency", "scaling", chart_spec("efficiency", "Scaling efficiency", runs, speedups, ticks)});
-  if (study.baseline_workers == 1)
-    gallery.charts.push_back({"predictions", "scaling", prediction_chart(study, speedups)});
+  add({"scaling", "scaling", chart_spec("scaling", "Speedup against the ideal", study.runs, lines, ticks)});
+  add({"efficiency", "scaling", chart_spec("efficiency", "Scaling efficiency", study.runs, speedups, ticks)});
+}
+
+Rows speedups_of(Study study, const Series& line) {
+  study.runs = line.runs;
+  const Run& run = *line.runs.front();
+  Rows rows;
+  for (const Json& row : speedup_table(study).rows) {
+    rows.push_back({{"series", line.name},
+                    {"plain", method_name(run) == "allreduce"},
+                    {"machine", member(run.settings, "machine")},
+                    {"threads", member(run.settings, "threads")}});
+    for (const char* key : {"backend", "workers", "basis", "speedup", "compute_speedup", "throughput_speedup",
+                            "efficiency", "baseline_differs"})
+      rows.back()[key] = member(row, key);
+  }
+  return rows;
+}
+
+void describe_speedup(const Json& row, Gallery& gallery) {
+  const std::string series = text_at(row, "series");
+  const std::string workers = count_of(row["workers"], "worker");
+  if (const Maybe speedup = number_at(row, "speedup")) {
+    gallery.findings.push_back(
+        fmt::format("{} reaches a speedup of {:.2f} with {}, which is {:.0f}% of ideal.", series, *speedup,
+                    workers, 100 * number_at(row, "efficiency").value_or(0)));
+  } else if (const Maybe rate = number_at(row, "throughput_speedup")) {
+    gallery.findings.push_back(fmt::format(
+        "{} has {:.2f} times the baseline's throughput with {}, but no speedup, since a goal was missed.",
+        series, *rate, workers));
+  }
 }
 
 }  // namespace
 
 void add_scaling_charts(const Study& study, Gallery& gallery) {
-  Study drawn = study;
-  drawn.runs.clear();
-  Rows phases;
-  Rows speedups;
-  std::set<const Run*> largest;
-  std::set<std::string> suffixes;
-  const auto all_series = series_in(runs_where(study.runs, is_finished_training));
-  if (all_series.empty()) return;
+  const std::vector<Series> lines = series_in(runs_where(study.runs, is_finished_training));
+  if (lines.empty()) return;
   gallery.speedups = speedup_table(study);
-  for (const auto& [series, runs] : all_series) {
-    drawn.runs.insert(drawn.runs.end(), runs.begin(), runs.end());
-    largest.insert(std::ranges::max(runs, {}, &Run::workers));
-    Study own = study;
-    own.all = study.all.empty() ? study.runs : study.all;
-    own.runs = runs;
-    for (const Json& row : speedup_table(own).rows) {
-      speedups.push_back({{"series", series}, {"plain", method_name(*runs.front()) == "allreduce"}});
-      for (const char* key :
-           {"backend", "workers", "speedup", "compute_speedup", "throughput_speedup", "efficiency"})
-        speedups.back()[key] = member(row, key);
-    }
-    if (const Json& last = speedups.back();
-        last["workers"] != study.baseline_workers && number_at(last, "efficiency")) {
-      gallery.findings.push_back(fmt::format(
-          "{} reaches a speedup of {:.2f} with {} workers, which is {:.0f}% of ideal.", series,
-          last["speedup"].get<double>(), as_text(last["workers"]), 100 * last["efficiency"].get<double>()));
-    }
-    const Rows stacks = stacked_phases(study, series, runs);
-    phases.insert(phases.end(), stacks.begin(), stacks.end());
-    std::string suffix = upper(slug(series));
-    while (!suffixes.insert(suffix).second) suffix += "_";
-    gallery.charts.push_back(
-        {"step_shares_" + suffix, "",
-         chart_spec("step_shares", "Time by phase: " + series, runs, stacks, phase_colours(stacks)), "",
-         true});
-    gallery.charts.push_back(
-        {"losses_" + suffix, "", chart_spec("losses", "Loss: " + series, runs, loss_lines(runs)), "", true});
+  for (const std::string& warning : gallery.speedups.warnings) {
+    const auto is_its_own = [&](const Run* run) { return run->warns(warning.substr(0, warning.find(':'))); };
+    if (std::ranges::none_of(study.runs, is_its_own)) gallery.warnings.push_back(warning);
   }
-  add_speedup_charts(drawn, speedups, gallery);
-  gallery.charts.push_back(
-      {"phase_shares", "scaling",
-       chart_spec("phase_shares", "Share of each phase", drawn.runs, phases, phase_colours(phases))});
-  gallery.charts.push_back({"step_times", "scaling",
-                            chart_spec("step_times", "Time in each phase", drawn.runs, time_panels(phases)),
-                            "", true});
-  add_waterfalls(drawn, gallery, largest);
+  Study drawn = study;
+  if (drawn.all.empty()) drawn.all = study.runs;
+  drawn.runs.clear();
+  Rows speedups;
+  for (const Series& line : lines) {
+    drawn.runs.insert(drawn.runs.end(), line.runs.begin(), line.runs.end());
+    std::ranges::move(speedups_of(drawn, line), std::back_inserter(speedups));
+    if (speedups.back()["workers"] != study.baseline_workers) describe_speedup(speedups.back(), gallery);
+  }
+  const auto any_has = [&](const char* column) {
+    return std::ranges::any_of(speedups, [&](const Json& row) {
+      return row["workers"] != study.baseline_workers && number_at(row, column);
+    });
+  };
+  if (any_has("speedup")) add_speedup_charts(drawn, speedups, gallery);
+  if (any_has("throughput_speedup") && study.baseline_workers == 1)
+    gallery.charts.push_back({"predictions", "scaling", prediction_chart(drawn, speedups)});
+  add_phase_charts(drawn, lines, gallery);
+  add_waterfalls(drawn, lines, gallery);
 }
 
 }  // namespace lockstep

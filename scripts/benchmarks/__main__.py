@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import accuracy, diagnosis, footprint, network, peers
+from . import accuracy, diagnosis, footprint, network, peers, report
 from .common import say
 
 TRIALS: dict[str, Callable[[Path], None]] = {
@@ -12,6 +12,7 @@ TRIALS: dict[str, Callable[[Path], None]] = {
     "accuracy": accuracy.run,
     "footprint": footprint.run,
     "analyzer": footprint.run_analyzer,
+    "report": report.run,
     "stragglers": diagnosis.run_stragglers,
     "unchanged": diagnosis.run_unchanged,
     "slowdown": diagnosis.run_slowdown,

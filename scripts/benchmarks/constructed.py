@@ -32,6 +32,7 @@ class Constructed:
     workers: int
     steps: int = 60
     seed: int = 1
+    hosts: int = 0  # By default, one for each worker.
     noise: float = 0.01
     transfer_s: float = 0.005
     encode_s: float = 0.0
@@ -132,8 +133,8 @@ class Constructed:
             "run_id": self.run_id,
             "rank": rank,
             "workers": self.workers,
-            "hosts": self.workers,
-            "host": f"node{rank}",
+            "hosts": self.hosts or self.workers,
+            "host": f"node{rank % (self.hosts or self.workers)}",
             "unix_s": self.unix_s,
         }
         model = {"family": self.family, "parameters": self.parameters, "forward_flops": 8e7}

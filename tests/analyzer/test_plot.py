@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 from PIL import Image
@@ -33,3 +34,49 @@ def test_without_the_renderer_it_says_how_to_get_it():
     without = os.environ | {"LOCKSTEP_PYTHON": "no-such-python"}
     assert "pip install vl-convert-python" in run("analyzer", "plot", "runs", env=without, status=1).stderr
     run("analyzer", "report", "runs", env=without)
+
+
+def texts(folder, *more):
+    """The texts of each figure."""
+    run("analyzer", "plot", folder, *more, "--format", "svg", "--output", f"{folder}-figures")
+    return {
+        path.stem: [
+            each.text for each in ElementTree.parse(path).iter() if each.tag.endswith(("text", "tspan")) and each.text
+        ]
+        for path in Path(f"{folder}-figures").iterdir()
+    }
+
+
+def test_a_speedup_figure_says_what_it_divides_and_what_is_amiss():
+    goal = {"train.target_accuracy": 40}
+    Constructed(1, config=goal | {"threads": 2}).write(Path("a"))
+    Constructed(2, config=goal).write(Path("a"))
+    Constructed(4, config=goal, accuracies=(0.3,)).write(Path("a"))
+    assert {
+        "resnet20, constructed",
+        "In time to the goal.",
+        "Left out for a missed goal: 1 case.",
+        "Not from the workers alone: a baseline differs in threads.",
+    } <= set(texts("a", "--mlbench")["total_speedups"])
+
+
+def test_a_segment_too_thin_for_its_label_has_it_above_the_bar():
+    Constructed(1, steps=1600, noise=0).write(Path("a"))
+    Constructed(16, steps=100, noise=0, transfer_s=0).write(Path("a"))
+    labels = [text for text in texts("a", "--mlbench")["step_shares_GLOO"] if text.endswith("%")]
+    assert sorted(labels) == ["30%", "4%", "60%", "60%", "fwd_pass 30%", "opt_step 4%"]
+
+
+def test_figures_of_one_run_are_of_the_repeat_with_the_middle_time():
+    Constructed(1, noise=0).write(Path("a"))
+    for seed, slowdown in enumerate((3, 2, 1)):
+        Constructed(2, seed=seed, noise=0, transfer_s=0, slowdown=slowdown, unix_s=seed).write(Path(f"a/{seed}"))
+    (waterfall,) = (lines for name, lines in texts("a").items() if name.startswith("lost_speedup"))
+    assert {"6 s", "12 s"} <= set(waterfall)
+
+
+def test_one_worker_count_on_different_numbers_of_hosts_makes_different_lines():
+    Constructed(1).write(Path("a"))
+    Constructed(2).write(Path("a/apart"))
+    Constructed(2, hosts=1).write(Path("a/together"))
+    assert {"gloo on 1 host", "gloo on 2 hosts"} <= set(texts("a", "--mlbench")["total_speedups"])

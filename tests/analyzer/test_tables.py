@@ -121,3 +121,27 @@ def test_the_reference_results_open():
     rows = analyze("runs", ROOT / "results/reference", "--strict")
     assert {row["status"] for row in rows} == {"complete"}
     assert any(row["time_to_target_s"] and row["final_accuracy"] >= 0.7 for row in rows)
+
+
+def test_a_warning_names_only_the_runs_that_have_its_message():
+    for seed, text in enumerate(["often", "often", "b", "c", "d", "e"]):
+        write(f"a/{seed}", 1, seed=seed, warnings={"odd": text})
+    lines = run("analyzer", "runs", "a", "--format", "csv").stderr.splitlines()
+    assert [line.replace("/metrics_gloo-1.zip", "") for line in lines] == [
+        "warning: odd: often [a/0, a/1]",
+        "warning: odd: b [a/2]",
+        "warning: odd: c [a/3]",
+        "warning: odd: with other messages [a/4, a/5]",
+    ]
+
+
+def test_a_baseline_with_other_threads_is_flagged_in_the_row():
+    write("a", 1, config={"threads": 2})
+    write("a", 2)
+    assert {row["workers"]: row["baseline_differs"] for row in analyze("speedup", "a")} == {1: None, 2: "threads"}
+
+
+def test_long_times_read_without_an_exponent():
+    write("a", 1, slowdown=1000)
+    write("a", 2, slowdown=2000, transfer_s=0)
+    assert "took 12000 s where ideal scaling gives 6000 s" in run("analyzer", "explain", "a").stdout

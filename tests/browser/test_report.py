@@ -11,6 +11,16 @@ from support.programs import ROOT, run, wait_until
 HOSTILE = "</script><img src=x onerror=document.title='hacked'>"
 NAMES = "#runs tbody td:first-child"
 MARKS = "[data-chart=leaderboard] .role-mark > path"
+COLLISIONS = """
+return [...document.querySelectorAll("figure svg")].flatMap((chart) => {
+  const level = [...chart.querySelectorAll("text")].filter(
+    (text) => text.textContent && text.getAttribute("opacity") !== "0" && Math.abs(text.getCTM().b) < 0.01);
+  const boxes = level.map((text) => text.getBoundingClientRect());
+  const meet = (a, b) =>
+    Math.min(a.right, b.right) > Math.max(a.left, b.left) && Math.min(a.bottom, b.bottom) > Math.max(a.top, b.top) + 2;
+  return level.filter((_, at) => boxes.slice(0, at).some((box) => meet(box, boxes[at]))).map((text) => text.textContent);
+});
+"""
 RUNS = {
     "alpha": {"workers": 1},
     "beta": {"workers": 2, "accuracies": (0.9,), "memory_mb": 100, "delays_s": {(1, "init"): 0.02}},
@@ -83,10 +93,11 @@ def test_it_opens_on_findings_and_warnings_and_hostile_text_stays_text(page, rep
     assert (page.driver.title, page.find("img, main b")) == (HOSTILE, None)
 
 
-@pytest.mark.parametrize(("view", "charts"), [("scaling", 6), ("training", 4), ("workers", 2), ("network", 3)])
-def test_every_chart_draws_marks_in_both_themes_and_fits_a_phone(view, charts, page, report):
+@pytest.mark.parametrize(("view", "charts"), [("scaling", 6), ("training", 6), ("workers", 2), ("network", 3)])
+def test_every_chart_draws_marks_and_clear_labels_in_both_themes_and_fits_a_phone(view, charts, page, report):
     page.open(report, f"view={view}&theme=light")
     assert len(page.texts("figure:has(.role-mark > *)")) == len(page.texts("figure")) == charts
+    assert page.script(COLLISIONS) == []
     page.driver.execute_cdp_cmd(
         "Emulation.setDeviceMetricsOverride", {"width": 375, "height": 700, "deviceScaleFactor": 1, "mobile": False}
     )
@@ -96,6 +107,7 @@ def test_every_chart_draws_marks_in_both_themes_and_fits_a_phone(view, charts, p
         == "rgb(28, 34, 44)"
     )
     assert page.script("return document.documentElement.scrollWidth") <= 375
+    assert page.script(COLLISIONS) == []
 
 
 def test_the_workload_and_run_choosers(page, report):
@@ -177,3 +189,38 @@ def test_progress_follows_the_suite_date_and_baseline(page, suite_report):
     assert page.texts("section:last-child td:last-child") == ["1.00", "0.50"]
     page.choose("#choose-suite", "monthly")
     assert page.texts("[data-stage=finished]") == ["finished1"]
+
+
+def test_the_warnings_on_a_speedup_and_a_missed_goal_reach_the_page(page, tmp_path):
+    goal = {"train.target_accuracy": 40}
+    Constructed(1, config=goal | {"threads": 2}, noise=0).write(tmp_path)
+    Constructed(2, config=goal, accuracies=(0.3,), noise=0, transfer_s=0).write(tmp_path)
+    page.open(write_report(tmp_path))
+    findings = " ".join(page.texts("main li"))
+    assert "2.00 times the baseline's throughput with 2 workers, but no speedup" in findings
+    assert "reached the goal of 40% after 6 s" in findings
+    assert "1 of 2 finished runs missed the goal of 40%" in findings
+    page.find("#view-scaling").click()
+    assert "its baseline has 2, so the speedup is not from the workers alone" in page.texts(".warnings li")[0]
+    assert page.find("[data-chart=efficiency]") is None
+
+
+def test_the_training_loss_is_the_mean_of_stretches_of_steps(page, tmp_path):
+    Constructed(2, steps=200, noise=0, transfer_s=0, accuracies=(0.4, 0.5)).write(tmp_path)
+    page.open(write_report(tmp_path), "view=training")
+    points = page.script(
+        "return document.querySelector('[data-chart=train_loss_by_time] .role-mark > path').__data__.mark.items"
+        ".map(({datum}) => [datum.epoch, datum.train_s, datum.loss])"
+    )
+    assert len(points) == 100
+    assert points[0] == pytest.approx([0.02, 0.2, (2 + 2 / 1.02) / 2], rel=1e-6)
+    assert points[-1][:2] == pytest.approx([2, 20], rel=1e-6)
+
+
+def test_results_without_steps_are_ranked_and_drawn_by_their_time(page, tmp_path):
+    for name, hours in (("a-slow", 2), ("b-quick", 1)):
+        (tmp_path / f"{name}.tsv").write_text(f"epoch\thours\ttop1Accuracy\n1\t{hours / 2}\t80\n2\t{hours}\t95\n")
+    page.open(write_report(tmp_path))
+    assert page.texts("main li") == ["b-quick reached the goal of 94% soonest, after 3600 s of training."]
+    page.find("#view-leaderboard").click()
+    assert (page.texts(NAMES), len(page.texts(MARKS))) == (["b-quick", "a-slow"], 2)

@@ -2,6 +2,7 @@ import { el, report, scrolling } from "./dom.js";
 
 const views = new Map();
 const narrowPixels = 480;
+const legendPixels = 110;
 const errorsOnly = 1;
 
 function themedConfig() {
@@ -14,11 +15,15 @@ function themedConfig() {
 
 function fitted({ title: _title, ...spec }, pixels) {
   const config = themedConfig();
+  Object.assign(config.legend, spec.config?.legend);
   if (pixels < narrowPixels) {
-    Object.assign(config.legend, { orient: "bottom", direction: "vertical" });
+    Object.assign(config.legend, { orient: "bottom", direction: "vertical", labelLimit: 200 });
     config.axis.labelLimit = 110;
   }
-  if (spec.facet) return { ...spec, config, columns: Math.max(1, Math.floor(pixels / (spec.spec.width + 90))) };
+  if (spec.facet) {
+    const columns = Math.floor((pixels - legendPixels) / (spec.spec.width + spec.spacing.column));
+    return { ...spec, config, columns: Math.max(1, columns) };
+  }
   // A chart with a band for each column keeps its width, and scrolls.
   if (typeof spec.width !== "number") return { ...spec, config };
   return { ...spec, config, width: pixels - 12 };
@@ -43,7 +48,8 @@ export function figure(name, spec) {
   const target = el("div");
   const frame = scrolling(spec.title.text, target);
   const wide = spec.facet !== undefined || spec.width > 600;
-  const caption = el("figcaption", {}, spec.title.text, el("small", {}, spec.title.subtitle));
+  const notes = (spec.title.subtitle ?? []).map((line) => el("small", {}, line));
+  const caption = el("figcaption", {}, spec.title.text, notes);
   const element = el(
     "figure",
     { class: wide ? "card wide" : "card", "data-chart": name, "aria-busy": "true" },

@@ -1,6 +1,11 @@
 // Builds elements. Strings always become text nodes, so nothing in the data is ever markup.
 
-export const report = JSON.parse(document.getElementById("data").textContent);
+function unpacked(base64) {
+  const bytes = Uint8Array.from(atob(base64), (letter) => letter.charCodeAt(0));
+  return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"))).json();
+}
+
+export const report = await unpacked(document.getElementById("data").textContent);
 
 export function el(tag, attributes = {}, ...children) {
   const element = document.createElement(tag);
@@ -16,11 +21,16 @@ export function card(title, ...children) {
   return el("section", { class: "card" }, el("h2", {}, title), ...children);
 }
 
+/** Sentences put a command between backticks. */
+function withCommands(sentence) {
+  return sentence.split(/`(analyzer \w+)`/).map((part, at) => (at % 2 ? el("code", {}, part) : part));
+}
+
 export function bullets(lines) {
   return el(
     "ul",
     {},
-    lines.map((line) => el("li", {}, line)),
+    lines.map((line) => el("li", {}, withCommands(line))),
   );
 }
 

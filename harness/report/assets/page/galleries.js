@@ -20,30 +20,37 @@ function headline() {
   return `${finished.length} of ${report.runs.length} ${report.runs.length === 1 ? "run" : "runs"} finished.`;
 }
 
+function warningCard(title, warnings) {
+  if (warnings.length === 0) return false;
+  return el("section", { class: "card warnings" }, el("h2", {}, title), withMore(warnings, openFindings, bullets));
+}
+
+function findingsCard({ name, findings, warnings }) {
+  const doubts = warnings.length > 0 && el("div", { class: "warnings doubts" }, withMore(warnings, 2, bullets));
+  return card(name, withMore(findings, openFindings + 3, bullets), doubts);
+}
+
+/** The first charts of the workload with the most cases. */
+function leadCharts() {
+  const charts = report.galleries[0]?.charts ?? [];
+  const lead = charts.filter((chart) => chart.view === charts[0].view && chart.run === charts[0].run);
+  const shown = lead.slice(0, lead.length > 1 && lead[0].spec.width < 600 ? 2 : 1);
+  return el(
+    "div",
+    { class: "charts" },
+    shown.map((chart) => figure(chart.name, chart.spec)),
+  );
+}
+
 export function findingsView() {
-  const telling = report.galleries.filter((gallery) => gallery.findings.length > 0);
-  const cards = (galleries) =>
-    el(
-      "div",
-      {},
-      galleries.map((gallery) => card(gallery.name, withMore(gallery.findings, openFindings + 3, bullets))),
-    );
-  const lead = report.galleries[0]?.charts.filter((chart) => chart.view === "scaling" && !chart.run) ?? [];
+  const [first, ...others] = report.galleries;
+  const isTelling = (gallery) => gallery.findings.length + gallery.warnings.length > 0;
   return [
     el("p", {}, headline()),
-    report.warnings.length > 0 &&
-      el(
-        "section",
-        { class: "card warnings" },
-        el("h2", {}, "Validity warnings"),
-        withMore(report.warnings, openFindings, bullets),
-      ),
-    withMore(telling, openGalleries, cards),
-    el(
-      "div",
-      { class: "charts" },
-      lead.slice(0, lead.length > 2 ? 2 : 1).map((chart) => figure(chart.name, chart.spec)),
-    ),
+    warningCard("Validity warnings", report.warnings),
+    first && (isTelling(first) ? findingsCard(first) : el("h2", {}, first.name)),
+    leadCharts(),
+    withMore(others.filter(isTelling), openGalleries, (galleries) => el("div", {}, galleries.map(findingsCard))),
   ];
 }
 
@@ -63,6 +70,7 @@ export function galleryView(view) {
     );
   return [
     el("div", { class: "controls" }, chooser("Workload", "workload", names, gallery.name)),
+    view === "scaling" && warningCard("Warnings", gallery.warnings),
     draw(""),
     runs.length > 0 && el("div", { class: "controls" }, chooser("Run", "run", runs, run)),
     runs.length > 0 && draw(run),

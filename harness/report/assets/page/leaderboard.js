@@ -22,6 +22,7 @@ const columns = [
   ["memory_mb", "Memory (MB)", digits(0)],
   ["status", "Status"],
   ["warnings", "Warnings"],
+  ["date", "Date"],
   ["machine", "Machine", undefined, true],
   ["family", "Family", undefined, true],
   ["tags", "Tags", undefined, true],
@@ -34,7 +35,7 @@ const columns = [
   ["path", "Path", undefined, true],
 ]
   .map(([key, heading, format, hidden]) => ({ key, heading, format, hidden }))
-  .filter(({ key }) => report.runs.some((run) => valuesOf(run, key).length > 0));
+  .filter(({ key }) => isRecorded(key));
 
 const filters = {
   machine: "Machine",
@@ -48,6 +49,10 @@ const filters = {
 
 function valuesOf(run, key) {
   return [run[key] ?? []].flat().map(String).filter(Boolean);
+}
+
+function isRecorded(key) {
+  return report.runs.some((run) => valuesOf(run, key).length > 0);
 }
 
 function shownColumns() {
@@ -72,7 +77,7 @@ function isWanted(run) {
 }
 
 function sortOrder() {
-  const sort = setting("sort") ?? "-samples_per_s";
+  const sort = setting("sort") ?? (isRecorded("samples_per_s") ? "-samples_per_s" : "time_to_target_s");
   return { key: sort.replace(/^-/, ""), sign: sort.startsWith("-") ? -1 : 1 };
 }
 
@@ -211,6 +216,28 @@ function columnChooser(change) {
   return el("details", {}, el("summary", {}, "Columns"), el("div", { class: "choices", change: choose }, boxes));
 }
 
+/** Other tools' results have no steps or memory, so they are drawn by their whole time, in one size. */
+function scatter(runs) {
+  const spec = structuredClone(report.scatter);
+  const { encoding } = spec;
+  if (!isRecorded("step_ms")) {
+    Object.assign(encoding.x, { field: "total_s", title: "Training time (s)" });
+    spec.title.text = "Training time and accuracy";
+  }
+  if (!isRecorded("memory_mb")) encoding.size = { value: 90 };
+  if (!isRecorded("family")) {
+    encoding.color = isRecorded("backend") ? { field: "backend", title: "Back end" } : { value: "#0072B2" };
+  }
+  encoding.tooltip = encoding.tooltip.filter(({ field }) => isRecorded(field));
+  const values = runs
+    .filter((run) => run[encoding.x.field] > 0 && run.final_accuracy !== null)
+    .map((run) => Object.fromEntries(Object.entries(run).filter(([, value]) => typeof value !== "object")));
+  if (values.length < runs.length) {
+    spec.title.subtitle = [`${runs.length - values.length} of these runs lack that time or an accuracy.`];
+  }
+  return values.length > 0 && figure("leaderboard", { ...spec, data: { values } });
+}
+
 export function leaderboardView() {
   const chart = el("div");
   const table = el("div");
@@ -218,21 +245,9 @@ export function leaderboardView() {
   const change = (changes) => {
     if (changes) remember(changes);
     const runs = wantedRuns();
-    const values = runs
-      .filter((run) => run.step_ms && run.final_accuracy !== null)
-      .map(({ name, model, family, backend, workers, step_ms, final_accuracy, memory_mb }) => ({
-        name,
-        model,
-        family,
-        backend,
-        workers,
-        step_ms,
-        final_accuracy,
-        memory_mb,
-      }));
-    count.textContent = `${runs.length} of ${report.runs.length} runs. Choose a run's name for its config and environment.`;
+    count.textContent = `Showing ${runs.length} of ${report.runs.length}. Choose a run's name for its config and environment.`;
     table.replaceChildren(runTable(runs, change));
-    chart.replaceChildren((values.length > 0 && figure("leaderboard", { ...report.scatter, data: { values } })) || "");
+    chart.replaceChildren(scatter(runs) || "");
   };
   change();
   const mostMemory = Math.ceil(Math.max(0, ...report.runs.map((run) => run.memory_mb ?? 0)));
@@ -247,7 +262,8 @@ export function leaderboardView() {
     { class: "controls" },
     labelled("Search", search),
     Object.keys(filters).map((key) => filterControl(key, change)),
-    slider("accuracy", (value) => `Least accuracy: ${value}%`, { max: 100, rest: 0 }, change),
+    isRecorded("final_accuracy") &&
+      slider("accuracy", (value) => `Least accuracy: ${value}%`, { max: 100, rest: 0 }, change),
     mostMemory > 0 &&
       slider("memory", (value) => `Most memory: ${value} MB`, { max: mostMemory, rest: mostMemory }, change),
     el("button", { id: "download", type: "button", click: downloadCsv }, "Download CSV"),

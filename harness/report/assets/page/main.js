@@ -33,6 +33,7 @@ function drawPage() {
   const current = chosen("view", [...pages.keys()]);
   document.getElementById("views").replaceChildren(...[...pages.keys()].map((name) => viewLink(name, current)));
   document.getElementById("view").replaceChildren(el("div", { "data-view": current }, pages.get(current)()));
+  document.getElementById("view").removeAttribute("aria-busy");
   document.getElementById(focused)?.focus();
 }
 

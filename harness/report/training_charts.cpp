@@ -1,0 +1,150 @@
+// The charts of loss and accuracy.
+
+#include <algorithm>
+#include <set>
+
+#include "analysis/curves.hpp"
+#include "core/text.hpp"
+#include "report/charts.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr std::size_t most_test_points = 200;
+constexpr std::size_t most_train_points = 100;
+constexpr std::size_t most_mlbench_points = 400;
+
+using Curve = std::function<std::vector<Json>(const Run&)>;
+
+/// The curve of each case's typical run. Colour tells more things apart than dashes do, so it goes to the
+/// series or to the worker counts, whichever are more.
+std::vector<Json> curves_of(const std::vector<Series>& lines, const Curve& curve) {
+  std::set<int> counts;
+  for (const Series& line : lines) {
+    for (const Run* run : line.runs) counts.insert(run->workers);
+  }
+  const bool by_workers = counts.size() > lines.size();
+  std::vector<Json> rows;
+  for (const Series& line : lines) {
+    for (const Case& each : cases_of(line.runs)) {
+      const Run& run = each.typical();
+      const std::string workers = run.workers > 0 ? count_of(run.workers, "worker") : "";
+      const std::string name = run.workload.contains("entry") ? text_at(run.workload, "entry") : line.name;
+      const std::vector<Json> points = curve(run);
+      for (const Json& point : points) {
+        rows.emplace_back(point).update({{"series", by_workers ? workers : name},
+                                         {"dash", by_workers ? name : workers},
+                                         {"goal", or_null(over(run.target, 100))},
+                                         {"points", points.size()}});
+      }
+    }
+  }
+  return rows;
+}
+
+struct Quantity {
+  const char* name;  ///< Of its files.
+  const char* field;
+  const char* title;
+  const char* axis;
+};
+
+Json curve_spec(const Quantity& quantity, const std::string& by, const RunList& runs,
+                std::vector<Json> rows) {
+  const char* x = by == "time" ? "train_s" : "epoch";
+  const bool is_accuracy = quantity.field == std::string_view("accuracy");
+  std::erase_if(rows, [&](const Json& row) { return !number_at(row, x) || !number_at(row, quantity.field); });
+  for (Json& row : rows) {
+    if (!is_accuracy) row.erase("goal");
+  }
+  Json spec = chart_spec("curves", fmt::format("{} by {}", quantity.title, by), runs, rows);
+  Json& encoding = spec["encoding"];
+  encoding["x"].update({{"field", x}, {"title", by == "time" ? "Training time (s)" : "Epoch"}});
+  encoding["y"].update({{"field", quantity.field}, {"title", quantity.axis}});
+  if (is_accuracy) encoding["y"]["axis"] = {{"format", ".1~%"}, {"tickCount", 6}};
+  // Times that span orders of magnitude, as DAWNBench's entries do, need a log scale.
+  if (by == "time" && over(std::ranges::max(runs, {}, &Run::total_s)->total_s,
+                           std::ranges::min(runs, {}, &Run::total_s)->total_s) > 50)
+    encoding["x"]["scale"] = {{"type", "log"}};
+  // Lines are told apart by dashes, and lone points by shape. Vega cannot lay out a legend without entries.
+  const auto any_named = [&](bool lone) {
+    return std::ranges::any_of(
+        rows, [&](const Json& row) { return (row["points"] == 1) == lone && !text_at(row, "dash").empty(); });
+  };
+  if (!any_named(false)) spec["layer"][0]["encoding"]["strokeDash"]["legend"] = nullptr;
+  if (!any_named(true)) spec["layer"][2]["encoding"]["shape"]["legend"] = nullptr;
+  return spec;
+}
+
+/// MLBench's figure: a panel for training and one for validation, with a line for each worker count.
+Json loss_panels(const Series& line) {
+  std::vector<Json> rows;
+  for (const Case& each : cases_of(line.runs)) {
+    const Run& run = each.typical();
+    const auto add = [&](const char* panel, const std::vector<Json>& points) {
+      for (const Json& point : points)
+        rows.emplace_back(point).update(
+            {{"panel", panel}, {"workers", run.workers}, {"points", points.size()}});
+    };
+    add("train", train_curve(run, run.losses ? most_mlbench_points : most_train_points));
+    add("validation", run.losses ? sampled_curve(run, run.losses().test, most_mlbench_points)
+                                 : test_curve(run, most_test_points));
+  }
+  return chart_spec("losses", "Loss: " + line.name, line.runs, rows);
+}
+
+/// For each goal, who met it first and how many never did.
+void describe_goals(const RunList& runs, Gallery& gallery) {
+  const Labels labels(runs);
+  std::map<double, RunList> by_goal;
+  for (const Run* run : runs) {
+    if (run->target && run->complete()) by_goal[*run->target].push_back(run);
+  }
+  for (const auto& [goal, aiming] : by_goal) {
+    const RunList met = runs_where(aiming, [](const Run& run) { return run.time_to_target_s.has_value(); });
+    const std::vector<Case> cases = cases_of(met);
+    if (!cases.empty()) {
+      const Case& best = *std::ranges::min_element(
+          cases, {}, [](const Case& each) { return each.median(&Run::time_to_target_s); });
+      const Run& run = best.first();
+      gallery.findings.push_back(fmt::format(
+          "{} reached the goal of {:g}%{} after {} s of training.",
+          run.workload.contains("entry") ? text_at(run.workload, "entry") : labels.text(run), goal,
+          cases.size() > 1 ? " soonest," : "", rough(best.median(&Run::time_to_target_s).value_or(0))));
+    }
+    if (met.size() < aiming.size()) {
+      gallery.findings.push_back(fmt::format("{} of {} missed the goal of {:g}%.", aiming.size() - met.size(),
+                                             count_of(std::ssize(aiming), "finished run"), goal));
+    }
+  }
+}
+
+}  // namespace
+
+void add_training_charts(Gallery& gallery) {
+  const RunList runs = runs_where(gallery.runs, [](const Run& run) { return !run.epochs.empty(); });
+  for (const Series& line : series_in(runs_where(gallery.runs, is_finished_training)))
+    gallery.charts.push_back({"losses_" + upper(slug(line.name)), "", loss_panels(line), "", true});
+  if (runs.empty()) return;
+  describe_goals(runs, gallery);
+  const std::vector<Series> lines = series_in(runs);
+  RunList drawn;
+  for (const Series& line : lines) {
+    for (const Case& each : cases_of(line.runs)) drawn.push_back(&each.typical());
+  }
+  const auto add = [&](const Quantity& quantity, const std::vector<Json>& points, bool plotted) {
+    for (const std::string by : {"epoch", "time"}) {
+      gallery.charts.push_back({fmt::format("{}_by_{}", quantity.name, by), "training",
+                                curve_spec(quantity, by, drawn, points), "", false, plotted});
+    }
+  };
+  const std::vector<Json> tests =
+      curves_of(lines, [](const Run& run) { return test_curve(run, most_test_points); });
+  add({"accuracy", "accuracy", "Test accuracy", "Top-1 accuracy"}, tests, true);
+  add({"loss", "loss", "Test loss", "Test loss"}, tests, true);
+  // `plot` has the training loss in MLBench's figure.
+  add({"train_loss", "loss", "Training loss", "Training loss"},
+      curves_of(lines, [](const Run& run) { return train_curve(run, most_train_points); }), false);
+}
+
+}  // namespace lockstep
