@@ -35,8 +35,9 @@ void split_aggregation(const Run& run, std::map<std::string, double>& seconds, s
   // What the average rank waits because the slowest is slower in every step; the rest is chance.
   double steady_wait_s = 0;
   const std::vector<Pace> paces = judge_ranks(run);
+  const double usual_wait_s = mean(waiting->wait_s);
   for (std::size_t at = 0; at < paces.size(); ++at) {
-    const double behind_s = (mean(waiting->wait_s) - waiting->wait_s[at]) * steps;
+    const double behind_s = (usual_wait_s - waiting->wait_s[at]) * steps;
     if (!paces[at].straggler || behind_s <= steady_wait_s) continue;
     steady_wait_s = behind_s;
     straggler = describe_straggler(run, run.ranks[at], paces[at]);

@@ -170,7 +170,7 @@ Table speedup_table(const Study& study) {
     table.add(labels.of(run), row);
   }
   for (const Run* run : study.runs) {
-    if (!run->complete()) table.warn(fmt::format("{} is left out: it is {}", run->path, run->status));
+    if (!run->complete()) table.warn(fmt::format("{} is left out: its status is {}", run->path, run->status));
   }
   add_validity_warnings(table, runs);
   return table;

@@ -121,7 +121,8 @@ std::map<const Run*, std::string> run_names(const RunList& runs) {
   for (const Case& each : cases_of(runs)) {
     for (std::size_t at = 0; at < each.repeats.size(); ++at)
       names[each.repeats[at]] =
-          labels.text(each.first()) + (at == 0 ? "" : fmt::format(", repeat {}", at + 1));
+          labels.text(each.first()) +
+          (each.repeats[at] == &each.typical() ? "" : fmt::format(", repeat {}", at + 1));
   }
   return names;
 }

@@ -52,7 +52,7 @@ void annotate(Json& spec, const std::string& line);
 /// In table order; the last few if there are too many to tell apart.
 std::vector<Series> series_in(const RunList& runs);
 
-/// A name for each run that no other of them has.
+/// A name for each run that no other of them has. The typical repeat has its case's.
 std::map<const Run*, std::string> run_names(const RunList& runs);
 
 /// Text that is safe in a file's name.

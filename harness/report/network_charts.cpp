@@ -55,7 +55,7 @@ void add_network_charts(Gallery& gallery) {
   const RunList runs = runs_where(gallery.runs, [](const Run& run) { return static_cast<bool>(run.trials); });
   const auto names = run_names(runs);
   for (const Case& each : cases_of(runs)) {
-    const std::string& name = names.at(&each.first());
+    const std::string& name = names.at(&each.typical());
     const auto add = [&](const std::string& kind, const std::string& title, const RunList& drawn,
                          const std::vector<Json>& rows) {
       gallery.charts.push_back({fmt::format("{}_{}", kind, slug(name)), "network",
