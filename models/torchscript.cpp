@@ -1,9 +1,9 @@
 #include <torch/csrc/jit/python/update_graph_executor_opt.h>
 #include <torch/csrc/jit/serialization/import.h>
-#include <zlib.h>
 
 #include <set>
 
+#include "core/checksum.hpp"
 #include "core/error.hpp"
 #include "core/files.hpp"
 #include "models/model.hpp"
@@ -32,8 +32,7 @@ Model load_torchscript(const std::string& path, const ModelRequest& request) {
         "torch.jit.script(model).save(...), not torch.save",
         path);
   }
-  const auto checksum = crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
-  Model model{.family = "torchscript", .id = fmt::format("{:08x}", checksum)};
+  Model model{.family = "torchscript", .id = fmt::format("{:08x}", crc32_of(bytes))};
   std::set<const void*> seen;  // Tied weights appear under each of their names.
   for (const auto& parameter : module.named_parameters()) {
     if (!parameter.value.requires_grad() || parameter.value.numel() == 0 ||

@@ -14,10 +14,7 @@ double Estimate::margin(double alpha) const {
 }
 
 double sample_variance(std::span<const double> values) {
-  const double centre = mean(values);
-  double squares = 0;
-  for (const double value : values) squares += (value - centre) * (value - centre);
-  return values.size() > 1 ? squares / static_cast<double>(values.size() - 1) : 0;
+  return values.size() > 1 ? squared_deviations(values) / static_cast<double>(values.size() - 1) : 0;
 }
 
 Estimate estimate_mean(std::span<const double> values) {

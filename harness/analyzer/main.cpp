@@ -26,10 +26,8 @@ Usage overall_usage(const std::vector<AnalyzerCommand>& commands) {
 int run_analyzer(const std::vector<std::string>& arguments) {
   const std::vector<AnalyzerCommand> commands = analyzer_commands();
   if (arguments.empty() || arguments[0].starts_with('-')) {
-    const Flags flags(overall_usage(commands), arguments);
-    if (!flags.answer()) throw InputError("name a command, such as runs or speedup; see analyzer --help");
-    fmt::print("{}", flags.answer().value_or(""));
-    return exit_status::done;
+    if (Flags(overall_usage(commands), arguments).print_answer()) return exit_status::done;
+    throw InputError("name a command, such as runs or speedup; see analyzer --help");
   }
   const AnalyzerCommand& command = find_named(commands, arguments[0], "command");
   Usage usage{fmt::format("analyzer {} PATH... [OPTION]...", command.name), command.summary, command.flags,
@@ -38,10 +36,7 @@ int run_analyzer(const std::vector<std::string>& arguments) {
                          "keeps the runs or rows with that config value or column; A,B means either", true});
   usage.flags.push_back({"strict", "", "makes a damaged file an error instead of a warning"});
   const Flags flags(usage, {arguments.begin() + 1, arguments.end()});
-  if (const auto& answer = flags.answer()) {
-    fmt::print("{}", *answer);
-    return exit_status::done;
-  }
+  if (flags.print_answer()) return exit_status::done;
   Call call(flags);
   return command.run(call);
 }

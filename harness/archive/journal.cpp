@@ -1,12 +1,12 @@
 #include "archive/journal.hpp"
 
 #include <fcntl.h>
-#include <zlib.h>
 
 #include <array>
 #include <cstring>
 #include <fstream>
 
+#include "core/checksum.hpp"
 #include "core/error.hpp"
 #include "core/limits.hpp"
 
@@ -28,12 +28,8 @@ std::uint32_t word_at(const char* bytes) {
   return word;
 }
 
-std::uint32_t checksum(std::string_view bytes) {
-  return static_cast<std::uint32_t>(crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
-}
-
 std::string frame(const std::string& body) {
-  return word_bytes(body.size()) + word_bytes(checksum(body)) + body;
+  return word_bytes(body.size()) + word_bytes(crc32_of(body)) + body;
 }
 
 std::string chunk_frame(const std::string& table, const std::vector<Column>& columns,
@@ -52,7 +48,7 @@ bool read_frame(std::istream& file, std::string& body) {
   const std::uint32_t length = word_at(head.data());
   if (length == 0 || length > limits::journal_frame_bytes) return false;
   body.resize(length);
-  return file.read(body.data(), length) && checksum(body) == word_at(&head[4]);
+  return file.read(body.data(), length) && crc32_of(body) == word_at(&head[4]);
 }
 
 using Declared = std::map<std::string, std::vector<Column>>;

@@ -8,13 +8,9 @@ namespace lockstep {
 namespace {
 
 Json six_statistics(const std::vector<double>& values) {
-  const double centre = mean(values);
-  double squares = 0;
-  for (const double value : values) squares += (value - centre) * (value - centre);
-  return {
-      {"num_samples", values.size()}, {"min", least(values)},
-      {"max", greatest(values)},      {"mean", centre},
-      {"median", median(values)},     {"std_dev", std::sqrt(squares / static_cast<double>(values.size()))}};
+  const double variance = squared_deviations(values) / static_cast<double>(values.size());
+  return {{"num_samples", values.size()}, {"min", least(values)},     {"max", greatest(values)},
+          {"mean", mean(values)},         {"median", median(values)}, {"std_dev", std::sqrt(variance)}};
 }
 
 /// The sum of some phases in every steady step, from the columns with `prefix`.

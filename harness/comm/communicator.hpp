@@ -33,9 +33,6 @@ class Communicator {
 
   /// Runs beside the caller. A job may compute as well as call run().
   Handle start(std::function<void()> job);
-  Handle start(const Operation& operation) {
-    return start([this, operation] { run(operation); });
-  }
 
   /// While there is a timer, each operation is a span of its step.
   void report_to(PhaseTimer* timer) { timer_ = timer; }

@@ -160,6 +160,11 @@ void Flags::refuse_positional() const {
   if (!positional_.empty()) throw InputError("unexpected argument '{}'; see --help", positional_.front());
 }
 
+bool Flags::print_answer() const {
+  if (answer_) fmt::print("{}", *answer_);
+  return answer_.has_value();
+}
+
 int run_program(const char* name, int argc, char** argv, int (*body)(const std::vector<std::string>&)) {
   try {
     const int status = body({argv + 1, argv + argc});

@@ -51,6 +51,9 @@ class Flags {
   /// What to print in place of running, for --help and --version.
   const std::optional<std::string>& answer() const { return answer_; }
 
+  /// Prints that, and returns whether there was any.
+  bool print_answer() const;
+
  private:
   std::map<std::string, std::vector<std::string>> values_;
   std::vector<std::string> positional_;

@@ -16,6 +16,13 @@ double least(std::span<const double> values) { return values.empty() ? NAN : std
 double greatest(std::span<const double> values) { return values.empty() ? NAN : std::ranges::max(values); }
 double median(std::vector<double> values) { return quantile(std::move(values), 0.5); }
 
+double squared_deviations(std::span<const double> values) {
+  const double centre = mean(values);
+  double squares = 0;
+  for (const double value : values) squares += (value - centre) * (value - centre);
+  return squares;
+}
+
 double quantile(std::vector<double> values, double fraction) {
   if (values.empty() || std::ranges::any_of(values, [](double value) { return std::isnan(value); }))
     return NAN;

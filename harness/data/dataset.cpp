@@ -1,7 +1,6 @@
 #include "data/dataset.hpp"
 
-#include <zlib.h>
-
+#include "core/checksum.hpp"
 #include "core/text.hpp"
 
 namespace lockstep {
@@ -29,12 +28,9 @@ fs::path dataset_folder(const fs::path& folder) {
 }  // namespace
 
 std::string Dataset::id() const {
-  uLong checksum = 0;
-  for (const Split* split : {&train, &test}) {
-    checksum = crc32_z(checksum, split->pixels.data(), split->pixels.size());
-    checksum = crc32_z(checksum, reinterpret_cast<const Bytef*>(split->labels.data()),
-                       split->labels.size() * sizeof(std::int64_t));
-  }
+  std::uint32_t checksum = 0;
+  for (const Split* split : {&train, &test})
+    checksum = crc32_of(split->labels, crc32_of(split->pixels, checksum));
   return fmt::format("{}+{}-{:08x}", train.size(), test.size(), checksum);
 }
 

@@ -1,16 +1,13 @@
 #include "job/agreement.hpp"
 
-#include <zlib.h>
-
+#include "core/checksum.hpp"
 #include "launch/host.hpp"
 
 namespace lockstep {
 
 void require_alike(Session& session, const std::string& subject, const Json& own) {
   // Checksums first, so that a thousand ranks that agree exchange little.
-  const std::string text = dump_json(own);
-  const std::vector<Json> checksums =
-      session.share(crc32_z(0, reinterpret_cast<const Bytef*>(text.data()), text.size()));
+  const std::vector<Json> checksums = session.share(crc32_of(dump_json(own)));
   std::map<Json, int> votes;
   for (const Json& checksum : checksums) ++votes[checksum];
   if (votes.size() == 1) return;

@@ -86,10 +86,7 @@ bool run_pair(const Launcher& launcher, std::array<PlannedCase, 2> sides, int pa
 
 int run_ab(const std::vector<std::string>& arguments) {
   const Flags flags(ab_usage(), arguments);
-  if (const auto& answer = flags.answer()) {
-    fmt::print("{}", *answer);
-    return exit_status::done;
-  }
+  if (flags.print_answer()) return exit_status::done;
   flags.refuse_positional();
   const Format format = format_named(flags.text("format", "table"));
   const Launcher launcher(flags);

@@ -29,10 +29,7 @@ Usage sweep_usage() {
 
 int run_sweep(const std::vector<std::string>& arguments) {
   const Flags flags(sweep_usage(), arguments);
-  if (const auto& answer = flags.answer()) {
-    fmt::print("{}", *answer);
-    return exit_status::done;
-  }
+  if (flags.print_answer()) return exit_status::done;
   flags.refuse_positional();
   const Launcher launcher(flags);
   const Plan plan = flags.has("suite") ? plan_suite(flags, launcher) : plan_sweep(flags, launcher);

@@ -1,11 +1,11 @@
 #include "train/trainer.hpp"
 
 #include <ATen/ops/tensor.h>
-#include <zlib.h>
 
 #include <cmath>
 
 #include "comm/transfer.hpp"
+#include "core/checksum.hpp"
 #include "core/stats.hpp"
 #include "launch/host.hpp"
 #include "train/safetensors.hpp"
@@ -231,8 +231,7 @@ NamedTensors Trainer::weights() const {
 
 std::string Trainer::fingerprint() const {
   const at::Tensor values = learner_.parameters().cpu();
-  return fmt::format("{:08x}",
-                     crc32_z(0, static_cast<const Bytef*>(values.const_data_ptr()), values.nbytes()));
+  return fmt::format("{:08x}", crc32_of(std::span(values.const_data_ptr<float>(), values.numel())));
 }
 
 }  // namespace lockstep

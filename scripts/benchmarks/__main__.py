@@ -4,11 +4,12 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import accuracy, diagnosis, footprint, network, peers, report
+from . import accuracy, diagnosis, footprint, kernels, network, peers, report
 from .common import say
 
 TRIALS: dict[str, Callable[[Path], None]] = {
     "peers": peers.run,
+    "kernels": kernels.run,
     "accuracy": accuracy.run,
     "footprint": footprint.run,
     "analyzer": footprint.run_analyzer,

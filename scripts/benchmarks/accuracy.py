@@ -8,11 +8,10 @@ from pathlib import Path
 from .common import analyze, launch, mpirun, print_table
 
 SEEDS = (1, 2, 3)
-STEPS = 100
 
 
 def run(folder: Path) -> None:
-    """accuracy with tuned and stock kernels over three seeds, on cifar10-jpeg.tar.xz under LOCKSTEP_TEST_DATA"""
+    """accuracy after an epoch, by kernels and seed, on cifar10-jpeg.tar.xz under LOCKSTEP_TEST_DATA"""
     images = Path(os.environ.get("LOCKSTEP_TEST_DATA", "")) / "cifar10-jpeg.tar.xz"
     if not images.is_file():
         sys.exit(f"{images} is missing; set LOCKSTEP_TEST_DATA to the folder that holds it")
@@ -20,7 +19,7 @@ def run(folder: Path) -> None:
         archive.extractall(folder, filter="data")
     rows = []
     for kernels in ("tuned", "stock"):
-        settings = {"data.path": folder / "cifar10-jpeg", "kernels": kernels, "train.max_steps": STEPS}
+        settings = {"data.path": folder / "cifar10-jpeg", "kernels": kernels, "train.epochs": 1}
         outputs = [
             launch(mpirun(2), folder / f"{kernels}-{seed}", settings | {"seed": seed}, "mlbench.yaml") for seed in SEEDS
         ]

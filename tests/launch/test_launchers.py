@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -46,6 +47,17 @@ def test_the_mpi_backend_refuses_a_launcher_that_it_cannot_join(start_ranks):
     ranks = start_ranks([harness({"backend": "mpi"})] * 2)
     assert [rank.wait(60) for rank in ranks] == [2, 2]
     assert "needs the launcher of Open MPI" in ranks[0].stdout.read()
+
+
+def test_a_rank_from_another_commit_is_named(start_ranks):
+    commit = run("harness", "--version").stdout.split("(")[1].split(")")[0].encode()
+    other = Path("other-harness").resolve()
+    other.write_bytes(Path(shutil.which("harness")).read_bytes().replace(commit + b"\0", b"x" * len(commit) + b"\0"))
+    other.chmod(0o755)
+    words = harness(config=ROOT / "configs/resnet.yaml")
+    ranks = start_ranks([words, [str(other), *words[1:]], words])
+    assert [rank.wait(60) for rank in ranks] == [2, 2, 2]
+    assert re.search('rank 1 on .* has another version: the commit is "x+" there', ranks[0].stdout.read())
 
 
 def test_torchrun_even_after_a_restart(expected):
