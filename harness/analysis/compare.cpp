@@ -139,6 +139,16 @@ Table case_view(const Json& cases) {
   return table;
 }
 
+/// They do the same work, so they may be compared, but never unnoticed.
+void warn_of_other_kernels(Table& table, const Match& match) {
+  if (match.target.empty() || match.baseline.empty()) return;
+  const std::string ours = text_at(match.target.front()->workload, "kernels");
+  const std::string theirs = text_at(match.baseline.front()->workload, "kernels");
+  if (!ours.empty() && !theirs.empty() && ours != theirs)
+    table.warn(fmt::format("{}: the target ran the {} kernels, and the baseline the {} ones", match.name,
+                           ours, theirs));
+}
+
 void conclude(Comparison& comparison, double gate) {
   Table& table = comparison.table;
   std::string verdict;
@@ -202,6 +212,7 @@ Comparison compare_runs(const RunList& target, const RunList& baseline, const Co
       if (const std::string keys = workload_difference(match); !keys.empty())
         table.warn(fmt::format("{}: the two sides differ in {}, so their times are not of the same work",
                                match.name, keys));
+      warn_of_other_kernels(table, match);
     }
     table.parts.push_back(case_view(json["cases"]));
   }

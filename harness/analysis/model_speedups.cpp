@@ -6,11 +6,14 @@
 namespace lockstep {
 namespace {
 
-/// What must be equal for two runs to differ in their platform alone. A machine may bring its own device and
-/// back end.
+/// What must be equal for two runs to differ in their platform alone. A machine may bring its own device,
+/// kernels and back end.
 std::string work_of(const Run& run, const std::string& kind) {
   Json work = run.workload;
-  if (kind == "machine") work.erase("device");
+  if (kind == "machine") {
+    work.erase("device");
+    work.erase("kernels");
+  }
   const std::string other = kind == "machine" ? text_at(run.facts, "case") : platform_of(run, "machine");
   return dump_json({work, run.workers, method_name(run), member(run.settings, "inject.delay_ms"), other});
 }
@@ -37,9 +40,13 @@ Table model_speedups(const RunList& runs, const std::string& kind, const std::st
   for (const auto& [work, platforms] : works) {
     if (!platforms.contains(baseline)) continue;
     for (const auto& [platform, each] : platforms) {
+      const std::string kernels = text_at(each.first().workload, "kernels");
+      const std::string name = kernels == text_at(platforms.at(baseline).first().workload, "kernels")
+                                   ? platform
+                                   : fmt::format("{} ({} kernels)", platform, kernels);
       const auto add = [&](const char* scope, const std::function<Maybe(const Run&)>& seconds) {
         if (const Maybe ratio = over(platforms.at(baseline).median(seconds), each.median(seconds)))
-          speedups[{each.first().model, platform, scope}].push_back(*ratio);
+          speedups[{each.first().model, name, scope}].push_back(*ratio);
       };
       if (platform == baseline) continue;
       add("compute only", compute_step_s);

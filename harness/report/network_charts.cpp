@@ -66,7 +66,10 @@ void add_network_charts(Gallery& gallery) {
     add("bus_bandwidth", "Bus bandwidth", each.repeats, points);
     const Table links = link_table({{each.repeats.back()}}, std::nullopt);
     add("links", "Links between hosts", {each.repeats.back()}, link_cells(links));
-    if (links.status == exit_status::gate_failed)
+    const auto has_slow = [](const Table& part) {
+      return std::ranges::any_of(part.rows, [](const Json& row) { return row["slow"] == true; });
+    };
+    if (has_slow(links) || std::ranges::any_of(links.parts, has_slow))
       gallery.findings.insert(gallery.findings.begin(), links.findings.begin(), links.findings.end());
     describe_all_reduce(name, points, gallery);
   }

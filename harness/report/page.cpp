@@ -49,6 +49,9 @@ Json leaderboard_rows(const Study& study) {
     Json row = {
         {"name", text_at(all, "name").empty() ? fs::path(run.path).stem().string() : text_at(all, "name")},
         {"precision", member(run.config, "precision")},
+        {"device", member(run.config, "device")},
+        {"kernels", member(run.config, "kernels")},
+        {"batch_size", or_null(number_at(run.config, "train.batch_size"))},
         {"aggregation", is_training(run) ? Json(method_name(run)) : Json()},
         {"step_ms", or_null(over(run.step_s, 1e-3))},
         {"memory_mb", all[all["peak_gpu_mb"].is_null() ? "peak_memory_mb" : "peak_gpu_mb"]},

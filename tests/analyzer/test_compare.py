@@ -138,3 +138,10 @@ def test_across_the_two_tools_only_wall_time_compares():
     write_report("a.json", {"mean": 1}, {})
     changes = analyze("compare", Constructed(1).write(Path()), "--baseline", "a.json")["measurements"]
     assert {row["metric"] for rows in changes.values() for row in rows} == {"wall_time_sec"}
+
+
+def test_other_kernels_are_compared_with_a_warning():
+    Constructed(2).write(Path("old"))
+    Constructed(2, config={"kernels": "tuned"}).write(Path("new"))
+    warning = "the target ran the tuned kernels, and the baseline the stock ones"
+    assert warning in run("analyzer", "compare", "new", "--baseline", "old", "--format", "csv").stderr

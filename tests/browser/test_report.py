@@ -224,3 +224,16 @@ def test_results_without_steps_are_ranked_and_drawn_by_their_time(page, tmp_path
     assert page.texts("main li") == ["b-quick reached the goal of 94% soonest, after 3600 s of training."]
     page.find("#view-leaderboard").click()
     assert (page.texts(NAMES), len(page.texts(MARKS))) == (["b-quick", "a-slow"], 2)
+
+
+def test_a_gpu_is_set_against_a_cpu_and_the_other_kernels_are_named(page, tmp_path):
+    for machine, slowdown, config in (("cpu", 4, {"kernels": "tuned"}), ("gpu", 1, {"device": "cuda"})):
+        case = Constructed(1, noise=0, slowdown=slowdown, config=config, environment={machine: machine.upper()})
+        record = {"lockstep_case": 1, "suite": "s", "date": "2026-03-01", "case": "c", "run_id": case.run_id}
+        record |= {"status": "complete", "stage": "finished"}
+        case.write(tmp_path / machine).with_name("case.json").write_text(json.dumps(record))
+    page.open(write_report(tmp_path), "view=progress&baseline=machine CPU")
+    cells = page.texts("section:last-child tbody tr:last-child td")
+    assert (cells[1], cells[-1]) == ("GPU (stock kernels)", "4.00")
+    page.find("#view-leaderboard").click()
+    assert {"Kernels", "Device", "Batch"} & set(page.texts("#runs th")) == {"Kernels", "Device"}

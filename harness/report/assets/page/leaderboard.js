@@ -15,6 +15,9 @@ const columns = [
   ["workers", "Workers", digits(0)],
   ["precision", "Precision"],
   ["aggregation", "Aggregation"],
+  ["device", "Device", undefined, isUniform("device")],
+  ["kernels", "Kernels", undefined, isUniform("kernels")],
+  ["batch_size", "Batch", digits(0), isUniform("batch_size")],
   ["samples_per_s", "Samples/s", digits(0)],
   ["step_ms", "Step (ms)", digits(1)],
   ["final_accuracy", "Accuracy", percent],
@@ -53,6 +56,10 @@ function valuesOf(run, key) {
 
 function isRecorded(key) {
   return report.runs.some((run) => valuesOf(run, key).length > 0);
+}
+
+function isUniform(key) {
+  return new Set(report.runs.flatMap((run) => valuesOf(run, key))).size < 2;
 }
 
 function shownColumns() {
