@@ -152,6 +152,12 @@ std::string Labels::settings_text(const Run& run, bool with_hosts) const {
     const Json& value = setting_of(run, key);
     if (key == "source") parts.push_back(run.source);
     if (value.empty() || value == false || (key == "hosts" && !with_hosts)) continue;
+    if (key.starts_with("collectives.")) {
+      // Its lists of operations and sizes are too long for a name, so its config's stands for them.
+      if (std::ranges::count(parts, text_at(run.config, "name")) == 0)
+        parts.push_back(text_at(run.config, "name"));
+      continue;
+    }
     const bool speaks = key == "model" || key == "data" || key == "aggregation.method" ||
                         key == "precision" || key == "machine";
     parts.push_back(speaks ? as_text(value) : key + (value == true ? "" : " " + as_text(value)));

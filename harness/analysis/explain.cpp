@@ -50,9 +50,11 @@ std::string describe_cause(const std::string& cause, const Explained& case_at_ha
   }
   if (cause == "transfer")
     return fmt::format(
-        "transfer: even the last rank to arrive spends {:.0f}% of a step in it. Try overlap, fp16 or "
-        "powersgd aggregation, or a larger batch; `analyzer predict` says which pays.",
-        share);
+        "transfer: even the last rank to arrive spends {:.0f}% of a step in it. Try {}, or a larger batch; "
+        "`analyzer predict` says which pays.",
+        share,
+        method_name(run) == "allreduce" ? "overlap, fp16 or powersgd aggregation"
+                                        : "a method that sends less");
   if (cause == "communication_unsplit")
     return fmt::format(
         "communication, at {:.0f}% of {}; these records cannot tell waiting from transfer. Run Lockstep with "

@@ -118,11 +118,13 @@ std::vector<Series> series_in(const RunList& runs) {
 std::map<const Run*, std::string> run_names(const RunList& runs) {
   const Labels labels(runs);
   std::map<const Run*, std::string> names;
+  std::map<std::string, int> uses;
   for (const Case& each : cases_of(runs)) {
+    std::string name = labels.text(each.first());
+    if (const int use = ++uses[name]; use > 1) name += fmt::format(" #{}", use);
     for (std::size_t at = 0; at < each.repeats.size(); ++at)
       names[each.repeats[at]] =
-          labels.text(each.first()) +
-          (each.repeats[at] == &each.typical() ? "" : fmt::format(", repeat {}", at + 1));
+          name + (each.repeats[at] == &each.typical() ? "" : fmt::format(", repeat {}", at + 1));
   }
   return names;
 }

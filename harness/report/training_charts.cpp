@@ -16,30 +16,63 @@ constexpr std::size_t most_mlbench_points = 400;
 
 using Curve = std::function<std::vector<Json>(const Run&)>;
 
-/// The curve of each case's typical run. Colour tells more things apart than dashes do, so it goes to the
-/// series or to the worker counts, whichever are more.
-std::vector<Json> curves_of(const std::vector<Series>& lines, const Curve& curve) {
-  std::set<int> counts;
-  for (const Series& line : lines) {
-    for (const Run* run : line.runs) counts.insert(run->workers);
+std::string curve_name(const Series& line) {
+  const Json& workload = line.runs.front()->workload;
+  return workload.contains("entry") ? text_at(workload, "entry") : line.name;
+}
+
+std::string workers_name(int workers) { return workers > 0 ? count_of(workers, "worker") : ""; }
+
+/// How curves are told apart, alike in every chart. Colour tells more things apart than dashes do, so it
+/// goes to the series or to the worker counts, whichever are more.
+struct CurveStyles {
+  explicit CurveStyles(const std::vector<Series>& lines) {
+    std::set<int> counts;
+    for (const Series& line : lines) {
+      colours.push_back(curve_name(line));
+      for (const Run* run : line.runs) counts.insert(run->workers);
+    }
+    std::ranges::sort(colours);  // As the charts of speedup order them.
+    std::ranges::transform(counts, std::back_inserter(dashes), workers_name);
+    by_workers = dashes.size() > colours.size();
+    if (by_workers) std::swap(colours, dashes);
   }
-  const bool by_workers = counts.size() > lines.size();
+
+  Names colours;
+  Names dashes;
+  bool by_workers = false;
+};
+
+/// The curve of each case's typical run.
+std::vector<Json> curves_of(const std::vector<Series>& lines, const CurveStyles& styles, const Curve& curve) {
   std::vector<Json> rows;
   for (const Series& line : lines) {
     for (const Case& each : cases_of(line.runs)) {
       const Run& run = each.typical();
-      const std::string workers = run.workers > 0 ? count_of(run.workers, "worker") : "";
-      const std::string name = run.workload.contains("entry") ? text_at(run.workload, "entry") : line.name;
       const std::vector<Json> points = curve(run);
-      for (const Json& point : points) {
-        rows.emplace_back(point).update({{"series", by_workers ? workers : name},
-                                         {"dash", by_workers ? name : workers},
-                                         {"goal", or_null(over(run.target, 100))},
-                                         {"points", points.size()}});
-      }
+      const Json label = {{styles.by_workers ? "dash" : "series", curve_name(line)},
+                          {styles.by_workers ? "series" : "dash", workers_name(run.workers)},
+                          {"goal", or_null(over(run.target, 100))},
+                          {"points", points.size()}};
+      for (const Json& point : points) rows.emplace_back(point).update(label);
     }
   }
   return rows;
+}
+
+/// Lines are told apart by dashes, and lone points by shape; a legend is only for those that there are.
+void apply_styles(const CurveStyles& styles, Json& spec) {
+  Json& layers = spec["layer"];
+  for (const int layer : {0, 1, 2}) layers[layer]["encoding"]["color"]["scale"]["domain"] = styles.colours;
+  layers[0]["encoding"]["strokeDash"]["scale"]["domain"] = styles.dashes;
+  for (const auto& [layer, channel] : {std::pair(0, "strokeDash"), std::pair(2, "shape")}) {
+    Json& encoding = layers[layer]["encoding"][channel];
+
+    const auto needs_it = [lone = layer == 2](const Json& row) {
+      return (row["points"] == 1) == lone && !text_at(row, "dash").empty();
+    };
+    if (std::ranges::none_of(spec["data"]["values"], needs_it)) encoding["legend"] = nullptr;
+  }
 }
 
 struct Quantity {
@@ -66,13 +99,7 @@ Json curve_spec(const Quantity& quantity, const std::string& by, const RunList& 
   if (by == "time" && over(std::ranges::max(runs, {}, &Run::total_s)->total_s,
                            std::ranges::min(runs, {}, &Run::total_s)->total_s) > 50)
     encoding["x"]["scale"] = {{"type", "log"}};
-  // Lines are told apart by dashes, and lone points by shape. Vega cannot lay out a legend without entries.
-  const auto any_named = [&](bool lone) {
-    return std::ranges::any_of(
-        rows, [&](const Json& row) { return (row["points"] == 1) == lone && !text_at(row, "dash").empty(); });
-  };
-  if (!any_named(false)) spec["layer"][0]["encoding"]["strokeDash"]["legend"] = nullptr;
-  if (!any_named(true)) spec["layer"][2]["encoding"]["shape"]["legend"] = nullptr;
+
   return spec;
 }
 
@@ -132,19 +159,22 @@ void add_training_charts(Gallery& gallery) {
   for (const Series& line : lines) {
     for (const Case& each : cases_of(line.runs)) drawn.push_back(&each.typical());
   }
+  const CurveStyles styles(lines);
   const auto add = [&](const Quantity& quantity, const std::vector<Json>& points, bool plotted) {
     for (const std::string by : {"epoch", "time"}) {
-      gallery.charts.push_back({fmt::format("{}_by_{}", quantity.name, by), "training",
-                                curve_spec(quantity, by, drawn, points), "", false, plotted});
+      Json spec = curve_spec(quantity, by, drawn, points);
+      apply_styles(styles, spec);
+      gallery.charts.push_back(
+          {fmt::format("{}_by_{}", quantity.name, by), "training", spec, "", false, plotted});
     }
   };
   const std::vector<Json> tests =
-      curves_of(lines, [](const Run& run) { return test_curve(run, most_test_points); });
+      curves_of(lines, styles, [](const Run& run) { return test_curve(run, most_test_points); });
   add({"accuracy", "accuracy", "Test accuracy", "Top-1 accuracy"}, tests, true);
   add({"loss", "loss", "Test loss", "Test loss"}, tests, true);
   // `plot` has the training loss in MLBench's figure.
   add({"train_loss", "loss", "Training loss", "Training loss"},
-      curves_of(lines, [](const Run& run) { return train_curve(run, most_train_points); }), false);
+      curves_of(lines, styles, [](const Run& run) { return train_curve(run, most_train_points); }), false);
 }
 
 }  // namespace lockstep

@@ -237,3 +237,20 @@ def test_a_gpu_is_set_against_a_cpu_and_the_other_kernels_are_named(page, tmp_pa
     assert (cells[1], cells[-1]) == ("GPU (stock kernels)", "4.00")
     page.find("#view-leaderboard").click()
     assert {"Kernels", "Device", "Batch"} & set(page.texts("#runs th")) == {"Kernels", "Device"}
+
+
+def test_a_series_has_one_colour_in_every_chart(page, tmp_path):
+    for backend, accuracies in (("gloo", (0.5,)), ("mpi", (0.4, 0.5))):
+        for workers in (1, 2):
+            Constructed(workers, accuracies=accuracies, config={"backend": backend}).write(tmp_path)
+    colours = set()
+    for view in ("scaling", "training"):
+        page.open(write_report(tmp_path), f"view={view}")
+        colours |= set(
+            page.script(
+                "return [...document.querySelectorAll('.mark-line.role-mark > path')]"
+                ".filter((line) => line.__data__.datum.kind !== 'ideal')"
+                ".map((line) => line.__data__.datum.series + line.getAttribute('stroke'))"
+            )
+        )
+    assert colours == {"gloo#0072B2", "mpi#E69F00"}
