@@ -26,10 +26,13 @@ get_filename_component(torch_folder "${TORCH_CPU_LIBRARY}" DIRECTORY)
 find_library(TORCH_C10_LIBRARY c10 PATHS "${torch_folder}" NO_DEFAULT_PATH REQUIRED)
 find_path(TORCH_INCLUDE ATen/ATen.h HINTS "${torch_folder}/../include" REQUIRED)
 
+# at::parallel_for is inline, and without OpenMP it quietly runs on one thread.
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+
 add_library(libtorch INTERFACE)
 target_include_directories(libtorch SYSTEM INTERFACE "${TORCH_INCLUDE}" "${TORCH_INCLUDE}/torch/csrc/api/include")
 target_compile_definitions(libtorch INTERFACE USE_DISTRIBUTED USE_C10D_GLOO)
-target_link_libraries(libtorch INTERFACE "${TORCH_CPU_LIBRARY}" "${TORCH_C10_LIBRARY}")
+target_link_libraries(libtorch INTERFACE "${TORCH_CPU_LIBRARY}" "${TORCH_C10_LIBRARY}" OpenMP::OpenMP_CXX)
 
 # PyTorch's wheel and zip have a fmt of their own among their headers, and a program can use only one.
 get_target_property(fmt_include fmt::fmt INTERFACE_INCLUDE_DIRECTORIES)

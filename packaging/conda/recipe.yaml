@@ -19,6 +19,7 @@ requirements:
     - cmake
     - ninja
     - pkg-config
+    - libgomp
   host:
     - libtorch 2.13.0.* cpu_mkl*
     - openmpi 5.0.*

@@ -196,3 +196,10 @@ def test_every_shipped_config_loads_and_the_manual_has_every_key():
         )
     manual = (ROOT / "docs/config.md").read_text()
     assert [key for key in train(1).manifest["config"] if f"`{key}`" not in manual] == []
+
+
+def test_several_threads_repeat_exactly_and_agree_with_one():
+    settings = {"model": "resnet20", "train.batch_size": 16, "train.max_steps": 2}
+    one, first, second = (train(1, settings | {"threads": threads}) for threads in (1, 2, 2))
+    assert first.fingerprints() == second.fingerprints()
+    assert first.losses() == pytest.approx(one.losses(), rel=1e-3)

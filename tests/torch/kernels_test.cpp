@@ -5,6 +5,10 @@
 #include <ATen/core/grad_mode.h>
 #include <gtest/gtest.h>
 
+#include <set>
+#include <thread>
+
+#include "models/kernels/convolutions.hpp"
 #include "models/kernels/tuned.hpp"
 
 namespace lockstep {
@@ -37,6 +41,14 @@ struct KernelTest : testing::TestWithParam<int> {
     at::set_num_threads(GetParam());
   }
 };
+
+TEST_P(KernelTest, EachPartHasAThreadOfItsOwn) {
+  std::vector<std::thread::id> threads(GetParam());
+  in_parts(100, GetParam(), [&](std::int64_t /*first*/, std::int64_t /*end*/, std::int64_t part) {
+    threads.at(part) = std::this_thread::get_id();
+  });
+  EXPECT_EQ(std::set(threads.begin(), threads.end()).size(), threads.size());
+}
 
 TEST_P(KernelTest, Convolutions) {
   // Batch, channels in and out, height, width, kernel and stride.
