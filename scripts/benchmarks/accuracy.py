@@ -8,10 +8,11 @@ from pathlib import Path
 from .common import analyze, launch, mpirun, print_table
 
 SEEDS = (1, 2, 3)
+STEPS = 100
 
 
 def run(folder: Path) -> None:
-    """accuracy after an epoch, by kernels and seed, on cifar10-jpeg.tar.xz under LOCKSTEP_TEST_DATA"""
+    """accuracy with tuned and stock kernels over three seeds, on cifar10-jpeg.tar.xz under LOCKSTEP_TEST_DATA"""
     images = Path(os.environ.get("LOCKSTEP_TEST_DATA", "")) / "cifar10-jpeg.tar.xz"
     if not images.is_file():
         sys.exit(f"{images} is missing; set LOCKSTEP_TEST_DATA to the folder that holds it")
@@ -19,7 +20,7 @@ def run(folder: Path) -> None:
         archive.extractall(folder, filter="data")
     rows = []
     for kernels in ("tuned", "stock"):
-        settings = {"data.path": folder / "cifar10-jpeg", "kernels": kernels, "train.epochs": 1}
+        settings = {"data.path": folder / "cifar10-jpeg", "kernels": kernels, "train.max_steps": STEPS}
         outputs = [
             launch(mpirun(2), folder / f"{kernels}-{seed}", settings | {"seed": seed}, "mlbench.yaml") for seed in SEEDS
         ]
