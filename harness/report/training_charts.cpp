@@ -16,6 +16,12 @@ constexpr std::size_t most_mlbench_points = 400;
 
 using Curve = std::function<std::vector<Json>(const Run&)>;
 
+/// A sweep gives its first repeats one seed, so their curves differ by their settings alone.
+const Run& first_finished(const Case& each) {
+  const RunList finished = runs_where(each.repeats, &Run::complete);
+  return finished.empty() ? each.typical() : *finished.front();
+}
+
 std::string curve_name(const Series& line) {
   const Json& workload = line.runs.front()->workload;
   return workload.contains("entry") ? text_at(workload, "entry") : line.name;
@@ -43,12 +49,12 @@ struct CurveStyles {
   bool by_workers = false;
 };
 
-/// The curve of each case's typical run.
+/// The curve of each case.
 std::vector<Json> curves_of(const std::vector<Series>& lines, const CurveStyles& styles, const Curve& curve) {
   std::vector<Json> rows;
   for (const Series& line : lines) {
     for (const Case& each : cases_of(line.runs)) {
-      const Run& run = each.typical();
+      const Run& run = first_finished(each);
       const std::vector<Json> points = curve(run);
       const Json label = {{styles.by_workers ? "dash" : "series", curve_name(line)},
                           {styles.by_workers ? "series" : "dash", workers_name(run.workers)},
@@ -107,7 +113,7 @@ Json curve_spec(const Quantity& quantity, const std::string& by, const RunList& 
 Json loss_panels(const Series& line) {
   std::vector<Json> rows;
   for (const Case& each : cases_of(line.runs)) {
-    const Run& run = each.typical();
+    const Run& run = first_finished(each);
     const auto add = [&](const char* panel, const std::vector<Json>& points) {
       for (const Json& point : points)
         rows.emplace_back(point).update(
@@ -157,7 +163,7 @@ void add_training_charts(Gallery& gallery) {
   const std::vector<Series> lines = series_in(runs);
   RunList drawn;
   for (const Series& line : lines) {
-    for (const Case& each : cases_of(line.runs)) drawn.push_back(&each.typical());
+    for (const Case& each : cases_of(line.runs)) drawn.push_back(&first_finished(each));
   }
   const CurveStyles styles(lines);
   const auto add = [&](const Quantity& quantity, const std::vector<Json>& points, bool plotted) {

@@ -80,3 +80,10 @@ def test_one_worker_count_on_different_numbers_of_hosts_makes_different_lines():
     Constructed(2).write(Path("a/apart"))
     Constructed(2, hosts=1).write(Path("a/together"))
     assert {"gloo on 1 host", "gloo on 2 hosts"} <= set(texts("a", "--mlbench")["total_speedups"])
+
+
+def test_learning_curves_are_of_the_first_repeat_whatever_its_time():
+    for seed, (slowdown, accuracy) in enumerate(((3, 0.2), (2, 0.9), (1, 0.9))):
+        accuracies = (accuracy - 0.1, accuracy)
+        Constructed(1, seed=seed, slowdown=slowdown, accuracies=accuracies, unix_s=seed).write(Path(f"a/{seed}"))
+    assert {"10%", "20%"} <= set(texts("a")["accuracy_by_epoch"])
