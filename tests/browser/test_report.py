@@ -18,7 +18,8 @@ return [...document.querySelectorAll("figure svg")].flatMap((chart) => {
   const boxes = level.map((text) => text.getBoundingClientRect());
   const meet = (a, b) =>
     Math.min(a.right, b.right) > Math.max(a.left, b.left) && Math.min(a.bottom, b.bottom) > Math.max(a.top, b.top) + 2;
-  return level.filter((_, at) => boxes.slice(0, at).some((box) => meet(box, boxes[at]))).map((text) => text.textContent);
+  const covering = level.filter((_, at) => boxes.slice(0, at).some((box) => meet(box, boxes[at])));
+  return covering.map((text) => text.textContent);
 });
 """
 RUNS = {

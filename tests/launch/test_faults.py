@@ -47,7 +47,7 @@ def test_the_others_name_a_killed_or_frozen_rank(fault, victim, start_ranks):
     (row,) = analyze("runs", "out")
     assert row["status"] == "incomplete"
     assert row["samples"] > 0
-    assert "left out: it is incomplete" in run("analyzer", "speedup", "out").stdout
+    assert "left out: its status is incomplete" in run("analyzer", "speedup", "out").stdout
 
 
 @pytest.mark.parametrize("absent", [0, 2])
