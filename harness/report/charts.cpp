@@ -26,12 +26,13 @@ std::vector<Series> every_series(const RunList& runs) {
       by_hosts.insert(labels.series(each.first()));
   }
   std::vector<Series> lines;
-  for (const Run* run : in_table_order(runs)) {
-    std::string name = labels.series(*run);
+  for (const Case& each : cases) {
+    std::string name = labels.series(each.first());
     if (by_hosts.contains(name))
-      name += " on " + count_of(std::llround(number_at(run->settings, "hosts").value_or(1)), "host");
+      name += " on " + count_of(std::llround(number_at(each.first().settings, "hosts").value_or(1)), "host");
     const auto known = std::ranges::find(lines, name, &Series::name);
-    (known == lines.end() ? lines.emplace_back(name, RunList()) : *known).runs.push_back(run);
+    RunList& own = (known == lines.end() ? lines.emplace_back(name, RunList()) : *known).runs;
+    own.insert(own.end(), each.repeats.begin(), each.repeats.end());
   }
   return lines;
 }

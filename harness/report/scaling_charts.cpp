@@ -128,8 +128,9 @@ Names speedup_notes(const Rows& speedups) {
 }
 
 void add_speedup_charts(const Study& study, const Rows& speedups, Gallery& gallery) {
+  const Names notes = speedup_notes(speedups);
   const auto add = [&](Chart chart) {
-    for (const std::string& note : speedup_notes(speedups)) annotate(chart.spec, note);
+    for (const std::string& note : notes) annotate(chart.spec, note);
     gallery.charts.push_back(std::move(chart));
   };
   Rows lines;

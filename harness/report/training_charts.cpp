@@ -119,9 +119,14 @@ Json loss_panels(const Series& line) {
         rows.emplace_back(point).update(
             {{"panel", panel}, {"workers", run.workers}, {"points", points.size()}});
     };
-    add("train", train_curve(run, run.losses ? most_mlbench_points : most_train_points));
-    add("validation", run.losses ? sampled_curve(run, run.losses().test, most_mlbench_points)
-                                 : test_curve(run, most_test_points));
+    if (run.losses) {
+      const Losses sampled = run.losses();
+      add("train", sampled_curve(run, sampled.train, most_mlbench_points));
+      add("validation", sampled_curve(run, sampled.test, most_mlbench_points));
+    } else {
+      add("train", train_curve(run, most_train_points));
+      add("validation", test_curve(run, most_test_points));
+    }
   }
   return chart_spec("losses", "Loss: " + line.name, line.runs, rows);
 }
