@@ -19,12 +19,15 @@ dependencies:
   - pkg-config=0.29.2
   - cxxopts=3.2.1
   - fmt=12.1.0
+  - giflib=5.2.2
   - gmock=1.17.0
   - gtest=1.17.0
   - libarchive=3.8.9
   - libboost-headers=1.91.0
   - libjpeg-turbo=3.2.0
   - libpng=1.6.59
+  - libtiff=4.7.2
+  - libwebp-base=1.6.0
   - libzip=1.12.1
   - nlohmann_json=3.12.0
   - yaml-cpp=0.8.0

@@ -5,8 +5,11 @@ channels: [conda-forge, nodefaults]
 dependencies:
   - python=3.12
   - pytorch=2.13.0=cpu_mkl*
+  - torchvision=0.28.0=cpu*
   - numpy=2
   - pillow=12
   - psutil=7
   - pytest=9.1.1
+  - pyyaml=6
+  - safetensors=0.8
   - selenium=4

@@ -25,10 +25,13 @@ requirements:
     - openmpi 5.0.*
     - cxxopts 3.2.*
     - fmt
+    - giflib
     - libarchive
     - libboost-headers
     - libjpeg-turbo
     - libpng
+    - libtiff
+    - libwebp-base
     - libzip
     - nlohmann_json
     - yaml-cpp
