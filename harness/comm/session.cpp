@@ -66,9 +66,13 @@ void Session::choose_interface(const std::string& wanted, bool one_host) {
         wanted.empty() ? split(process_variable("GLOO_SOCKET_IFNAME").value_or("") + ",", ',').at(0) : wanted;
     std::optional<Interface> chosen = route_to(reached);
     if (!name.empty()) {
-      const auto named = std::ranges::find(own, name, &Interface::name);
+      // Gloo needs the same kind of address on all ranks, which is the kind that they met on.
+      auto named = std::ranges::find_if(own, [&](const Interface& each) {
+        return each.name == name && is_ipv6(each.address) == is_ipv6(reached);
+      });
+      if (named == own.end()) named = std::ranges::find(own, name, &Interface::name);
       if (named == own.end())
-        throw InputError("interface '{}' is not up with an IPv4 address; usable: {}", printable(name),
+        throw InputError("interface '{}' is not up with an IP address; usable: {}", printable(name),
                          describe_usable(own));
       chosen = *named;
     }

@@ -7,6 +7,8 @@
 #include "comm/mpi_session.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "core/time.hpp"
+#include "launch/local_socket.hpp"
 #include "launch/network.hpp"
 #include "launch/pmi.hpp"
 
@@ -30,10 +32,17 @@ Store open_store(const std::string& address, int port, std::optional<int> listen
 std::string offer_addresses(int port, bool one_host, const std::string& interface) {
   std::string offer = std::to_string(port);
   for (const Interface& own : list_interfaces()) {
+    if (offer.size() > 900) break;  // A value in PMI holds 1,024 characters.
     if (!one_host && !own.loopback() && (interface.empty() || own.name == interface))
       offer += "," + own.address;
   }
   return offer;
+}
+
+std::string broadcast_offer(const Launch& launch, const std::string& offer) {
+  if (launch.bootstrap == Launch::Bootstrap::mpi) return mpi_broadcast(offer);
+  if (launch.bootstrap == Launch::Bootstrap::pmi) return pmi_broadcast(launch.rank, offer);
+  return local_broadcast(launch, offer);
 }
 
 /// Rank 0's address and port, from whichever service the launcher has.
@@ -43,12 +52,13 @@ std::pair<std::string, int> learn_address(const Launch& launch, int own_port, co
     if (!address)
       throw InputError("cannot resolve '{}', the host of rank 0; check MASTER_ADDR",
                        printable(launch.address));
+    if (address->starts_with("fe80:"))
+      throw InputError("'{}' is a link-local IPv6 address; set MASTER_ADDR to a global or a unique local one",
+                       printable(launch.address));
     return {*address, launch.port};
   }
-  const std::string offer = offer_addresses(own_port, launch.one_host, interface);
-  std::vector<std::string> parts = split(
-      launch.bootstrap == Launch::Bootstrap::mpi ? mpi_broadcast(offer) : pmi_broadcast(launch.rank, offer),
-      ',');
+  std::vector<std::string> parts =
+      split(broadcast_offer(launch, offer_addresses(own_port, launch.one_host, interface)), ',');
   const int port = std::stoi(parts.at(0));
   parts.erase(parts.begin());
   if (launch.one_host) return {"127.0.0.1", port};
@@ -58,6 +68,43 @@ std::pair<std::string, int> learn_address(const Launch& launch, int own_port, co
                      describe_usable(list_interfaces()));
   }
   return {choose_address(parts, list_interfaces()), port};
+}
+
+Store prefixed(const std::string& prefix, const Store& store) {
+  return c10::make_intrusive<c10d::PrefixStore>(prefix, store);
+}
+
+/// Tells each rank that draws a ticket which attempt this is, until all `others` have arrived.
+void answer_tickets(const std::stop_token& stop, c10d::Store& store, const std::string& attempt, int others) {
+  try {
+    for (std::int64_t answered = 0; !stop.stop_requested(); sleep_seconds(0.01)) {
+      // Read in this order, a ticket of the next attempt is never answered.
+      const std::int64_t drawn = store.add("tickets", 0);
+      if (store.add(attempt + "/arrived", 0) >= others) return;
+      while (answered < drawn) put_text(store, fmt::format("ticket/{}", ++answered), attempt);
+    }
+  } catch (const std::exception&) {
+    return;  // The store has gone, which the watchdog reports.
+  }
+}
+
+/// torchrun's store outlives the ranks, and its restart count cannot number their attempts: each agent
+/// keeps its own, which a change of members does not raise. So rank 0 takes a new number from the store,
+/// and each other rank asks for it under a new ticket, which no earlier attempt can have answered.
+void enter_new_attempt(Rendezvous& rendezvous, const Launch& launch) {
+  c10d::Store& store = *rendezvous.main;
+  std::string attempt;
+  if (launch.rank == 0) {
+    attempt = fmt::format("attempt/{}", store.add("attempts", 1));
+    rendezvous.greeter =
+        std::jthread([shared = rendezvous.watchdog, attempt, others = launch.size - 1](
+                         const std::stop_token& stop) { answer_tickets(stop, *shared, attempt, others); });
+  } else {
+    attempt = get_text(store, fmt::format("ticket/{}", store.add("tickets", 1)));
+    store.add(attempt + "/arrived", 1);
+  }
+  rendezvous.main = prefixed(attempt, rendezvous.main);
+  rendezvous.watchdog = prefixed(attempt, rendezvous.watchdog);
 }
 
 }  // namespace
@@ -74,11 +121,11 @@ Rendezvous meet(const Launch& launch, const std::string& interface) {
   auto [address, port] = learn_address(launch, listener.port, interface);
   if (launch.one_host && !launch.agent_owns_store) address = "127.0.0.1";
 
-  const auto prefixed = [&](const Store& store) -> Store {
-    return c10::make_intrusive<c10d::PrefixStore>("lockstep/" + launch.attempt, store);
-  };
-  return {prefixed(serves ? server : open_store(address, port, std::nullopt)),
-          prefixed(open_store(serves ? "127.0.0.1" : address, port, std::nullopt)), address};
+  Rendezvous rendezvous{prefixed("lockstep", serves ? server : open_store(address, port, std::nullopt)),
+                        prefixed("lockstep", open_store(serves ? "127.0.0.1" : address, port, std::nullopt)),
+                        address};
+  if (launch.agent_owns_store) enter_new_attempt(rendezvous, launch);
+  return rendezvous;
 }
 
 }  // namespace lockstep

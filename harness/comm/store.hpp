@@ -3,6 +3,7 @@
 #include <torch/csrc/distributed/c10d/Store.hpp>
 
 #include <string>
+#include <thread>
 
 #include "launch/launcher.hpp"
 
@@ -24,7 +25,8 @@ inline std::string get_text(c10d::Store& store, const std::string& key) {
 struct Rendezvous {
   Store main;
   Store watchdog;
-  std::string address;  ///< Where this rank reached the store.
+  std::string address;        ///< Where this rank reached the store.
+  std::jthread greeter = {};  ///< In rank 0 under torchrun, until every rank knows this attempt's keys.
 };
 
 Rendezvous meet(const Launch& launch, const std::string& interface);

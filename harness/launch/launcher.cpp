@@ -34,6 +34,8 @@ Launch ranks_from(const Variables& variables, const char* launcher, const char* 
 void use_master_variables(Launch& launch, const Variables& variables) {
   launch.address = variables("MASTER_ADDR").value_or("");
   if (launch.address.empty()) throw InputError("MASTER_ADDR is not set; set it to the host of rank 0");
+  if (launch.address.starts_with('[') && launch.address.ends_with(']'))  // IPv6, as a URL writes it.
+    launch.address = launch.address.substr(1, launch.address.size() - 2);
   launch.port = variables("MASTER_PORT") ? whole_variable(variables, "MASTER_PORT", 1, 65'535) : 29'500;
   launch.bootstrap = Launch::Bootstrap::address;
 }
@@ -47,14 +49,14 @@ Launch plain_launch(const Variables& variables) {
   use_master_variables(launch, variables);
   launch.one_host = launch.one_host || names_loopback(launch.address);
   launch.agent_owns_store = variables("TORCHELASTIC_USE_AGENT_STORE") == "True";
-  launch.attempt = variables("TORCHELASTIC_RESTART_COUNT").value_or("0");
   return launch;
 }
 
 Launch slurm_launch(const Variables& variables, const std::string& mpi_family) {
   Launch launch = ranks_from(variables, "srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "");
   launch.one_host = variables("SLURM_STEP_NUM_NODES") == "1";
-  launch.suits_mpi = variables(mpi_family == "openmpi" ? "PMIX_RANK" : "PMI_FD").has_value();
+  launch.suits_mpi =
+      (mpi_family == "openmpi" && variables("PMIX_RANK")) || (mpi_family == "mpich" && variables("PMI_FD"));
   if (launch.size == 1) return launch;
   if (launch.suits_mpi) {
     launch.bootstrap = Launch::Bootstrap::mpi;
@@ -71,6 +73,52 @@ Launch slurm_launch(const Variables& variables, const std::string& mpi_family) {
     launch.bootstrap = Launch::Bootstrap::address;
   }
   return launch;
+}
+
+/// The job's name alone can repeat among containers, but its server's URI holds a port that is in use.
+std::string open_mpi_job(const Variables& variables) {
+  std::string job;
+  for (const char* name : {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "PMIX_SERVER_URI2",
+                           "PMIX_SERVER_URI4", "OMPI_MCA_orte_hnp_uri"})
+    job += variables(name).value_or("");
+  return job;
+}
+
+Launch open_mpi_launch(const Variables& variables, const std::string& mpi_family) {
+  Launch launch = ranks_from(variables, "openmpi", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
+                             "OMPI_COMM_WORLD_LOCAL_SIZE");
+  launch.suits_mpi = mpi_family == "openmpi";
+  launch.job = open_mpi_job(variables);
+  if (launch.size == 1) return launch;
+  if (launch.suits_mpi) {
+    launch.bootstrap = Launch::Bootstrap::mpi;
+  } else if (launch.one_host && !launch.job.empty()) {
+    launch.bootstrap = Launch::Bootstrap::local_socket;
+  } else if (variables("MASTER_ADDR").value_or("").empty()) {
+    throw InputError(
+        "this build has no Open MPI to tell the ranks where rank 0 is; name its host, as in "
+        "mpirun -x MASTER_ADDR=HOST_OF_RANK_0 -x MASTER_PORT=29500 ...");
+  } else {
+    use_master_variables(launch, variables);
+  }
+  return launch;
+}
+
+/// Launchers nest, and the inner one counts: torchrun runs under mpirun or srun, and mpirun under srun.
+Launch innermost_launch(const Variables& variables, const std::string& mpi_family) {
+  if (variables("TORCHELASTIC_RUN_ID")) return plain_launch(variables);
+  if (variables("OMPI_COMM_WORLD_RANK")) return open_mpi_launch(variables, mpi_family);
+  if (variables("PMI_RANK") && (variables("MPI_LOCALRANKID") || !variables("SLURM_STEP_NUM_TASKS"))) {
+    Launch launch = ranks_from(variables, "mpich", "PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS");
+    launch.suits_mpi = mpi_family == "mpich";
+    if (launch.size > 1)
+      launch.bootstrap = launch.suits_mpi ? Launch::Bootstrap::mpi : Launch::Bootstrap::pmi;
+    return launch;
+  }
+  if (variables("RANK") || variables("WORLD_SIZE")) return plain_launch(variables);
+  if (variables("SLURM_STEP_NUM_TASKS") && variables("SLURM_PROCID"))
+    return slurm_launch(variables, mpi_family);
+  return {};
 }
 
 }  // namespace
@@ -94,27 +142,9 @@ std::string first_slurm_host(const std::string& list) {
 }
 
 Launch detect_launch(const std::string& mpi_family, const Variables& variables) {
-  // Launchers nest, and the inner one counts: torchrun runs under mpirun or srun, and mpirun under srun.
-  if (variables("TORCHELASTIC_RUN_ID")) return plain_launch(variables);
-  if (variables("OMPI_COMM_WORLD_RANK")) {
-    Launch launch = ranks_from(variables, "openmpi", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
-                               "OMPI_COMM_WORLD_LOCAL_SIZE");
-    launch.suits_mpi = mpi_family == "openmpi";
-    if (launch.size > 1 && launch.suits_mpi) launch.bootstrap = Launch::Bootstrap::mpi;
-    if (launch.size > 1 && !launch.suits_mpi) use_master_variables(launch, variables);
-    return launch;
-  }
-  if (variables("PMI_RANK") && (variables("MPI_LOCALRANKID") || !variables("SLURM_STEP_NUM_TASKS"))) {
-    Launch launch = ranks_from(variables, "mpich", "PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS");
-    launch.suits_mpi = mpi_family == "mpich";
-    if (launch.size > 1)
-      launch.bootstrap = launch.suits_mpi ? Launch::Bootstrap::mpi : Launch::Bootstrap::pmi;
-    return launch;
-  }
-  if (variables("RANK") || variables("WORLD_SIZE")) return plain_launch(variables);
-  if (variables("SLURM_STEP_NUM_TASKS") && variables("SLURM_PROCID"))
-    return slurm_launch(variables, mpi_family);
-  return {};
+  Launch launch = innermost_launch(variables, mpi_family);
+  if (mpi_family == "none") launch.suits_mpi = false;
+  return launch;
 }
 
 }  // namespace lockstep

@@ -1,31 +1,33 @@
 #pragma once
 
-#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
 namespace lockstep {
 
-/// An interface that is up, with its IPv4 address.
+/// One address of an interface that is up.
 struct Interface {
   std::string name;
   std::string address;
-  std::uint32_t netmask = 0;
+  int prefix_bits = 0;  ///< The 24 of 10.0.0.2/24.
 
-  bool loopback() const { return address.starts_with("127."); }
+  bool loopback() const { return address.starts_with("127.") || address == "::1"; }
   bool shares_subnet(const std::string& other) const;
 };
 
+inline bool is_ipv6(const std::string& address) { return address.find(':') != std::string::npos; }
+
+/// IPv4 addresses come first. IPv6's link-local ones are left out, since they differ in meaning by host.
 std::vector<Interface> list_interfaces();
 
 /// "eth0 (10.0.0.2), ib0 (10.1.0.2)", without loopback.
 std::string describe_usable(const std::vector<Interface>& interfaces);
 
-/// Whether the text itself means this host: "localhost" or 127.x. Nothing is looked up.
+/// Whether the text itself means this host: "localhost", 127.x or ::1. Nothing is looked up.
 bool names_loopback(const std::string& host);
 
-/// The IPv4 address of a host name.
+/// The address of a host name: IPv4 where it has both kinds.
 std::optional<std::string> resolve_host(const std::string& host);
 
 /// The interface that the kernel would use to reach an address. Nothing is sent.
@@ -42,7 +44,8 @@ struct Listener {
   int port;
 };
 
-/// A listening socket. Port 0 takes a free one, so that two jobs never race for it.
+/// A listening socket, for IPv4 and, unless it is on loopback, IPv6. Port 0 takes a free one, so that two
+/// jobs never race for it.
 Listener listen_on(bool loopback_only, int port);
 
 }  // namespace lockstep

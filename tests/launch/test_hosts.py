@@ -39,6 +39,15 @@ def test_loopback_is_not_offered_to_another_host():
     assert "eth0 (10.77.0.1)" in on_hosts(2, launch(2, harness({"interface": "lo"})), status=2).stderr
 
 
+@pytest.mark.skipif(not Path("/proc/net/if_inet6").exists(), reason="this kernel has no IPv6")
+@pytest.mark.parametrize("interface", [{}, {"interface": "eth0"}])
+def test_hosts_that_have_only_ipv6(interface):
+    readdress = 'ip -4 address flush dev eth0 && ip address add "fd77::$((RANK + 1))/64" dev eth0 nodad && exec "$@"'
+    on_hosts(2, launch(2, ["sh", "-c", readdress, "sh", "env", "MASTER_ADDR=[fd77::1]", *harness(interface)]))
+    archive = Archive("out/metrics_gloo-2.zip")
+    assert (archive.manifest["status"], len(archive.fingerprints())) == ("complete", 1)
+
+
 def test_another_dataset_on_one_host_is_named():
     for host in range(3):
         write_image_folders(f"disk/host{host}/data", patterned_images(12, 8) + (host == 1), np.arange(12) % 2)

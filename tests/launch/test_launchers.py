@@ -6,7 +6,19 @@ from pathlib import Path
 
 import pytest
 
-from support.programs import NETNS, ROOT, Archive, analyze, flags, harness, mpirun, need_namespaces, run, train
+from support.programs import (
+    NETNS,
+    ROOT,
+    Archive,
+    analyze,
+    flags,
+    free_port,
+    harness,
+    mpirun,
+    need_namespaces,
+    run,
+    train,
+)
 
 TORCHRUN = [
     sys.executable,
@@ -76,6 +88,27 @@ def test_torchrun_even_after_a_restart(expected):
         *flags({}),
     )
     assert_trained("torchrun", expected, "out1/metrics_gloo-2.zip")
+
+
+def test_torchrun_whose_agents_count_restarts_differently(start, expected):
+    """Only the agent whose worker failed counts a restart. The other stays at 0, where the first attempt's keys are."""
+    agent = [*TORCHRUN[:3], "--nnodes=2", "--max-restarts=1", "--rdzv-backend=c10d", "--local-addr=127.0.0.1"]
+    agent += [f"--rdzv-endpoint=127.0.0.1:{free_port()}", "--rdzv-conf=last_call_timeout=1", "--no-python", "sh", "-c"]
+    script = (
+        'echo "$TORCHELASTIC_RESTART_COUNT" >>"counts$0"; attempt=$(wc -l <"counts$0");'
+        '"$@" --output "out$attempt" || exit; test "$attempt" = 2 || exec $END'
+    )
+    words = ["harness", "--config", "resnet.yaml", *flags({"timeout_s": 30})]
+    agents = [start([*agent, script, name, *words], END=end) for name, end in [("a", "false"), ("b", "sleep 200")]]
+    outputs = [each.communicate(timeout=200)[0] for each in agents]
+    assert [each.returncode for each in agents] == [0, 0], outputs
+    assert [Path(f"counts{name}").read_text().split() for name in "ab"] == [["0", "1"], ["0", "0"]]
+    assert_trained("torchrun", expected, "out2/metrics_gloo-2.zip")
+
+
+def test_two_launches_in_one_attempt_of_torchrun(expected):
+    run(*TORCHRUN, "sh", "-c", '"$@" && "$@"', "sh", *harness())
+    assert [Archive(path).fingerprints() for path in Path("out").rglob("metrics_*.zip")] == [expected] * 2
 
 
 @pytest.mark.skipif(not shutil.which("mpiexec.hydra"), reason="MPICH is not installed")

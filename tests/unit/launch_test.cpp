@@ -1,7 +1,11 @@
+#include <unistd.h>
+
+#include <future>
 #include <set>
 
 #include "launch/host.hpp"
 #include "launch/launcher.hpp"
+#include "launch/local_socket.hpp"
 #include "launch/network.hpp"
 #include "launch/nvml.hpp"
 #include "launch/pairing.hpp"
@@ -69,8 +73,8 @@ TEST(Host, TheTightestCgroupQuotaCounts) {
   EXPECT_EQ(cpu_quota(root / ""), 1.5);
 }
 
-Launch launch_with(const std::map<std::string, std::string>& variables) {
-  return detect_launch("openmpi", [&](const std::string& name) {
+Launch launch_with(const std::map<std::string, std::string>& variables, const char* mpi_family = "openmpi") {
+  return detect_launch(mpi_family, [&](const std::string& name) {
     return variables.contains(name) ? std::optional(variables.at(name)) : std::nullopt;
   });
 }
@@ -84,6 +88,54 @@ TEST(Launcher, TheInnerOfNestedLaunchersCounts) {
   EXPECT_EQ(launch_with(variables).rank, 5);
   EXPECT_EQ(launch_with({{"SLURM_PROCID", "0"}}).size, 1) << "a batch script is no launch";
   EXPECT_THAT([] { launch_with({{"RANK", "2"}, {"WORLD_SIZE", "2"}}); }, refused_with("RANK is '2'"));
+}
+
+TEST(Launcher, ABuildWithoutMpiNeverAsksMpi) {
+  using Bootstrap = Launch::Bootstrap;
+  const std::vector<std::pair<std::map<std::string, std::string>, Bootstrap>> launches = {
+      {{}, Bootstrap::alone},
+      {{{"RANK", "0"}, {"WORLD_SIZE", "1"}}, Bootstrap::alone},
+      {{{"PMI_RANK", "1"}, {"PMI_SIZE", "2"}, {"PMI_FD", "5"}}, Bootstrap::pmi},
+      {{{"SLURM_PROCID", "1"}, {"SLURM_STEP_NUM_TASKS", "2"}, {"PMI_RANK", "1"}, {"PMI_FD", "5"}},
+       Bootstrap::address},
+      {{{"SLURM_PROCID", "1"}, {"SLURM_STEP_NUM_TASKS", "2"}, {"PMIX_RANK", "1"}}, Bootstrap::address}};
+  for (const auto& [variables, bootstrap] : launches) {
+    EXPECT_FALSE(launch_with(variables, "none").suits_mpi);
+    EXPECT_EQ(launch_with(variables, "none").bootstrap, bootstrap);
+  }
+}
+
+TEST(Launcher, WithoutOpenMpiItsRanksNeedAnAddressOnlyAcrossHosts) {
+  std::map<std::string, std::string> variables = {{"OMPI_COMM_WORLD_RANK", "1"},
+                                                  {"OMPI_COMM_WORLD_SIZE", "8"},
+                                                  {"OMPI_COMM_WORLD_LOCAL_SIZE", "8"},
+                                                  {"PMIX_NAMESPACE", "prterun-a-7@1"}};
+  EXPECT_EQ(launch_with(variables, "none").bootstrap, Launch::Bootstrap::local_socket);
+  variables["OMPI_COMM_WORLD_LOCAL_SIZE"] = "4";
+  EXPECT_THAT([&] { launch_with(variables, "none"); }, refused_with("mpirun -x MASTER_ADDR="));
+  variables["MASTER_ADDR"] = "[fd00::1]";
+  EXPECT_EQ(launch_with(variables, "none").address, "fd00::1");
+}
+
+TEST(Launcher, JobsOnOneHostEachHearTheirOwnRank0) {
+  std::vector<std::future<std::string>> heard;
+  for (int process = 7; process >= 0; --process) {
+    const Launch launch{
+        .rank = process / 2, .size = 4, .job = fmt::format("test {} {}", getpid(), process % 2)};
+    heard.push_back(std::async(std::launch::async, local_broadcast, launch, std::to_string(process)));
+  }
+  for (std::size_t at = 0; at < heard.size(); ++at) EXPECT_EQ(heard[at].get(), at % 2 == 0 ? "1" : "0");
+}
+
+TEST(Network, ASubnetHoldsAddressesOfItsOwnKindOnly) {
+  const Interface four{"eth0", "10.0.16.2", 20};
+  const Interface six{"eth0", "fd00:1::2", 64};
+  EXPECT_TRUE(four.shares_subnet("10.0.31.9"));
+  EXPECT_FALSE(four.shares_subnet("10.0.32.9"));
+  EXPECT_TRUE(six.shares_subnet("fd00:1::ffff:9"));
+  EXPECT_FALSE(six.shares_subnet("fd00:1:0:1::2"));
+  EXPECT_FALSE(four.shares_subnet("a00:1002::") || six.shares_subnet("253.0.0.1"));
+  EXPECT_EQ(choose_address({"172.17.0.1", "fd00:1::1"}, {{"docker0", "172.17.0.1", 16}, six}), "fd00:1::1");
 }
 
 TEST(Pairing, EveryHostPairOnceAndNoHostTwiceInARound) {
