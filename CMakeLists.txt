@@ -1,7 +1,8 @@
 cmake_minimum_required(VERSION 3.22)
 project(Lockstep VERSION 0.1.0 LANGUAGES C CXX)
 
-option(LOCKSTEP_TRAINER "Build the harness, which needs LibTorch and MPI" ON)
+option(LOCKSTEP_TRAINER "Build the harness, which needs LibTorch" ON)
+option(LOCKSTEP_MPI "Build the MPI back end" ON)
 option(LOCKSTEP_CUDA "Build the CUDA device and the NCCL back end" OFF)
 option(LOCKSTEP_TESTS "Build the tests" OFF)
 option(LOCKSTEP_WERROR "Treat warnings as errors" OFF)

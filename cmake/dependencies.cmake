@@ -18,12 +18,18 @@ if(NOT LOCKSTEP_TRAINER)
   return()
 endif()
 
-set(MPI_CXX_SKIP_MPICXX ON)
-find_package(MPI 3 REQUIRED COMPONENTS C)
+if(LOCKSTEP_MPI)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI 3 REQUIRED COMPONENTS C)
+endif()
 
 # LibTorch's own CMake package demands a CUDA compiler for any CUDA build of it. Lockstep has no
 # kernels to compile, so it finds the libraries itself, in a conda prefix, a wheel or the zip.
-find_library(TORCH_CPU_LIBRARY torch_cpu REQUIRED)
+find_library(TORCH_CPU_LIBRARY torch_cpu)
+if(NOT TORCH_CPU_LIBRARY)
+  message(FATAL_ERROR "LibTorch was not found. Under pip, install PyTorch first; with plain CMake, put its folder on "
+                      "CMAKE_PREFIX_PATH. LOCKSTEP_TRAINER=OFF builds the analyzer alone. See docs/building.md.")
+endif()
 get_filename_component(torch_folder "${TORCH_CPU_LIBRARY}" DIRECTORY)
 find_library(TORCH_C10_LIBRARY c10 PATHS "${torch_folder}" NO_DEFAULT_PATH REQUIRED)
 find_path(TORCH_INCLUDE ATen/ATen.h HINTS "${torch_folder}/../include" REQUIRED)
@@ -35,6 +41,8 @@ add_library(libtorch INTERFACE)
 target_include_directories(libtorch SYSTEM INTERFACE "${TORCH_INCLUDE}" "${TORCH_INCLUDE}/torch/csrc/api/include")
 target_compile_definitions(libtorch INTERFACE USE_DISTRIBUTED USE_C10D_GLOO)
 target_link_libraries(libtorch INTERFACE "${TORCH_CPU_LIBRARY}" "${TORCH_C10_LIBRARY}" OpenMP::OpenMP_CXX)
+# The loader finds LibTorch's own dependencies when the program starts, and resolves every symbol then, not in mid-run.
+target_link_options(libtorch INTERFACE "LINKER:--allow-shlib-undefined" "LINKER:-z,now")
 
 # PyTorch's wheel and zip have a fmt of their own among their headers, and a program can use only one.
 get_target_property(fmt_include fmt::fmt INTERFACE_INCLUDE_DIRECTORIES)

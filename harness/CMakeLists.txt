@@ -1,7 +1,8 @@
 set(version_source "${CMAKE_CURRENT_BINARY_DIR}/version.cpp")
 add_custom_target(write_version
   COMMAND "${CMAKE_COMMAND}" "-DSOURCE=${PROJECT_SOURCE_DIR}" "-DOUTPUT=${version_source}"
-          "-DVERSION=${PROJECT_VERSION}" -P "${PROJECT_SOURCE_DIR}/cmake/write_version.cmake"
+          "-DVERSION=${PROJECT_VERSION}" "-DMPI=$<IF:$<BOOL:${LOCKSTEP_MPI}>,true,false>"
+          -P "${PROJECT_SOURCE_DIR}/cmake/write_version.cmake"
   BYPRODUCTS "${version_source}" COMMENT "Reading the commit")
 add_library(version STATIC "${version_source}")
 add_dependencies(version write_version)
@@ -27,9 +28,15 @@ if(NOT LOCKSTEP_TRAINER)
 endif()
 
 lockstep_folder(device USES timing launch libtorch WITHOUT device/no_cuda.cpp)
-lockstep_folder(comm USES device MPI::MPI_C WITHOUT comm/nccl.cpp comm/no_nccl.cpp)
+lockstep_folder(comm USES device WITHOUT comm/nccl.cpp comm/no_nccl.cpp comm/mpi.cpp comm/mpi_session.cpp comm/no_mpi.cpp)
 target_include_directories(comm SYSTEM PRIVATE comm/gloo_headers)
-target_compile_definitions(comm PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+if(LOCKSTEP_MPI)
+  target_sources(comm PRIVATE comm/mpi.cpp comm/mpi_session.cpp)
+  target_link_libraries(comm PRIVATE MPI::MPI_C)
+  target_compile_definitions(comm PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+else()
+  target_sources(comm PRIVATE comm/no_mpi.cpp)
+endif()
 lockstep_folder(aggregate USES comm)
 lockstep_folder(train USES aggregate archive data models)
 lockstep_folder(job USES train formats report)

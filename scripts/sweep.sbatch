@@ -21,6 +21,4 @@ for ((nodes = 1; ; nodes *= 2)); do
 done
 
 sweep=$(type -P lockstep-sweep || echo scripts/sweep)
-# --nodes as a range lets srun fill as few nodes as hold the workers.
-exec "$sweep" --workers "$workers" --set "threads=${SLURM_CPUS_PER_TASK:-1}" "$@" \
-  --launcher "srun --ntasks={n} --nodes=1-$SLURM_JOB_NUM_NODES --distribution=block,Pack --kill-on-bad-exit"
+exec "$sweep" --workers "$workers" --set "threads=${SLURM_CPUS_PER_TASK:-1}" "$@" --launcher slurm

@@ -3,6 +3,7 @@
 #include <ATen/ops/empty.h>
 
 #include "core/names.hpp"
+#include "core/version.hpp"
 #include "device/device.hpp"
 
 namespace lockstep {
@@ -59,7 +60,7 @@ double Operation::sent_bytes(int rank, int size) const {
 const std::vector<BackendEntry>& backend_table() {
   static const std::vector<BackendEntry> table = {
       {"gloo", true, false, make_gloo},
-      {"mpi", true, false, make_mpi},
+      {"mpi", built_with_mpi(), false, make_mpi},
       {"nccl", nccl_is_compiled(), true, make_nccl},
   };
   return table;

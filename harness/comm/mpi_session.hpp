@@ -6,7 +6,7 @@
 
 namespace lockstep {
 
-/// "openmpi" or "mpich": whose launcher the MPI that was linked needs.
+/// "openmpi" or "mpich": whose launcher the MPI that was linked needs. It is "none" in a build without MPI.
 std::string mpi_family();
 std::string mpi_version();
 

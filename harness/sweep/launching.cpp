@@ -1,6 +1,5 @@
 #include "sweep/launching.hpp"
 
-#include <cstdlib>
 #include <set>
 
 #include "config/keys.hpp"
@@ -14,7 +13,6 @@
 namespace lockstep {
 namespace {
 
-constexpr std::string_view worker_mark = "{n}";
 constexpr std::size_t kept_output_bytes = 1'000'000;
 
 std::string setting_in(const PlannedCase& planned, const std::string& key, const std::string& fallback) {
@@ -93,29 +91,15 @@ void PlannedCase::set_from(const Flags& flags, const std::string& flag) {
 std::vector<Flag> Launcher::flags() {
   return {{"set", "KEY=VALUE", "overrides one key in every launch", true},
           {"data", "PATH", "the dataset; the same as --set data.path=PATH"},
-          {"launcher", "COMMAND", "what starts {n} workers (default: mpirun -n {n} --bind-to none)"},
+          {"launcher", "COMMAND", "what starts {n} workers, or slurm (default: mpirun, slurm or torchrun)"},
           {"hostfile", "FILE", "given to the launcher as --hostfile"},
           {"time-limit", "SECONDS", "ends a launch that takes longer"}};
 }
 
-Launcher::Launcher(const Flags& flags)
-    : words_(split_words(flags.text("launcher", "mpirun -n {n} --bind-to none"))),
-      local_(!flags.has("launcher") && !flags.has("hostfile")) {
-  if (words_.empty()) throw InputError("--launcher is empty; give a command such as 'srun -n {{n}}'");
-  if (join(words_).find(worker_mark) == std::string::npos)
-    words_.insert(words_.end(), {"-n", std::string(worker_mark)});
-  if (flags.has("hostfile")) {
-    if (!fs::is_regular_file(flags.text("hostfile")))
-      throw InputError("--hostfile: {}: no such file", flags.text("hostfile"));
-    words_.insert(words_.end(), {"--hostfile", flags.text("hostfile")});
-  }
-  // Runs that are oversubscribed say so themselves.
-  if (local_) setenv("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe", 0);
-  if (local_) setenv("OMPI_MCA_rmaps_base_oversubscribe", "1", 0);
-}
+Launcher::Launcher(const Flags& flags) : command_(flags) {}
 
 int Launcher::fixed_threads(int most_workers) const {
-  if (!local_) return 1;  // The other hosts' processors are unknown here.
+  if (!command_.local()) return 1;  // The other hosts' processors are unknown here.
   const double cores = static_cast<double>(allowed_cpus().size()) / threads_per_core();
   return std::max(1, static_cast<int>(std::min(cores, cpu_quota().value_or(cores)) / most_workers));
 }
@@ -129,6 +113,7 @@ bool Launcher::is_finished(const PlannedCase& planned) {
 }
 
 std::string Launcher::launch(const PlannedCase& planned) const {
+  Names words = command_.words(planned.workers);
   make_folder(planned.folder);
   const Json settings = effective_settings(planned);
   // Written first, for a sweep that is itself killed.
@@ -147,11 +132,6 @@ std::string Launcher::launch(const PlannedCase& planned) const {
                  {"settings", settings}};
   write_file(record_path(planned), dump_json(record, 1) + "\n");
 
-  Names words = words_;
-  for (std::string& word : words) {
-    if (const std::size_t at = word.find(worker_mark); at != std::string::npos)
-      word.replace(at, worker_mark.size(), std::to_string(planned.workers));
-  }
   std::ranges::move(harness_words(planned), std::back_inserter(words));
   const std::set<fs::path> before = results_in(planned.folder);
   std::string output;

@@ -4,6 +4,7 @@
 #include "core/files.hpp"
 #include "core/flags.hpp"
 #include "core/names.hpp"
+#include "sweep/launch_command.hpp"
 
 namespace lockstep {
 
@@ -17,7 +18,7 @@ struct PlannedCase {
   Maybe limit_s = {};
   std::string suite = {};
   std::string date = {};
-  fs::path harness = program_folder() / "harness";
+  fs::path harness = default_harness();
 
   /// Throws an InputError if the config or a setting is bad.
   Config load() const;
@@ -43,8 +44,7 @@ class Launcher {
   std::string launch(const PlannedCase& planned) const;
 
  private:
-  Names words_;
-  bool local_;
+  LaunchCommand command_;
 };
 
 }  // namespace lockstep

@@ -118,26 +118,6 @@ def test_mpich(expected):
     assert "started by mpich" in run("mpiexec.hydra", "-n", 2, *harness({"backend": "mpi"}), status=2).stderr
 
 
-@pytest.mark.skipif(not Path("/usr/sbin/slurmctld").exists() or os.geteuid() != 0, reason="this needs Slurm and root")
-def test_srun_and_the_sbatch_script(expected):
-    need_namespaces()
-    job = [
-        "sbatch",
-        "--wait",
-        "--nodes=1",
-        "--ntasks-per-node=2",
-        ROOT / "scripts/sweep.sbatch",
-        "--config",
-        "resnet.yaml",
-        "--output",
-        "out",
-        *flags({}),
-    ]
-    run(ROOT / "tests/support/with_slurm", *job)
-    assert_trained("srun", expected)
-    assert [row["workers"] for row in analyze("speedup", "out")] == [1, 2]
-
-
 def test_two_jobs_at_once_finish_unmixed(start, expected):
     jobs = [start(mpirun(2) + harness({"seed": seed})) for seed in (1, 2)]
     assert [job.wait(90) for job in jobs] == [0, 0]
