@@ -21,6 +21,8 @@ struct DataConfig {
   std::int64_t synthetic_test_samples = 1024;
   std::vector<double> mean = {0.4914, 0.4822, 0.4465};
   std::vector<double> deviation = {0.2023, 0.1994, 0.2010};
+  MaybeCount image_size = {};
+  Maybe test_fraction = {};
 };
 
 struct AugmentConfig {

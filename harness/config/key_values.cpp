@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "config/keys.hpp"
+#include "core/home.hpp"
 #include "core/text.hpp"
 
 namespace lockstep {
@@ -23,6 +24,7 @@ void check_range(double number, const Rule& rule) {
 void convert(const YamlValue& value, const Rule& rule, std::string& field) {
   if (rule.choices.empty()) {
     field = value.kind == YamlValue::Kind::null ? "" : scalar_of(value, "text");
+    if (rule.is_path) field = expand_home(field);
     return;
   }
   field = lower(trim(scalar_of(value, "one of " + join(rule.choices))));

@@ -2,11 +2,32 @@
 
 #include "core/limits.hpp"
 #include "core/phases.hpp"
+#include "core/text.hpp"
 
 namespace lockstep {
 namespace {
 
 Rule one_of(Names choices) { return {.choices = std::move(choices)}; }
+
+/// JSON's values are YAML too, but for two things in YAML 1.1, which PyYAML reads: a number with an
+/// exponent needs a decimal point, and text must escape what is not printable.
+std::string yaml_text(const Json& value) {
+  if (value.is_array()) {
+    Names items;
+    for (const Json& item : value) items.push_back(yaml_text(item));
+    return "[" + join(items, ",") + "]";
+  }
+  std::string text = dump_json(value);
+  if (value.is_number_float() && text.find('.') == std::string::npos && text.find('e') != std::string::npos)
+    text.insert(text.find('e'), ".0");
+  const auto escape = [&](const std::string& raw, unsigned code) {
+    for (std::size_t at = 0; (at = text.find(raw, at)) != std::string::npos;)
+      text.replace(at, raw.size(), fmt::format("\\u{:04x}", code));
+  };
+  escape("\x7f", 0x7f);
+  for (unsigned code = 0x80; code < 0xa0; ++code) escape({'\xc2', static_cast<char>(code)}, code);
+  return text;
+}
 
 }  // namespace
 
@@ -15,7 +36,7 @@ std::vector<Key> keys_of(Config& c) {
       {"name", &c.name},
       {"tags", &c.tags},
       {"task", &c.task, one_of({"train", "collectives"})},
-      {"model", &c.model},
+      {"model", &c.model, {.is_path = true}},
       {"backend", &c.backend, one_of({"auto", "gloo", "nccl", "mpi"})},
       {"device", &c.device, one_of({"auto", "cpu", "cuda"})},
       {"precision", &c.precision, one_of({"fp32", "tf32", "bf16", "fp16"})},
@@ -26,7 +47,13 @@ std::vector<Key> keys_of(Config& c) {
       {"interface", &c.interface},
       {"cost_per_hour", &c.cost_per_hour},
       {"save_weights", &c.save_weights},
-      {"data.path", &c.data.path},
+      {"data.path", &c.data.path, {.is_path = true}},
+      {"data.image_size",
+       &c.data.image_size,
+       {.lowest = 1, .highest = limits::image_side, .recorded_only_if_set = true}},
+      {"data.test_fraction",
+       &c.data.test_fraction,
+       {.lowest = 0.001, .highest = 0.5, .recorded_only_if_set = true}},
       {"data.synthetic_train_samples", &c.data.synthetic_train_samples, {1, 2e6}},
       {"data.synthetic_test_samples", &c.data.synthetic_test_samples, {1, 2e6}},
       {"data.mean", &c.data.mean, {0, 1}},
@@ -92,23 +119,24 @@ std::vector<Key> keys_of(Config& c) {
 
 Json flatten(Config config) {
   Json values = Json::object();
-  for (const Key& key : keys_of(config)) values[key.name] = key.value();
+  for (const Key& key : keys_of(config)) {
+    if (!key.rule.recorded_only_if_set || !key.value().is_null()) values[key.name] = key.value();
+  }
   return values;
 }
 
-std::string to_yaml(const Config& config) {
+std::string to_yaml(Config config) {
   std::string text;
   std::string section;
-  const Json values = flatten(config);
-  for (const auto& [name, value] : values.items()) {
+  for (const Key& key : keys_of(config)) {
+    const std::string& name = key.name;
     const std::size_t dot = name.find('.');
     if (dot != std::string::npos && name.substr(0, dot) != section) {
       section = name.substr(0, dot);
       text += section + ":\n";
     }
-    // JSON's scalars and lists are YAML too.
     text += fmt::format("{}{}: {}\n", dot == std::string::npos ? "" : "  ", name.substr(dot + 1),
-                        dump_json(value));
+                        yaml_text(key.value()));
   }
   return text;
 }

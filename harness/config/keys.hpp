@@ -15,6 +15,9 @@ struct Rule {
   double lowest = 0;
   double highest = 1e12;
   Names choices = {};
+  bool is_path = false;  ///< A leading ~ means the home folder.
+  /// Left out of flatten() while it is unset, so that the records of a release without the key still match.
+  bool recorded_only_if_set = false;
 };
 
 /// One config key, bound to its field in a Config.
@@ -32,10 +35,10 @@ struct Key {
 
 std::vector<Key> keys_of(Config& config);
 
-/// Every key with its value, by dotted name.
+/// The keys with their values, by dotted name, as a run records them.
 Json flatten(Config config);
 
-/// The same as YAML that reads back to the same config.
-std::string to_yaml(const Config& config);
+/// Every key as YAML that reads back to the same config, here and in PyYAML.
+std::string to_yaml(Config config);
 
 }  // namespace lockstep

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "config/keys.hpp"
+#include "core/home.hpp"
 #include "core/text.hpp"
 
 namespace lockstep {
@@ -12,11 +13,62 @@ fs::path shipped_folder(const std::string& kind) {
   return program_folder().parent_path() / "share/lockstep" / kind;
 }
 
+/// `owner: vision` is the tag `owner=vision`, and `owner: [a, b]` is `owner=a+b`, as in a suite.
+std::string named_tag(const std::string& name, const YamlValue& value) {
+  Names parts;
+  for (const YamlValue& item : value.as_list()) {
+    if (item.kind != YamlValue::Kind::scalar)
+      throw InputError("{}: the tag '{}' takes a value, or a list of values", value.place, printable(name));
+    parts.push_back(item.text);
+  }
+  return name + "=" + join(parts, "+");
+}
+
+/// Makes a plain list of tags that are given as a map, or as a list with maps in it.
+YamlValue as_tag_list(const YamlValue& tags) {
+  YamlValue list{YamlValue::Kind::list, tags.key, tags.place};
+  for (YamlValue item : tags.as_list()) {
+    if (item.kind != YamlValue::Kind::map) {
+      list.children.push_back(std::move(item));
+      continue;
+    }
+    // The order of a map means nothing, so it must not make another case.
+    std::ranges::sort(item.children, {}, &YamlValue::key);
+    for (const YamlValue& tag : item.children)
+      list.children.push_back({YamlValue::Kind::scalar, "", tag.place, named_tag(tag.key, tag)});
+  }
+  return list;
+}
+
+/// `tags.owner=vision` adds or replaces that one tag, and `tags.owner=null` removes it.
+void set_named_tag(std::vector<std::string>& tags, const YamlValue& setting) {
+  const std::string name = setting.key.substr(setting.key.find('.') + 1);
+  const auto name_of = [](const std::string& tag) { return tag.substr(0, tag.find('=')); };
+  std::erase_if(tags, [&](const std::string& tag) { return name_of(tag) == name; });
+  if (setting.kind == YamlValue::Kind::null) return;
+  tags.insert(std::ranges::find_if(tags, [&](const std::string& tag) { return name_of(tag) > name; }),
+              named_tag(name, setting));
+}
+
+std::string unknown_key(const std::string& name, const Names& keys) {
+  const std::string message = unknown_name("key", name, keys);
+  if (!nearest_name(name, keys).empty()) return message;
+  const std::string section = name.substr(0, name.find('.') + 1);
+  Names siblings;
+  for (const std::string& key : keys) {
+    if (!section.empty() && key.starts_with(section)) siblings.push_back(key.substr(section.size()));
+  }
+  if (siblings.empty()) return message + "; harness --config resnet.yaml --print-config shows every key";
+  return fmt::format("{}; this section has {}", message, join(siblings));
+}
+
 void collect_settings(const YamlValue& map, const std::string& prefix, std::vector<YamlValue>& settings) {
   for (YamlValue entry : map.children) {
     if (entry.key.starts_with("x-")) continue;
     entry.key.insert(0, prefix);
-    if (entry.kind == YamlValue::Kind::map) {
+    if (entry.key == "tags") {
+      settings.push_back(as_tag_list(entry));
+    } else if (entry.kind == YamlValue::Kind::map) {
       collect_settings(entry, entry.key + ".", settings);
     } else {
       settings.push_back(std::move(entry));
@@ -25,19 +77,20 @@ void collect_settings(const YamlValue& map, const std::string& prefix, std::vect
 }
 
 void apply_setting(Config& config, const std::vector<Key>& keys, const YamlValue& setting) {
+  if (setting.key.starts_with("tags.") && setting.key != "tags.") return set_named_tag(config.tags, setting);
   const auto key = std::ranges::find(keys, setting.key, &Key::name);
   if (key == keys.end()) {
     const auto inner =
         std::ranges::find_if(keys, [&](const Key& k) { return k.name.starts_with(setting.key + "."); });
     if (inner == keys.end())
-      throw InputError("{}: {}", setting.place, unknown_name("key", setting.key, names_of(keys)));
+      throw InputError("{}: {}", setting.place, unknown_key(setting.key, names_of(keys)));
     if (setting.kind == YamlValue::Kind::null) return;  // A section whose keys are all commented out.
     throw InputError("{}: '{}' is a section; give one of its keys, such as '{}'", setting.place, setting.key,
                      inner->name);
   }
   config.origins[key->name] = setting.place;
   try {
-    key->assign(setting);
+    key->assign(key->name == "tags" ? as_tag_list(setting) : setting);
   } catch (const InputError& problem) {
     throw config.error(key->name, problem.what());
   }
@@ -55,14 +108,21 @@ Names shipped_names(const std::string& kind) {
 }
 
 fs::path find_shipped(const std::string& path_or_name, const std::string& kind) {
-  if (fs::exists(path_or_name) && !fs::is_directory(path_or_name)) return path_or_name;
+  fs::path path = expand_home(path_or_name);
+  if (fs::exists(path) && !fs::is_directory(path)) return path;
   const Names names = shipped_names(kind);
   for (const std::string& name : names) {
     if (name == path_or_name || name == path_or_name + ".yaml") return shipped_folder(kind) / name;
   }
-  if (names.empty()) throw InputError("{}: no such file", path_or_name);
-  throw InputError("{}: no such file; did you mean the shipped '{}'? (shipped: {})", path_or_name,
-                   nearest_name(path_or_name, names), join(names));
+  const std::string problem =
+      path.string() + (fs::is_directory(path) ? ": is a folder, not a file" : ": no such file");
+  if (names.empty()) throw InputError("{}", problem);
+  Names stems;
+  for (const std::string& name : names) stems.push_back(fs::path(name).stem());
+  const std::string nearest = nearest_name(path.stem().string(), stems);
+  throw InputError("{}{} (shipped: {})", problem,
+                   nearest.empty() ? "" : fmt::format("; did you mean the shipped '{}.yaml'?", nearest),
+                   join(names));
 }
 
 std::vector<YamlValue> dotted_settings(const YamlValue& map) {

@@ -107,13 +107,15 @@ YamlValue read_yaml(const fs::path& path) {
 
 YamlValue flag_value(const std::string& key, const std::string& text, const std::string& flag) {
   YamlValue value{.key = lower(key), .place = flag};
-  if (text.starts_with('[') && text.ends_with(']')) {
+  const bool is_map = value.key == "tags" && text.starts_with('{') && text.ends_with('}');
+  if (is_map || (text.starts_with('[') && text.ends_with(']'))) {
     try {
       value.children = YamlConverter(flag).convert(YAML::Load(text), 0).children;
     } catch (const YAML::Exception& error) {
-      throw InputError("{}: {}: not a valid list: {}", flag, key, printable(error.msg));
+      throw InputError("{}: {}: not a valid {}: {}", flag, key, is_map ? "map" : "list",
+                       printable(error.msg));
     }
-    value.kind = YamlValue::Kind::list;
+    value.kind = is_map ? YamlValue::Kind::map : YamlValue::Kind::list;
   } else if (!text.empty() && text != "null" && text != "~") {
     value.kind = YamlValue::Kind::scalar;
     value.text = text;

@@ -26,7 +26,7 @@ struct YamlValue {
 
 YamlValue read_yaml(const fs::path& path);
 
-/// The VALUE of a flag's KEY=VALUE: a [list], null, or else the text exactly as typed.
+/// The VALUE of a flag's KEY=VALUE: a [list], a {map} of tags, null, or else the text exactly as typed.
 YamlValue flag_value(const std::string& key, const std::string& text, const std::string& flag);
 
 }  // namespace lockstep

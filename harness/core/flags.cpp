@@ -6,6 +6,7 @@
 #include <cstdio>
 
 #include "core/files.hpp"
+#include "core/home.hpp"
 #include "core/names.hpp"
 #include "core/text.hpp"
 #include "core/version.hpp"
@@ -37,6 +38,15 @@ cxxopts::ParseResult parse_flags(const std::vector<Flag>& flags, const std::vect
   } catch (const std::exception& error) {
     throw InputError("{}; see --help", error.what());
   }
+}
+
+/// What help calls a flag's value says whether it is a path, so a new flag needs nothing more.
+std::string flag_text(const Flag& flag, const std::string& given) {
+  if (flag.value == "COMMAND") return expand_home_in_command(given);
+  for (const char* kind : {"FILE", "DIR", "PATH", "CONFIG"}) {
+    if (flag.value.starts_with(kind)) return expand_home(given);
+  }
+  return given;
 }
 
 double flag_number(const std::string& name, const std::string& text, double lowest, double highest) {
@@ -95,14 +105,14 @@ Flags::Flags(const Usage& usage, const std::vector<std::string>& arguments) {
       for (std::string& name : names) name.insert(0, "--");
       throw InputError("{}", unknown_name("flag", word.substr(0, word.find('=')), names));
     }
-    positional_.push_back(word);
+    positional_.push_back(expand_home(word));
   }
   for (const cxxopts::KeyValue& given : result.arguments()) {
     const Flag& flag = find_named(flags, given.key(), "flag");
     if (flag.value.empty() && !given.as<bool>()) continue;
     if (has(flag.name) && !flag.repeatable) throw InputError("--{} is given twice; keep one", flag.name);
     if (given.value().starts_with("--")) throw InputError("--{} needs its {}", flag.name, flag.value);
-    values_[flag.name].push_back(given.value());
+    values_[flag.name].push_back(flag_text(flag, given.value()));
   }
   if (has("version")) answer_ = fmt::format("Lockstep {} ({})\n", version(), commit());
   if (has("help")) answer_ = usage.help();

@@ -10,7 +10,8 @@ namespace lockstep {
 
 struct Flag {
   std::string name;
-  std::string value;  ///< What help calls its value; empty for a switch.
+  std::string
+      value;  ///< What help calls its value; empty for a switch. In FILE, DIR and PATH, ~ is expanded.
   std::string help;
   bool repeatable = false;
 };

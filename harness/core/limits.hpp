@@ -19,6 +19,7 @@ constexpr std::size_t journal_frame_bytes = 64 * mebibyte;
 constexpr std::size_t table_rows = 50'000'000;
 constexpr std::size_t dataset_file_bytes = 512 * mebibyte;
 constexpr int image_side = 1024;
+constexpr std::int64_t image_file_pixels = 178'956'970;  ///< Where Pillow refuses too.
 constexpr int nesting = 64;
 constexpr int workers = 65'536;
 

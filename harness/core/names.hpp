@@ -10,7 +10,7 @@ namespace lockstep {
 
 using Names = std::vector<std::string>;
 
-/// The valid name that `name` most resembles. `names` must not be empty.
+/// The valid name that `name` is a misspelling or a usual synonym of. Empty when none is near.
 std::string nearest_name(std::string_view name, const Names& names);
 
 /// "unknown model 'resnet2'; did you mean 'resnet20'?", with the valid names when they are few.

@@ -1,9 +1,13 @@
 """Small datasets in each format that the harness reads."""
 
+import tempfile
+import zlib
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
+
+from support.programs import Archive, harness, run
 
 
 def patterned_images(count, side=32):
@@ -34,3 +38,32 @@ def write_image_folders(folder, images, labels, test="test"):
             path.parent.mkdir(parents=True, exist_ok=True)
             Image.fromarray(image).save(path)
     return Path(folder)
+
+
+def dataset_id(train, test):
+    """The harness's id of two lists of (image, label): their counts, and a checksum of every pixel and label."""
+    checksum = 0
+    for split in (train, test):
+        for image, _ in split:
+            checksum = zlib.crc32(np.asarray(image).tobytes(), checksum)
+        checksum = zlib.crc32(np.array([label for _, label in split], "<i8").tobytes(), checksum)
+    return f"{len(train)}+{len(test)}-{checksum:08x}"
+
+
+def one_step(path, settings=None):
+    """The words that train for one step on a dataset."""
+    small = {"model": "mlp", "train.max_steps": 1, "train.batch_size": 1, "augment.pad": 0, "data.path": path}
+    return harness(small | (settings or {}), output=tempfile.mkdtemp(prefix="out", dir="."))
+
+
+def loaded(path, settings=None):
+    """What the archive says of a dataset, with its warnings by name."""
+    words = one_step(path, settings)
+    run(*words)
+    archive = Archive(Path(words[words.index("--output") + 1], "metrics_gloo-1.zip"))
+    warnings = {event["name"]: event["text"] for event in archive.events("warning")}
+    return archive.events("setup")[0]["data"] | {"warnings": warnings}
+
+
+def refusal(path, settings=None):
+    return run(*one_step(path, settings), status=2).stderr

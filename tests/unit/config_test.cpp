@@ -1,6 +1,7 @@
 #include "config/keys.hpp"
 #include "config/load.hpp"
 #include "core/flags.hpp"
+#include "core/home.hpp"
 #include "core/process.hpp"
 #include "tests/support/scratch.hpp"
 
@@ -49,6 +50,86 @@ TEST(Config, WhatIsPrintedReadsBackTheSame) {
   const Config config = config_from("name: 'a: #b'\n", {R"(tags=["x, y", z])", "train.max_steps=7"});
   EXPECT_THAT(config.tags, testing::ElementsAre("x, y", "z"));
   EXPECT_EQ(flatten(config_from(to_yaml(config))), flatten(config));
+}
+
+TEST(Config, NumbersArePrintedAsYaml11Has) {
+  const std::string text = to_yaml(config_from("schedule.milestones: [1e-7, 0.5]\nname: \"a\\x7f\"\n"));
+  EXPECT_THAT(text, testing::HasSubstr("epsilon: 1.0e-08\n"));
+  EXPECT_THAT(text, testing::HasSubstr("milestones: [1.0e-07,0.5]\n"));
+  EXPECT_THAT(text, testing::HasSubstr(R"(name: "a\u007f")"));
+}
+
+TEST(Config, KeysThatTheFirstReleaseLacksAreRecordedOnlyWhenSet) {
+  EXPECT_FALSE(flatten(config_from("seed: 1")).contains("data.image_size"));
+  EXPECT_THAT(to_yaml(config_from("seed: 1")), testing::HasSubstr("  image_size: null\n"));
+  EXPECT_EQ(flatten(config_from("data.image_size: 224"))["data.image_size"], 224);
+}
+
+TEST(Config, TagsMayHaveNames) {
+  const Names expected = {"owner=vision", "site=a+b"};
+  for (const std::string text :
+       {"tags: {site: [a, b], owner: vision}", "tags:\n  - owner: vision\n  - site=a+b",
+        "tags.site: [a, b]\ntags.owner: vision"}) {
+    EXPECT_EQ(config_from(text).tags, expected) << text;
+  }
+  EXPECT_EQ(config_from("tags: old", {"tags={owner: vision, site: [a, b]}"}).tags, expected);
+  EXPECT_EQ(config_from("tags: {owner: me, site: a+b, x: y}", {"tags.owner=vision", "tags.x=null"}).tags,
+            expected);
+  EXPECT_THAT([] { config_from("tags: {a: {b: c}}"); }, refused_with("c.yaml:1: the tag 'a' takes a value"));
+}
+
+TEST(Names, OtherToolsWordsAndSlipsLeadToTheRightKey) {
+  const std::map<std::string, std::string> hints = {{"optimizer.lr=1", "optimizer.learning_rate"},
+                                                    {"lr=1", "optimizer.learning_rate"},
+                                                    {"train.learningRate=1", "optimizer.learning_rate"},
+                                                    {"optim.name=sgd", "optimizer.name"},
+                                                    {"scheduler.name=cosine", "schedule.name"},
+                                                    {"optimizer.eps=1", "optimizer.epsilon"},
+                                                    {"data.std=1", "data.deviation"},
+                                                    {"data.batch_size=1", "train.batch_size"},
+                                                    {"epohcs=1", "train.epochs"},
+                                                    {"gradient_accumulation_steps=2", "train.accumulate"},
+                                                    {"schedule.warmup_steps=9", "schedule.warmup"},
+                                                    {"model.name=mlp", "model"},
+                                                    {"device=gpu", "cuda"},
+                                                    {"precision=bfloat16", "bf16"},
+                                                    {"precision=float16", "fp16"},
+                                                    {"schedule.name=CosineAnnealingLR", "cosine"},
+                                                    {"inject.phase=backward", "backprop"}};
+  for (const auto& [setting, name] : hints)
+    EXPECT_THAT([&] { config_from("seed: 1", {setting}); }, refused_with("did you mean '" + name + "'"));
+}
+
+TEST(Names, NothingIsGuessedWhenNothingIsNear) {
+  const auto refused_without_a_guess = [](const std::string& remedy) {
+    return testing::ThrowsMessage<InputError>(
+        testing::AllOf(testing::HasSubstr(remedy), testing::Not(testing::HasSubstr("did you mean"))));
+  };
+  const std::map<std::string, std::string> remedies = {
+      {"data.num_workers=4", "this section has path, image_size"},
+      {"optimizer.amsgrad=1", "learning_rate"},
+      {"dropout=0.1", "--print-config"},
+      {"wandb.name=a", "--print-config"},
+      {"optimizer.name=lamb", "(valid: sgd, adam, adamw)"},
+      {"backend=ucc", "gloo"}};
+  for (const auto& [setting, remedy] : remedies)
+    EXPECT_THAT([&] { config_from("seed: 1", {setting}); }, refused_without_a_guess(remedy)) << setting;
+  EXPECT_THAT([] { Flags({.flags = {{"output", "DIR", ""}}}, {"--verbose"}); },
+              refused_without_a_guess("--output"));
+  EXPECT_EQ(unknown_name("model", "gpt3", {"mlp", "resnet9"}), "unknown model 'gpt3' (valid: mlp, resnet9)");
+}
+
+TEST(Paths, ATildeMeansTheHomeFolder) {
+  const std::string home = expand_home("~");
+  ASSERT_TRUE(fs::path(home).is_absolute());
+  const Config config = config_from("model: ~/a.pt\nname: ~/name", {"data.path=~/images"});
+  EXPECT_EQ(config.model, fs::path(home) / "a.pt");
+  EXPECT_EQ(config.data.path, fs::path(home) / "images");
+  EXPECT_EQ(config.name, "~/name");
+  for (const std::string path : {"./~/a", "a~", "~no such user/a"}) EXPECT_EQ(expand_home(path), path);
+  EXPECT_TRUE(fs::path(expand_home("~root/a")).is_absolute());
+  EXPECT_THAT(split_words(expand_home_in_command("~/run --hosts=~/h '~/text' a~")),
+              testing::ElementsAre(home + "/run", "--hosts=" + home + "/h", "~/text", "a~"));
 }
 
 TEST(Flags, DotsContinueASeries) {
