@@ -1,3 +1,5 @@
+#include "data/cifar.hpp"
+
 #include <archive.h>
 #include <archive_entry.h>
 
@@ -9,7 +11,7 @@
 #include "core/limits.hpp"
 #include "core/names.hpp"
 #include "core/text.hpp"
-#include "data/dataset.hpp"
+#include "data/file_kind.hpp"
 #include "data/pickle.hpp"
 
 namespace lockstep {
@@ -64,21 +66,30 @@ void append_planar(std::string_view planes, std::int64_t label, std::int64_t cla
 using CifarFiles = std::map<std::string, std::string>;
 
 void refuse_web_page(std::string_view bytes, const std::string& place) {
-  const std::string start = lower(bytes.substr(0, 512));
-  if (start.find("<html") == std::string::npos && start.find("<!doctype") == std::string::npos) return;
+  if (!is_web_page(bytes)) return;
   throw InputError("{}: is a web page, not the dataset; download it again with scripts/fetch-data", place);
 }
 
-CifarFiles files_in_tar(const fs::path& path) {
+CifarFiles files_in_archive(const fs::path& path) {
   refuse_web_page(read_start(path, 512), path);
+  const FileKind kind = kind_of_file(path);
+  if (!kind.is_archive && !kind.description.empty()) throw unreadable_dataset(path, kind);
+  if (!kind.is_archive && layout_with(path.filename()) != nullptr)
+    throw InputError("{}: is one of CIFAR's files; name the folder that holds them all", path.string());
+  if (!kind.is_archive && !path.string().ends_with(".tar") && !path.string().ends_with("gz"))
+    throw unreadable_dataset(path, kind);
   const std::unique_ptr<archive, int (*)(archive*)> reader(archive_read_new(), archive_read_free);
   const auto damaged = [&] {
     const char* reason = archive_error_string(reader.get());
-    return InputError("{}: cannot be read as a tar file ({}); download it again with scripts/fetch-data",
-                      path.string(), reason == nullptr ? "cut short" : reason);
+    return InputError(
+        "{}: cannot be unpacked ({}); if it is CIFAR's archive, download it again with scripts/fetch-data",
+        path.string(), reason == nullptr ? "cut short" : reason);
   };
   archive_read_support_filter_gzip(reader.get());
   archive_read_support_filter_xz(reader.get());
+  archive_read_support_filter_bzip2(reader.get());
+  archive_read_support_filter_zstd(reader.get());
+  archive_read_support_format_zip(reader.get());
   archive_read_support_format_tar(reader.get());
   if (archive_read_open_filename(reader.get(), path.c_str(), limits::mebibyte) != ARCHIVE_OK) throw damaged();
 
@@ -93,6 +104,8 @@ CifarFiles files_in_tar(const fs::path& path) {
     if (size > limits::dataset_file_bytes)
       throw InputError("{}: {} is larger than {} bytes, which is the limit", path.string(), name,
                        limits::dataset_file_bytes);
+    if (files.contains(name))
+      throw InputError("{}: holds {} twice; unpack it, and name one dataset", path.string(), name);
     std::string& bytes = files[name] = std::string(size, '\0');
     if (archive_read_data(reader.get(), bytes.data(), size) != std::ssize(bytes)) throw damaged();
   }
@@ -132,7 +145,8 @@ void parse_cifar_pickle(std::string_view bytes, std::int64_t classes, const std:
                      batch.pixels.size());
   }
   for (std::size_t index = 0; index < batch.labels.size(); ++index) {
-    append_planar(batch.pixels.substr(index * cifar_image_bytes), batch.labels[index], classes, place, split);
+    append_planar(std::string_view(batch.pixels).substr(index * cifar_image_bytes), batch.labels[index],
+                  classes, place, split);
   }
 }
 
@@ -143,11 +157,12 @@ bool holds_cifar(const fs::path& folder) {
 }
 
 Dataset read_cifar(const fs::path& path) {
-  CifarFiles files = fs::is_directory(path) ? files_in_folder(path) : files_in_tar(path);
+  CifarFiles files = fs::is_directory(path) ? files_in_folder(path) : files_in_archive(path);
   const CifarLayout* layout = files.empty() ? nullptr : layout_with(files.rbegin()->first);
   if (layout == nullptr)
-    throw InputError("{}: holds none of CIFAR's files; if it holds image folders, unpack it first",
-                     path.string());
+    throw InputError(
+        "{}: holds none of CIFAR's files; if it holds another dataset, unpack it and name the folder",
+        path.string());
 
   Dataset dataset{.name = fmt::format("cifar{}", layout->classes), .classes = layout->classes};
   const auto add = [&](const std::string& name, Split& split) {

@@ -1,28 +1,96 @@
 #include "data/dataset.hpp"
 
+#include <unistd.h>
+
+#include <algorithm>
+
 #include "core/checksum.hpp"
 #include "core/text.hpp"
+#include "data/cifar.hpp"
+#include "data/file_kind.hpp"
+#include "data/image.hpp"
+#include "data/image_folders.hpp"
+#include "data/memory.hpp"
+#include "data/mnist.hpp"
+#include "data/parallel.hpp"
 
 namespace lockstep {
 namespace {
 
 bool holds_dataset(const fs::path& folder) {
-  return fs::is_directory(folder) && (holds_cifar(folder) || holds_image_folders(folder));
+  return holds_cifar(folder) || holds_mnist(folder) || holds_image_folders(folder);
 }
 
-/// People name the dataset's folder, or the one that they unpacked it into.
-fs::path dataset_folder(const fs::path& folder) {
-  if (holds_dataset(folder)) return folder;
-  std::vector<std::string> found;
-  for (const fs::path& inner : list_folder(folder)) {
-    if (holds_dataset(inner)) found.push_back(inner);
+/// People name a dataset's folder, or one that they unpacked it into, so the nearest dataset below counts.
+/// Empty if there is none. `searched` gets the folders that were looked at.
+fs::path find_dataset(const fs::path& folder, std::vector<fs::path>& searched) {
+  constexpr int deepest = 3;
+  constexpr std::size_t most_folders = 200;  // More are a dataset's classes, or a home folder.
+  // Kaggle's ImageNet has Annotations/CLS-LOC/train/ too, with no image in it.
+  for (const char* inner : {"ILSVRC/Data/CLS-LOC", "Data/CLS-LOC"}) {
+    if (std::error_code ignored; fs::is_directory(folder / inner, ignored)) return folder / inner;
   }
-  if (found.size() == 1) return found.front();
-  if (!found.empty())
-    throw InputError("{}: holds several datasets ({}); name one", folder.string(), join(found));
+  std::vector<fs::path> level = {folder};
+  for (int depth = 0; depth <= deepest && (depth <= 1 || level.size() <= most_folders); ++depth) {
+    Names found;
+    std::vector<fs::path> below;
+    for (const fs::path& each : level) {
+      if (depth > 0 && ::access(each.c_str(), R_OK | X_OK) != 0) continue;  // Such as lost+found.
+      if (holds_dataset(each)) found.push_back(each);
+      for (const std::string& name : subfolder_names(each)) below.push_back(each / name);
+      searched.push_back(each);
+    }
+    if (found.size() > 1)
+      throw InputError("{}: holds several datasets ({}); name one", folder.string(), printable(join(found)));
+    if (!found.empty()) return found.front();
+    level = std::move(below);
+  }
+  return {};
+}
+
+/// Says what the folders hold instead, going by the first few files of each.
+[[noreturn]] void refuse_folder(const fs::path& folder, const std::vector<fs::path>& searched) {
+  std::optional<InputError> other_kind;
+  for (const fs::path& each : searched) {
+    std::vector<fs::path> files = list_folder(each);
+    files.resize(std::min<std::size_t>(files.size(), 20));
+    for (const fs::path& file : files) {
+      if (std::error_code ignored; !fs::is_regular_file(file, ignored)) continue;
+      if (each != folder && has_image_extension(file.filename().string())) {
+        throw InputError(
+            "{}: has images, but not as train/<class>/ and test/<class>/. If it has a folder for each class, "
+            "hold some images out for testing with --set data.test_fraction=0.1",
+            folder.string());
+      }
+      if (other_kind || fs::is_empty(file)) continue;
+      const FileKind kind = kind_of_file(file);
+      if (kind.is_archive) {
+        other_kind = InputError("{}: is {}; name it if it is CIFAR's, or else unpack it",
+                                printable(file.string()), kind.description);
+      } else if (!kind.description.empty()) {
+        other_kind = unreadable_dataset(file, kind);
+      }
+    }
+  }
+  if (other_kind)
+    throw InputError("{}: holds no dataset that the harness reads. {}", folder.string(), other_kind->what());
   throw InputError(
-      "{}: holds no dataset; expected CIFAR's files (data_batch_1.bin, ...) or the folders train/ and test/",
+      "{}: holds no dataset; expected CIFAR's files (data_batch_1.bin, ...), MNIST's, or the folders "
+      "train/<class>/ and test/<class>/",
       folder.string());
+}
+
+Dataset resized(Dataset source, MaybeCount side, const LoadOptions& options) {
+  if (!side || (source.height == side && source.width == side)) return source;
+  Dataset dataset{.name = source.name, .classes = source.classes, .height = *side, .width = *side};
+  allocate_images(dataset, source.train.size(), source.test.size(), options);
+  for_each_image(dataset, "Resizing", options, [&](const ImageSlot& slot) {
+    const Split& split = slot.is_test ? source.test : source.train;
+    *slot.label = split.labels[slot.index];
+    resize_and_crop(std::span(split.pixels).subspan(slot.index * source.image_bytes(), source.image_bytes()),
+                    source.width, source.height, *side, slot.pixels);
+  });
+  return dataset;
 }
 
 }  // namespace
@@ -34,17 +102,29 @@ std::string Dataset::id() const {
   return fmt::format("{}+{}-{:08x}", train.size(), test.size(), checksum);
 }
 
-Dataset load_dataset(const Config& config) {
-  const fs::path path = config.data.path;
-  if (path.empty())
-    return synthetic_dataset(config.data.synthetic_train_samples, config.data.synthetic_test_samples);
-  if (!fs::exists(path)) {
+Dataset load_dataset(const Config& config, const LoadOptions& options) {
+  const DataConfig& data = config.data;
+  fs::path path = data.path;
+  if (!path.empty() && !fs::exists(path)) {
     throw config.error("data.path", fmt::format("'{}' does not exist; scripts/fetch-data downloads CIFAR-10",
                                                 path.string()));
   }
-  if (!fs::is_directory(path)) return read_cifar(path);
-  const fs::path folder = dataset_folder(path);
-  return holds_cifar(folder) ? read_cifar(folder) : read_image_folders(folder);
+  if (fs::is_directory(path)) {
+    std::vector<fs::path> searched;
+    const fs::path found = find_dataset(path, searched);
+    if (found.empty() && !data.test_fraction) refuse_folder(path, searched);
+    if (!found.empty()) path = found;
+    if (!holds_cifar(path) && (holds_image_folders(path) || !holds_mnist(path)))
+      return read_images(list_image_folders(path, config), data.image_size, options);
+  }
+  if (data.test_fraction)
+    throw config.error("data.test_fraction", "is for image folders without a test set; unset it");
+  if (path.empty()) {
+    return synthetic_dataset(data.synthetic_train_samples, data.synthetic_test_samples,
+                             data.image_size.value_or(32), options);
+  }
+  const bool is_mnist = fs::is_directory(path) && !holds_cifar(path);
+  return resized(is_mnist ? read_mnist(path, options) : read_cifar(path), data.image_size, options);
 }
 
 }  // namespace lockstep

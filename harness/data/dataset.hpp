@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,6 +21,12 @@ struct Split {
   std::int64_t size() const { return std::ssize(labels); }
 };
 
+/// Something that the user should know about how the data was read. It goes into the archive.
+struct DataWarning {
+  std::string name;
+  std::string text;
+};
+
 struct Dataset {
   std::string name;
   bool synthetic = false;
@@ -28,6 +35,7 @@ struct Dataset {
   std::int64_t width = 32;
   Split train;
   Split test;
+  std::vector<DataWarning> warnings = {};
 
   std::int64_t image_bytes() const { return height * width * channels; }
 
@@ -35,21 +43,20 @@ struct Dataset {
   std::string id() const;
 };
 
+/// What loading may use on this host.
+struct LoadOptions {
+  int threads = 1;
+  int ranks_on_host = 1;  ///< Each keeps its own copy of the images in memory.
+  /// Gets lines of progress, from any thread. It must not throw.
+  std::function<void(const std::string&)> say = [](const std::string&) {};
+  double progress_period_s = 5;
+};
+
 /// What data.path names, recognised by content. Without a path, the synthetic set.
-Dataset load_dataset(const Config& config);
+Dataset load_dataset(const Config& config, const LoadOptions& options = {});
 
 /// The same images for every seed, so that repeats train on one dataset.
-Dataset synthetic_dataset(std::int64_t train_samples, std::int64_t test_samples);
-
-/// CIFAR-10 or CIFAR-100, binary or pickled, from a folder or a tar file.
-bool holds_cifar(const fs::path& folder);
-Dataset read_cifar(const fs::path& path);
-
-/// Appends the records of one CIFAR file. `place` is for errors.
-void parse_cifar_binary(std::string_view bytes, std::int64_t classes, const std::string& place, Split& split);
-void parse_cifar_pickle(std::string_view bytes, std::int64_t classes, const std::string& place, Split& split);
-
-bool holds_image_folders(const fs::path& folder);
-Dataset read_image_folders(const fs::path& folder);
+Dataset synthetic_dataset(std::int64_t train_samples, std::int64_t test_samples, std::int64_t side = 32,
+                          const LoadOptions& options = {});
 
 }  // namespace lockstep

@@ -1,246 +1,152 @@
 #include "data/pickle.hpp"
 
 #include <algorithm>
-#include <deque>
-#include <map>
+#include <numeric>
 
 #include "core/error.hpp"
-#include "core/text.hpp"
+#include "data/unpickler.hpp"
 
 namespace lockstep {
 namespace {
 
-constexpr std::size_t most_pickled_values = 2'000'000;
+using Shape = std::vector<std::int64_t>;
 
-/// A call is kept as a note of what would be called: its items are the name, the arguments, the state.
-struct Pickled {
-  enum class Kind : std::uint8_t { other, number, text, name, sequence, dict, call };
+/// Python 3 writes bytes in protocols 0 to 2 as a call that encodes text as Latin-1.
+std::string pickled_bytes(const Pickled& value) {
+  if (!value.is_call_of("encode")) return std::string(value.text);
+  const std::string_view utf8 = value[1][0].text;
+  std::string bytes;
+  for (std::size_t at = 0; at < utf8.size(); ++at) {
+    const unsigned lead = static_cast<std::uint8_t>(utf8[at]);
+    const bool two_bytes = lead >= 0x80 && at + 1 < utf8.size();
+    bytes +=
+        static_cast<char>(two_bytes ? (lead << 6U) | (static_cast<std::uint8_t>(utf8[++at]) & 0x3fU) : lead);
+  }
+  return bytes;
+}
 
-  Kind kind = Kind::other;
-  std::int64_t number = 0;
-  std::string_view text = {};
-  std::vector<Pickled*> items = {};
+Shape pickled_numbers(const Pickled& sequence) {
+  Shape numbers;
+  for (const Pickled* item : sequence.items) numbers.push_back(item->number);
+  return numbers;
+}
+
+/// A NumPy array or scalar. Its type is empty if the value is neither, or does not add up.
+struct NumpyArray {
+  std::string_view type = {};  ///< Such as "u1" or "i8".
+  bool big_endian = false;
+  Shape shape = {};
+  Shape strides = {};  ///< In items.
+  std::string bytes = {};
 };
 
-/// The binary instructions that protocols 2 to 4 use for CIFAR's files.
-class Unpickler {
- public:
-  Unpickler(std::string_view bytes, const std::string& place) : rest_(bytes), place_(place) {}
-
-  const Pickled& run() {
-    for (char code = 0; (code = take(1)[0]) != '.';) {
-      if (++instructions_ > 2 * most_pickled_values) refuse("more instructions than the limit");
-      if (!push_value(code) && !push_container(code) && !keep_books(code)) {
-        refuse(fmt::format("the instruction 0x{:02x}", static_cast<unsigned char>(code)));
-      }
-    }
-    return *pop();
+NumpyArray numpy_array(const Pickled& value) {
+  const Pickled* dtype = &value[1][0];
+  NumpyArray array;
+  bool column_major = false;
+  if (value.is_call_of("scalar")) {
+    array.bytes = pickled_bytes(value[1][1]);
+  } else if (value.is_call_of(
+                 "_reconstruct")) {  // Its state is (version, shape, dtype, is column-major, bytes).
+    const Pickled& state = value[2];
+    array = {.shape = pickled_numbers(state[1]), .bytes = pickled_bytes(state[4])};
+    dtype = &state[2];
+    column_major = state[3].number != 0;
+  } else if (value.is_call_of("_frombuffer")) {  // Its arguments are (bytes, dtype, shape, order, axes).
+    array = {.shape = pickled_numbers(value[1][2]), .bytes = pickled_bytes(value[1][0])};
+    dtype = &value[1][1];
+    column_major = value[1][3].text == "F";
   }
-
-  [[noreturn]] void refuse(const std::string& found) const {
-    throw InputError(
-        "{}: not a CIFAR pickle: it has {}; use the binary version, which scripts/fetch-data downloads",
-        place_, found);
+  const std::string_view type = (*dtype)[1][0].text;
+  if (type.size() != 2 || type[1] < '1' || type[1] > '8' || array.shape.size() > 4) return {};
+  std::int64_t count = 1;
+  array.strides.resize(array.shape.size());
+  for (std::size_t step = 0; step < array.shape.size(); ++step) {
+    const std::size_t axis = column_major ? step : array.shape.size() - 1 - step;
+    if (array.shape[axis] < 1 || array.shape[axis] > std::ssize(array.bytes) / count) return {};
+    array.strides[axis] = std::exchange(count, count * array.shape[axis]);
   }
-
- private:
-  using Kind = Pickled::Kind;
-
-  bool push_value(char code) {
-    switch (code) {
-      case 'K':
-        return push({Kind::number, whole(1)});
-      case 'M':
-        return push({Kind::number, whole(2)});
-      case 'J':
-        return push({Kind::number, static_cast<std::int32_t>(whole(4))});
-      case 'N':
-        return push({});
-      case '\x88':
-        return push({Kind::number, 1});
-      case '\x89':
-        return push({Kind::number, 0});
-      case 'U':
-      case 'C':
-      case '\x8c':
-        return push({Kind::text, 0, take(static_cast<std::size_t>(whole(1)))});
-      case 'T':
-      case 'B':
-      case 'X':
-        return push({Kind::text, 0, take(static_cast<std::size_t>(whole(4)))});
-      case 'c': {
-        const std::string_view module = line();
-        return push_name(module, line());
-      }
-      case '\x93': {
-        const std::string_view name = pop()->text;
-        return push_name(pop()->text, name);
-      }
-      default:
-        return false;
+  if (count * (type[1] - '0') != std::ssize(array.bytes)) return {};
+  // A transposed array is written as it lies in memory, with the order of its axes.
+  if (const Shape axes = pickled_numbers(value[1][4]); value.is_call_of("_frombuffer") && !axes.empty()) {
+    Shape in_order(array.shape.size());
+    std::iota(in_order.begin(), in_order.end(), 0);
+    if (!std::ranges::is_permutation(axes, in_order)) return {};
+    const Shape shape = array.shape;
+    const Shape strides = array.strides;
+    for (std::size_t axis = 0; axis < axes.size(); ++axis) {
+      array.shape[axis] = shape[axes[axis]];
+      array.strides[axis] = strides[axes[axis]];
     }
   }
+  array.type = type;
+  array.big_endian = (*dtype)[2][1].text == ">";
+  return array;
+}
 
-  bool push_container(char code) {
-    switch (code) {
-      case '}':
-        return push({Kind::dict});
-      case ']':
-      case ')':
-        return push({Kind::sequence});
-      case 't':
-        return push({Kind::sequence, 0, {}, pop_items(since_mark())});
-      case '\x85':
-      case '\x86':
-      case '\x87':
-        return push({Kind::sequence, 0, {}, pop_items(static_cast<std::size_t>(code - '\x84'))});
-      case 'R':
-        return push({Kind::call, 0, {}, pop_items(2)});
-      case 'a':
-      case 'b':
-        return extend(pop_items(1));
-      case 's':
-        return extend(pop_items(2));
-      case 'e':
-      case 'u':
-        return extend(pop_items(since_mark()));
-      default:
-        return false;
-    }
-  }
+/// Empty unless the array holds images as rows of 3072 bytes, as 3x32x32 or as 32x32x3.
+std::string planar_images(const NumpyArray& array) {
+  if (array.type != "u1" || array.shape.empty()) return "";
+  const Shape image(array.shape.begin() + 1, array.shape.end());
+  const Shape& strides = array.strides;
+  Shape steps;  // From one colour, row and column to the next.
+  if (image == Shape{3072}) steps = {1024 * strides[1], 32 * strides[1], strides[1]};
+  if (image == Shape{3, 32, 32}) steps = {strides[1], strides[2], strides[3]};
+  if (image == Shape{32, 32, 3}) steps = {strides[3], strides[1], strides[2]};
+  if (steps.empty()) return "";
+  if (strides[0] == 3072 && steps == Shape{1024, 32, 1}) return array.bytes;
+  std::string planes(array.bytes.size(), '\0');
+  for (std::int64_t at = 0; at < std::ssize(planes); ++at)
+    planes[at] = array.bytes[at / 3072 * strides[0] + at / 1024 % 3 * steps[0] + at / 32 % 32 * steps[1] +
+                             at % 32 * steps[2]];
+  return planes;
+}
 
-  bool keep_books(char code) {
-    switch (code) {
-      case '\x80':
-        take(1);
-        break;
-      case '\x95':
-        take(8);
-        break;
-      case '(':
-        marks_.push_back(stack_.size());
-        break;
-      case 'q':
-      case 'r':
-        memo_[whole(code == 'q' ? 1 : 4)] = top();
-        break;
-      case '\x94':
-        memo_.emplace(std::ssize(memo_), top());
-        break;
-      case 'h':
-      case 'j': {
-        const auto found = memo_.find(whole(code == 'h' ? 1 : 4));
-        if (found == memo_.end()) refuse("a reference to nothing");
-        stack_.push_back(found->second);
-        break;
-      }
-      default:
-        return false;
-    }
+/// Appends a number, or those of an array with one to a row. Returns whether the value is such.
+bool append_labels(const Pickled& value, std::vector<std::int64_t>& labels) {
+  if (value.kind == Pickled::Kind::number) {
+    labels.push_back(value.number);
     return true;
   }
-
-  bool push_name(std::string_view module, std::string_view name) {
-    const bool rebuilds =
-        name == "_reconstruct" && (module == "numpy.core.multiarray" || module == "numpy._core.multiarray");
-    if (!rebuilds && (module != "numpy" || (name != "ndarray" && name != "dtype"))) {
-      refuse(fmt::format("a call of {}.{}", printable(module.substr(0, 60)), printable(name.substr(0, 60))));
-    }
-    return push({Kind::name, 0, name});
+  const NumpyArray array = numpy_array(value);
+  if (!array.type.starts_with('i') && !array.type.starts_with('u')) return false;
+  const std::size_t size = array.type[1] - '0';
+  for (std::size_t at = 0; at < array.bytes.size(); at += size) {
+    std::string item = array.bytes.substr(at, size);
+    if (array.big_endian) std::ranges::reverse(item);
+    labels.push_back(little_endian(item, array.type[0] == 'i'));
   }
-
-  std::string_view take(std::size_t count) {
-    if (count > rest_.size()) refuse("no end");
-    const std::string_view taken = rest_.substr(0, count);
-    rest_.remove_prefix(count);
-    return taken;
-  }
-
-  std::string_view line() {
-    const std::string_view text = take(rest_.find('\n'));
-    take(1);
-    return text;
-  }
-
-  std::int64_t whole(std::size_t bytes) {
-    std::int64_t value = 0;
-    for (std::int64_t unit = 1; const char byte : take(bytes))
-      value += static_cast<unsigned char>(byte) * std::exchange(unit, unit * 256);
-    return value;
-  }
-
-  bool push(Pickled value) {
-    if (values_.size() == most_pickled_values) refuse("more values than the limit");
-    stack_.push_back(&values_.emplace_back(std::move(value)));
-    return true;
-  }
-
-  Pickled* top() const {
-    if (stack_.empty()) refuse("an instruction without its operand");
-    return stack_.back();
-  }
-
-  Pickled* pop() { return pop_items(1)[0]; }
-
-  std::vector<Pickled*> pop_items(std::size_t count) {
-    if (count > stack_.size()) refuse("an instruction without its operand");
-    std::vector<Pickled*> items(stack_.end() - static_cast<std::ptrdiff_t>(count), stack_.end());
-    stack_.resize(stack_.size() - count);
-    return items;
-  }
-
-  std::size_t since_mark() {
-    if (marks_.empty() || marks_.back() > stack_.size()) refuse("a list without its start");
-    const std::size_t count = stack_.size() - marks_.back();
-    marks_.pop_back();
-    return count;
-  }
-
-  bool extend(const std::vector<Pickled*>& items) const {
-    top()->items.insert(top()->items.end(), items.begin(), items.end());
-    return true;
-  }
-
-  std::string_view rest_;
-  const std::string& place_;
-  std::size_t instructions_ = 0;
-  std::deque<Pickled> values_;
-  std::vector<Pickled*> stack_;
-  std::vector<std::size_t> marks_;
-  std::map<std::int64_t, Pickled*> memo_;
-};
-
-const Pickled& pickled_item(const Pickled& value, std::size_t index) {
-  static const Pickled nothing;
-  return index < value.items.size() ? *value.items[index] : nothing;
+  return std::ssize(array.bytes) ==
+         static_cast<std::int64_t>(size) * (array.shape.empty() ? 1 : array.shape[0]);
 }
 
 }  // namespace
 
 PickledBatch parse_pickled_batch(std::string_view bytes, std::string_view labels_key,
                                  const std::string& place) {
-  Unpickler unpickler(bytes, place);
-  const Pickled& batch = unpickler.run();
+  PickledValues storage;
+  const Pickled& batch = unpickle(bytes, place, storage);
   const auto entry = [&](std::string_view key) -> const Pickled& {
-    for (std::size_t at = 0; batch.kind == Pickled::Kind::dict && at + 1 < batch.items.size(); at += 2) {
-      if (batch.items[at]->text == key) return *batch.items[at + 1];
+    const bool ordered = batch.is_call_of("OrderedDict");
+    for (std::size_t at = ordered ? 2 : 0;
+         (ordered || batch.kind == Pickled::Kind::dict) && at + 1 < batch.items.size(); at += 2) {
+      if ((batch[at].is_call_of("encode") ? batch[at][1][0] : batch[at]).text == key) return batch[at + 1];
     }
-    unpickler.refuse(fmt::format("no '{}'", key));
+    refuse_pickle(place, fmt::format("no '{}'", key));
   };
 
-  // An array's state is (version, shape, dtype, is column-major, bytes).
-  const Pickled& state = pickled_item(entry("data"), 2);
-  const Pickled& shape = pickled_item(state, 1);
-  const std::string_view dtype = pickled_item(pickled_item(pickled_item(state, 2), 1), 0).text;
-  if (dtype != "u1" || shape.items.size() != 2 || shape.items[1]->number != 3072 ||
-      pickled_item(state, 3).number != 0) {
-    unpickler.refuse("data that is not rows of 3072 bytes");
-  }
-  PickledBatch result{pickled_item(state, 4).text, {}};
-  for (const Pickled* label : entry(labels_key).items) {
-    if (label->kind != Pickled::Kind::number) unpickler.refuse("labels that are not a list of whole numbers");
-    result.labels.push_back(label->number);
-  }
+  PickledBatch result{planar_images(numpy_array(entry("data"))), {}};
+  if (result.pixels.empty())
+    refuse_pickle(place, "data that is not an array of 32x32 colour images in bytes");
+  const Pickled& labels = entry(labels_key);
+  // One at a time, since a list could name the same large array a million times.
+  const auto append_one = [&](const Pickled* label) {
+    const std::size_t before = result.labels.size();
+    return append_labels(*label, result.labels) && result.labels.size() == before + 1;
+  };
+  if (labels.kind == Pickled::Kind::sequence ? !std::ranges::all_of(labels.items, append_one)
+                                             : !append_labels(labels, result.labels))
+    refuse_pickle(place, "labels that are not whole numbers");
   return result;
 }
 

@@ -7,6 +7,8 @@
 #include <ATen/ops/tensor.h>
 #include <ATen/ops/zeros.h>
 
+#include "data/memory.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -119,7 +121,15 @@ std::unique_ptr<Batches> host_batches(const Dataset& dataset, const Split& split
 
 std::unique_ptr<Batches> resident_batches(const Dataset& dataset, const Split& split,
                                           const Augmenter& augmenter, c10::Device device) {
-  return std::make_unique<ResidentBatches>(dataset, split, augmenter, device);
+  try {
+    return std::make_unique<ResidentBatches>(dataset, split, augmenter, device);
+  } catch (const c10::OutOfMemoryError&) {
+    throw InputError(
+        "the dataset does not fit in GPU memory, where each rank keeps a copy: its images of {}x{} pixels "
+        "take {}; set a smaller data.image_size, or use fewer images",
+        dataset.width, dataset.height,
+        memory_size(static_cast<double>(dataset.train.pixels.size() + dataset.test.pixels.size())));
+  }
 }
 
 }  // namespace lockstep

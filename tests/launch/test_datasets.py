@@ -1,14 +1,19 @@
+import gzip
 import os
 import pickle
+import shutil
+import struct
 import tarfile
-import zlib
+from collections import OrderedDict
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
+from torchvision.datasets import MNIST
+from torchvision.transforms import Resize
 
-from support.datasets import patterned_images, planes, write_cifar10, write_image_folders
+from support.datasets import dataset_id, loaded, patterned_images, planes, refusal, write_cifar10, write_image_folders
 from support.programs import harness, run, train
 
 IMAGES, LABELS = patterned_images(20), np.arange(20) // 2
@@ -20,8 +25,8 @@ def described(path):
 
 def id_of(images, labels):
     """The checksum of every decoded pixel and label, of a set that is its own test set."""
-    split = images.tobytes() + np.asarray(labels, "<i8").tobytes()
-    return f"{len(images)}+{len(images)}-{zlib.crc32(2 * split):08x}"
+    split = list(zip(images, labels, strict=True))
+    return dataset_id(split, split)
 
 
 def write_pickle(path, rows, key, protocol):
@@ -68,13 +73,75 @@ def test_the_class_count_follows_the_dataset():
     )
 
 
-def test_jpegs_decode_as_pillow_decodes_them():
-    folder = write_image_folders("images", IMAGES, LABELS)
-    for path in folder.rglob("*.png"):
-        Image.open(path).save(path.with_suffix(".JPG"), "JPEG", subsampling=0)
+@pytest.mark.parametrize("protocol", range(6))
+def test_cifar_reads_however_python_3_pickled_it_again(protocol):
+    rows, cubes = planes(IMAGES), np.ascontiguousarray(IMAGES.transpose(0, 3, 1, 2))
+    batches = [
+        {b"data": rows[:4], b"labels": LABELS[:4].tolist(), b"note": b"", b"mean": 0.5, b"big": 2**40},
+        {"data": np.asfortranarray(rows[4:8]), "labels": LABELS[4:8], "filenames": np.array(["é"], object)},
+        OrderedDict(data=cubes[8:12], labels=list(LABELS[8:12])),
+        {"data": IMAGES[12:16], "labels": LABELS[12:16].astype(">i2")[:, None]},
+        {"data": cubes[16:].transpose(0, 2, 3, 1), "labels": tuple(LABELS[16:].astype("u1"))},
+        {b"data": rows, b"labels": LABELS.tolist()},
+    ]
+    Path("d").mkdir()
+    for name, batch in zip([f"data_batch_{n}" for n in range(1, 6)] + ["test_batch"], batches, strict=True):
+        Path("d", name).write_bytes(pickle.dumps(batch, protocol))
+    assert loaded("d")["id"] == id_of(IMAGES, LABELS)
+
+
+def test_cifar_reads_from_a_zip_and_takes_an_image_size():
+    shutil.make_archive("cifar", "zip", write_cifar10("d", IMAGES, LABELS))
+    resized = [Resize(48)(Image.fromarray(image)) for image in IMAGES]
+    assert loaded("cifar.zip", {"data.image_size": 48})["id"] == id_of(resized, LABELS)
+    assert "name the folder that holds them all" in refusal("d/data_batch_1.bin")
+
+
+def test_mnist_reads_as_torchvision_reads_it():
+    raw = Path("data/MNIST/raw")
+    raw.mkdir(parents=True)
+    for split, rows in (("train", slice(20)), ("t10k", slice(3, 9))):
+        grey, labels = IMAGES[rows, :28, :28, 0], LABELS[rows].astype("u1")
+        (raw / f"{split}-images-idx3-ubyte").write_bytes(struct.pack(">4I", 0x803, *grey.shape) + grey.tobytes())
+        (raw / f"{split}-labels-idx1-ubyte").write_bytes(struct.pack(">2I", 0x801, len(labels)) + labels.tobytes())
+    expected = dataset_id(*(list(MNIST("data", train, lambda image: image.convert("RGB"))) for train in (True, False)))
+    assert loaded("data")["id"] == expected
+    for path in list(raw.iterdir()):
+        path.with_suffix(".gz").write_bytes(gzip.compress(path.read_bytes()))
         path.unlink()
-    decoded = np.array([np.asarray(Image.open(path)) for path in sorted(folder.glob("train/*/*"))])
-    assert described(folder)["data"]["id"] == id_of(decoded, LABELS)
+    assert loaded(raw)["id"] == expected
+    (raw / "t10k-images-idx3-ubyte").write_bytes(struct.pack(">4I", 0x803, 6, 28, 28))
+    assert "t10k-images-idx3-ubyte: is not a whole IDX file" in refusal(raw)
+
+
+def test_other_formats_are_named_for_what_they_are():
+    Path("hub/plain_text").mkdir(parents=True)
+    Path("hub/README.md").write_text("# CIFAR-10")
+    Path("hub/plain_text/train-00000-of-00001.parquet").write_bytes(b"PAR1\x15\x04PAR1")
+    np.savez("arrays.npz", IMAGES)
+    shutil.make_archive("packed/images", "gztar", write_image_folders("images", IMAGES, LABELS))
+    for path, cause in {
+        "hub/plain_text/train-00000-of-00001.parquet": "is a Parquet file",
+        "hub": "train-00000-of-00001.parquet: is a Parquet file",
+        "hub/README.md": "is not a dataset that the harness knows",
+        "arrays.npz": "is a NumPy archive",
+        "packed": "images.tar.gz: is a gzip archive",
+        "packed/images.tar.gz": "unpack it",
+    }.items():
+        stderr = refusal(path)
+        assert cause in stderr
+        assert "download" not in stderr
+
+
+def test_the_synthetic_images_take_a_size_and_keep_their_id_without_one():
+    assert loaded("")["id"] == loaded("", {"data.image_size": 32})["id"] == "48+10-c5f8a523"
+    small, large = (
+        train(1, {"model": "resnet20", "train.max_steps": 1, "data.image_size": side}).events("setup")[0]
+        for side in (32, 224)
+    )
+    assert large["model"]["forward_flops"] == pytest.approx(49 * small["model"]["forward_flops"], rel=1e-3)
+    huge = {"data.image_size": 1024, "data.synthetic_train_samples": 2_000_000}
+    assert "2000010 images of 1024x1024 pixels take 5859 GiB" in refusal("", huge)
 
 
 def test_a_pickle_that_would_run_code_is_refused_unrun():

@@ -1,6 +1,11 @@
+#include <atomic>
+#include <latch>
 #include <set>
 
 #include "data/augment.hpp"
+#include "data/cifar.hpp"
+#include "data/memory.hpp"
+#include "data/parallel.hpp"
 #include "data/sharding.hpp"
 #include "tests/support/scratch.hpp"
 
@@ -76,6 +81,55 @@ TEST(Cifar, PlanesBecomePixelsAndCifar100TakesTheFineLabel) {
   EXPECT_THAT(std::vector(&split.pixels[99], &split.pixels[102]), testing::ElementsAre(10, 99, 30));
   EXPECT_THAT([&] { parse_cifar_binary(record.substr(1), 10, "file", split); }, refused_with("label 77"));
   EXPECT_THAT([&] { parse_cifar_binary(record.substr(2), 10, "file", split); }, refused_with("cut short"));
+}
+
+TEST(Loading, ThreadsWorkAtOnceAndProgressIsShown) {
+  Dataset dataset{.height = 1, .width = 1};
+  allocate_images(dataset, 3, 1, {});
+  std::latch together(3);
+  std::atomic<bool> shown = false;
+  const LoadOptions options{.threads = 3,
+                            .say =
+                                [&](const std::string& line) {
+                                  if (line.starts_with("Decoding images: 3 of 4, ")) shown = true;
+                                  shown.notify_all();
+                                },
+                            .progress_period_s = 0.001};
+  for_each_image(dataset, "Decoding", options, [&](const ImageSlot& slot) {
+    slot.is_test ? shown.wait(false) : together.arrive_and_wait();
+    *slot.label = 1 + slot.index;
+  });
+  EXPECT_THAT(dataset.train.labels, testing::ElementsAre(1, 2, 3));
+  EXPECT_THAT(dataset.test.labels, testing::ElementsAre(1));
+}
+
+TEST(Loading, NeitherPixelsNorErrorsDependOnTheThreads) {
+  EXPECT_EQ(synthetic_dataset(50, 7, 13, {.threads = 5}).id(), synthetic_dataset(50, 7, 13).id());
+  Dataset dataset = synthetic_dataset(500, 1, 1);
+  const auto every_seventh_fails = [](const ImageSlot& slot) {
+    if (slot.index % 7 == 6) throw InputError("{}", slot.index);
+  };
+  for (const int threads : {1, 8}) {
+    EXPECT_THAT([&] { for_each_image(dataset, "", {.threads = threads}, every_seventh_fails); },
+                refused_with("6\n  13\n  20\n  27\n  34\n  41\n  48\n  55\n  62\n  69\n  and perhaps more"));
+  }
+}
+
+TEST(Loading, MemoryIsTheTightestLimitAndEveryRankNeedsACopy) {
+  const Scratch root;
+  root.write("proc/meminfo", "MemTotal:  8000 kB\nMemFree: 1 kB\nMemAvailable:  3000 kB\n");
+  EXPECT_EQ(memory_limits(root / "").host_bytes, 8000 * 1024);
+  EXPECT_EQ(memory_limits(root / "").process_bytes, 3000 * 1024);
+  root.write("proc/self/cgroup", "0::/job/step\n");
+  root.write("sys/fs/cgroup/job/step/memory.max", "max\n");
+  root.write("sys/fs/cgroup/job/memory.max", "5000\n");
+  EXPECT_EQ(memory_limits(root / "").host_bytes, 5000);
+  root.write("proc/self/cgroup", "4:memory:/job\n");
+  root.write("sys/fs/cgroup/memory/job/memory.limit_in_bytes", "4000\n");
+  EXPECT_EQ(memory_limits(root / "").host_bytes, 4000);
+
+  EXPECT_THAT([] { synthetic_dataset(1000, 24, 32, {.ranks_on_host = 1 << 30}); },
+              refused_with("take 3 MiB, each of the 1073741824 ranks on this host keeps a copy"));
 }
 
 }  // namespace

@@ -11,7 +11,8 @@
 #include "archive/step_log.hpp"
 #include "core/random.hpp"
 #include "core/text.hpp"
-#include "data/dataset.hpp"
+#include "data/cifar.hpp"
+#include "data/image.hpp"
 #include "data/pickle.hpp"
 #include "formats/sheet.hpp"
 #include "launch/launcher.hpp"
@@ -80,18 +81,86 @@ TEST(Fuzz, Cifar) {
 }
 
 TEST(Fuzz, Pickle) {
-  // As Python 2 wrote CIFAR's, with two images of three bytes.
+  // As Python 2 wrote CIFAR's, with one image.
   const std::string valid =
       "\x80\x02}q\x01(U\x04"
       "dataq\x02"
       "cnumpy.core.multiarray\n_reconstruct\nq\x03"
       "cnumpy\nndarray\nq\x04K\x00\x85U\x01"
-      "b\x87Rq\x05(K\x01K\x02M\x00\x0c\x86"
+      "b\x87Rq\x05(K\x01K\x01M\x00\x0c\x86"
       "cnumpy\ndtype\nq\x06U\x02u1K\x00K\x01\x87Rq\x07(K\x03U\x01|"
-      "NNNJ\xff\xff\xff\xffJ\xff\xff\xff\xffK\x00tb\x89U\x06pixelstbU\x06labelsq\x08]q\x09(K\x06K\x09"
+      "NNNJ\xff\xff\xff\xffJ\xff\xff\xff\xffK\x00tb\x89T\x00\x0c\x00\x00PIXELStbU\x06labelsq\x08]q\x09("
+      "K\x06K\x09"
       "eu."s;
-  EXPECT_THAT(parse_pickled_batch(valid, "labels", "f").labels, testing::ElementsAre(6, 9));
-  fuzz(valid, [](const std::string& bytes) { parse_pickled_batch(bytes, "labels", "f"); });
+  // The pixels go in after the mutation, or nearly every change would land among them.
+  const auto parse = [](std::string bytes) {
+    if (const std::size_t at = bytes.find("PIXELS"); at != std::string::npos) bytes.replace(at, 6, 3072, 'p');
+    return parse_pickled_batch(bytes, "labels", "f");
+  };
+  EXPECT_THAT(parse(valid).labels, testing::ElementsAre(6, 9));
+  fuzz(valid, parse);
+
+  const std::string as_text =
+      "(dp0\nS'data'\np1\ncnumpy.core.multiarray\n_reconstruct\np2\n(cnumpy\nndarray\n(I0\ntS'b'\ntRp3\n"
+      "(I1\n(I1\nL3072L\ntcnumpy\ndtype\n(S'u1'\nI0\nI1\ntR(I3\nS'|'\ntbI00\nS'PIXELS'\ntbs"
+      "S'l\\x61bels'\n(lp4\nI7\nasV\\u000a\ng4\ns.";
+  EXPECT_THAT(parse(as_text).labels, testing::ElementsAre(7));
+  fuzz(as_text, parse);
+}
+
+TEST(Fuzz, Images) {
+  const auto from_hex = [](std::string_view hex) {
+    std::string bytes;
+    for (; !hex.empty(); hex.remove_prefix(2))
+      bytes += static_cast<char>(std::stoi(std::string(hex.substr(0, 2)), nullptr, 16));
+    return bytes;
+  };
+  const std::vector<std::string> files = {
+      "P2 2 2 # text\n300\n1 2 3 4",
+      "P4 9 2\nabcd",
+      // BMP with runs
+      from_hex("424d84000000000000007600000028000000050000000300000001000400020000000000000000000000000000"
+               "000000000000000000d6d196284be392545a677187b02eb187129f853083d01634d316c89a55533757f23a126b"
+               "57d74d6550a93a42bc2b52a92afbb26e946190bd32dd8300df37fcb5025a000201010000000412300001"),
+      // BMP with bit fields
+      from_hex("424d52000000000000004200000028000000030000000200000001001000030000000000000000000000000000"
+               "00000000000000000000f80000e00700001f000000ef6e0f39a1c7000091d723b3adf30000"),
+      // PNG
+      from_hex("89504e470d0a1a0a0000000d4948445200000003000000020203000000e01a8e890000000c504c54455970a5ed"
+               "0d0d785a1325e1a3f581c2830000000949444154789c635061b00100009c5655ff0000000349444154ac006113"
+               "1dbb680000000049454e44ae426082"),
+      // GIF
+      from_hex("47494638396103000200810000ffffff00000000000000000021f90401000001002c0000000003000200000808"
+               "0001000840304040003b"),
+      // WebP
+      from_hex("5249464624000000574542505650384c180000002f024000000f30fff33ffff31f78500820000a9a88fec700"),
+      // JPEG
+      from_hex("ffd8ffe000104a46494600010100000100010000ffdb004300080606070605080707070909080a0c140d0c0b0b"
+               "0c1912130f141d1a1f1e1d1a1c1c20242e2720222c231c1c2837292c30313434341f27393d38323c2e333432ff"
+               "c0000b080002000301011100ffc40014000100000000000000000000000000000006ffc4001b10000300020300"
+               "000000000000000000000102030004112151ffda0008010100003f002fbb6adb7294ad1ddd8f25998927af73ff"
+               "d9"),
+      // TIFF with a palette
+      from_hex("49492a0032000000789c7360000000820041030002000100080003000800010008000a0001001918ca197fd14e"
+               "1e4eca963b0b000001030001000000030000000101030001000000020000000201030001000000010000000301"
+               "030001000000080000000601030001000000030000001101030001000000080000001501030001000000010000"
+               "0016010300010000000800000017010300010000000a0000001c01030001000000010000004001030006000000"
+               "2600000000000000"),
+      // TIFF with planes
+      from_hex("49492a0066000000789cfba5be467cf6d4d97e0fa36ff20200295f0620789c2b3cf9758fbb7b1e6f4ebfd82c00"
+               "294a05a0789ce3583db9c5a33021f9f45d97a70022dd061800030002001000100010000800020008001d003100"
+               "0300080015001400140002000a0000010300010000000300000001010300010000000200000002010300030000"
+               "004a00000003010300010000000800000006010300010000000200000011010300030000005400000015010300"
+               "010000000300000016010300010000000800000017010300030000005e0000001c010300010000000200000000"
+               "000000"),
+  };
+  for (const std::string& valid : files) {
+    fuzz(valid, [](const std::string& bytes) {
+      const Image image = decode_image({bytes, 10'000});
+      std::array<std::uint8_t, 27> out{};
+      resize_and_crop(image.pixels, image.width, image.height, 3, out.data());
+    });
+  }
 }
 
 /// With right checksums, so that the damage reaches the parser behind them.

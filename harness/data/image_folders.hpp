@@ -1,0 +1,16 @@
+#pragma once
+
+#include "data/image_listing.hpp"
+
+namespace lockstep {
+
+/// Whether a folder has training and test images in one of the layouts of docs/input.md.
+bool holds_image_folders(const fs::path& folder);
+
+/// Which images train and which test. With data.test_fraction, the folder may also be one of classes alone.
+ImageListing list_image_folders(const fs::path& folder, const Config& config);
+
+/// Decodes the images, at data.image_size or else at the one size that they all have.
+Dataset read_images(const ImageListing& listing, MaybeCount side, const LoadOptions& options);
+
+}  // namespace lockstep

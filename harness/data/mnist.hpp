@@ -1,0 +1,11 @@
+#pragma once
+
+#include "data/dataset.hpp"
+
+namespace lockstep {
+
+/// The four IDX files of MNIST, Fashion-MNIST or KMNIST, gzipped or not. Grey becomes three equal colours.
+bool holds_mnist(const fs::path& folder);
+Dataset read_mnist(const fs::path& folder, const LoadOptions& options);
+
+}  // namespace lockstep
