@@ -8,7 +8,7 @@ _lockstep() {
     *:-*:-*| *:*:*:-*) words=$("$program" "${command[@]}" --help 2>/dev/null | grep -oE '^ +--[a-z-]+') ;;
     analyzer:1:*) words=$("$program" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z]*\) .*/\1/p') ;;
     *:--format:*) words="table markdown csv json" && [[ ${command[*]} == plot ]] && words="png svg" ;;
-    *:--list:*) words="models backends aggregations configs" ;;
+    *:--list:*) words="models backends devices aggregations configs" ;;
     *:--to:*) words="dawnbench-run dawnbench-entry fairchem mllog" ;;
     *:--config:*) words="$(harness --list configs --format csv 2>/dev/null | sed '1d; s/,.*//')" ;;
     *:--set:* | *:--vary:*)
@@ -18,4 +18,4 @@ _lockstep() {
   esac
   mapfile -t COMPREPLY < <(compgen -W "$words" -- "$current")
 }
-complete -o default -F _lockstep harness analyzer lockstep-sweep lockstep-ab
+complete -o default -F _lockstep harness analyzer lockstep-sweep lockstep-ab lockstep-check

@@ -3,6 +3,7 @@
 #include "aggregate/method.hpp"
 #include "config/load.hpp"
 #include "core/text.hpp"
+#include "device/device.hpp"
 #include "models/model.hpp"
 
 namespace lockstep {
@@ -24,6 +25,18 @@ Table list_backends() {
   Table table{{{"name"}, {"compiled"}}};
   for (const BackendEntry& entry : backend_table())
     table.add({{"name", entry.name}, {"compiled", entry.compiled}});
+  return table;
+}
+
+/// A GPU that is present but cannot be used has a row too, with the reason.
+Table list_devices() {
+  Table table{{{"name"}, {"usable"}, {"uuid"}, {"problem"}}};
+  table.add({{"name", "cpu"}, {"usable", true}});
+  const GpuInventory gpus = probe_gpus();
+  for (std::size_t index = 0; index < gpus.uuids.size(); ++index)
+    table.add({{"name", fmt::format("cuda:{}", index)}, {"usable", true}, {"uuid", gpus.uuids[index]}});
+  if (gpus.present && gpus.uuids.empty())
+    table.add({{"name", "cuda"}, {"usable", false}, {"problem", gpus.problem}});
   return table;
 }
 
@@ -55,8 +68,9 @@ Table listing(const std::string& kind) {
     std::string_view name;
     Table (*list)();
   };
-  constexpr std::array<Kind, 4> kinds = {{{"models", list_models},
+  constexpr std::array<Kind, 5> kinds = {{{"models", list_models},
                                           {"backends", list_backends},
+                                          {"devices", list_devices},
                                           {"aggregations", list_aggregations},
                                           {"configs", list_configs}}};
   return find_named(kinds, kind, "list").list();

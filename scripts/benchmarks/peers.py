@@ -1,16 +1,15 @@
 """Lockstep beside PyTorch DDP: the same model, batch, precision, threads and LibTorch, in interleaved rounds."""
 
 import json
-import os
 import random
 import statistics
-import subprocess
-import sys
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+
+from lockstep_bench.peers.ddp import DdpJob, running_ddp
 
 from .common import Row, analyze, launch, mpirun, output_of, print_table, say, spread
 
@@ -22,37 +21,6 @@ CASES = [
     ("preact20", 128, 4, ["tuned", "compiled"]),
     ("resnet9", 32, 3, ["tuned", "compiled"]),
 ]
-KEPT_PAGES = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
-
-
-@contextmanager
-def ddp(folder: Path, variant: str, model: str, batch: int) -> Iterator[Callable[[int], Row]]:
-    """A peer stays up between rounds, asleep, so that it compiles once."""
-    variables = (
-        os.environ
-        | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "TORCH_LOGS": "-all"}
-        | ({} if variant == "tutorial" else KEPT_PAGES)
-    )
-    words = [sys.executable, "-W", "ignore", "-m", "benchmarks.ddp_peer", variant, model, str(batch)]
-    store = str(folder.resolve() / f"{variant}-{model}-{batch}.store")
-    with ExitStack() as stack:
-        ranks = [
-            stack.enter_context(
-                subprocess.Popen(
-                    [*words, str(rank), store], env=variables, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-                )
-            )
-            for rank in (0, 1)
-        ]
-
-        def train(steps: int) -> Row:
-            for rank in ranks:
-                print(steps, file=rank.stdin, flush=True)
-            results: list[Row] = [json.loads(rank.stdout.readline()) for rank in ranks if rank.stdout]
-            return min(results, key=lambda result: result["samples_per_s"])
-
-        train(1)
-        yield train
 
 
 def lockstep(folder: Path, kernels: str, model: str, batch: int, steps: int) -> Row:
@@ -74,7 +42,7 @@ def measure(folder: Path, model: str, batch: int, steps: int, others: list[str])
             runners[name] = (
                 partial(lockstep, folder, name, model, batch)
                 if name == "stock"
-                else stack.enter_context(ddp(folder, name, model, batch))
+                else stack.enter_context(running_ddp(DdpJob(name, model, batch, workers=2)))
             )
         results: dict[str, list[Row]] = {name: [] for name in runners}
         for _ in range(ROUNDS):

@@ -13,15 +13,19 @@ build_jobs() {
   printf '%s\n' "${LOCKSTEP_JOBS:-$((jobs > 1 ? jobs : 1))}"
 }
 
+# use_toolchain PREFIX. Nothing of the user's own toolchain may leak into the pinned one.
+use_toolchain() {
+  unset CC CXX CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CPATH LIBRARY_PATH LD_LIBRARY_PATH CMAKE_PREFIX_PATH MPI_HOME
+  export PATH=$1/bin:$PATH PKG_CONFIG_PATH=$1/lib/pkgconfig:$1/share/pkgconfig
+  export CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
+}
+
 # build_in FOLDER PREFIX [CMAKE_OPTION...]. The array `targets` narrows what is built.
 targets=()
 build_in() (
   local folder=$root/$1 prefix=$2 compiler=$2/bin/x86_64-conda-linux-gnu
   shift 2
-  # Nothing of the user's own toolchain may leak into the pinned one.
-  unset CC CXX CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CPATH LIBRARY_PATH LD_LIBRARY_PATH CMAKE_PREFIX_PATH MPI_HOME
-  export PATH=$prefix/bin:$PATH PKG_CONFIG_PATH=$prefix/lib/pkgconfig:$prefix/share/pkgconfig
-  export CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
+  use_toolchain "$prefix"
   local settings="$root $prefix $*"
   if [[ $(cat -- "$folder/.settings" 2>/dev/null) != "$settings" ]]; then
     mkdir -p -- "$folder"

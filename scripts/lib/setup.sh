@@ -25,29 +25,39 @@ package_manager() {
   printf '%s\n' "$own"
 }
 
-# environment FILE: prints the prefix that holds FILE's packages, installing them if need be.
-# The prefix is named after the file's hash, so an edited file gets a new one.
-environment() {
-  local file=$root/$1 prefix manager packages
-  prefix=$cache/${1%.yml}-$(grep -v '^#' -- "$file" | sha256sum | cut -c 1-12)
-  if [[ ! -e $prefix/.complete ]]; then
+# install_once FOLDER WHAT INSTALLER [ARGUMENT...]: prints FOLDER, after running `INSTALLER FOLDER ARGUMENT...`
+# unless an earlier call has finished that.
+install_once() {
+  local folder=$1 what=$2 installer=$3
+  shift 3
+  if [[ ! -e $folder/.complete ]]; then
     [[ $(uname -sm) == "Linux x86_64" ]] ||
       fail 1 "the pinned environments are for Linux on x86-64; see docs/building.md for plain CMake"
     mkdir -p -- "$cache" || fail 1 "cannot write to $cache; set LOCKSTEP_CACHE to another folder"
     (
       flock 9 || true # Some network file systems have no locks.
-      [[ -e $prefix/.complete ]] && exit
-      manager=$(package_manager) || exit
-      mapfile -t packages < <(sed -n 's/^  - //p' -- "$file")
-      say "Installing $1 into $prefix (once; a minute or two)"
-      rm -rf -- "$prefix"
-      if ! "$manager" create --yes --prefix "$prefix" --override-channels --channel conda-forge \
-        "${packages[@]}" >"$prefix.log" 2>&1; then
-        tail -n 30 -- "$prefix.log" >&2
-        fail 1 "could not install $1; the whole log is $prefix.log"
+      [[ -e $folder/.complete ]] && exit
+      say "Installing $what into $folder (once; a minute or two)"
+      rm -rf -- "$folder"
+      if ! ("$installer" "$folder" "$@") >"$folder.log" 2>&1; then
+        tail -n 30 -- "$folder.log" >&2
+        fail 1 "could not install $what; the whole log is $folder.log"
       fi
-      touch -- "$prefix/.complete"
-    ) 9>"$prefix.lock" || exit
+      touch -- "$folder/.complete"
+    ) 9>"$folder.lock" || exit
   fi
-  printf '%s\n' "$prefix"
+  printf '%s\n' "$folder"
+}
+
+install_packages() {
+  local prefix=$1 file=$2 manager packages
+  manager=$(package_manager) || return
+  mapfile -t packages < <(sed -n 's/^  - //p' -- "$file")
+  "$manager" create --yes --prefix "$prefix" --override-channels --channel conda-forge "${packages[@]}"
+}
+
+# environment FILE: prints the prefix that holds FILE's packages, installing them if need be.
+# The prefix is named after the file's hash, so an edited file gets a new one.
+environment() {
+  install_once "$cache/${1%.yml}-$(grep -v '^#' -- "$root/$1" | sha256sum | cut -c 1-12)" "$1" install_packages "$root/$1"
 }

@@ -4,7 +4,7 @@ import subprocess
 import psutil
 import pytest
 
-from support.programs import free_port
+from lockstep_bench.check.launching import free_port
 
 
 @pytest.fixture

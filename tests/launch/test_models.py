@@ -6,7 +6,7 @@ import pytest
 from torch.optim import lr_scheduler
 
 import torch
-from benchmarks.torch_models import build
+from lockstep_bench.peers.models import build
 from support.datasets import patterned_images, write_cifar10
 from support.programs import analyze, harness, run, train
 

@@ -66,6 +66,7 @@ def test_a_fetched_micromamba_with_the_wrong_hash_is_never_run(server, tmp_path)
         "wc",
         "head",
         "rm",
+        "tail",
     ):
         if shutil.which(tool):
             Path("bin", tool).symlink_to(shutil.which(tool))

@@ -2,18 +2,18 @@
 
 import json
 import os
-import socket
 import subprocess
 import time
-import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from lockstep_bench import archive
+
 ROOT = Path(__file__).resolve().parents[2]
 NETNS = ROOT / "scripts/netns"
-PHASES = ["batch_load", "init", "fwd_pass", "comp_loss", "backprop", "agg", "opt_step", "comp_metrics", "end"]
+PHASES = archive.PHASES
 SMALL = {
     "model": "preact8",
     "device": "cpu",
@@ -58,12 +58,6 @@ def train(workers, settings=None, *more, output=None, config="resnet.yaml"):
     return Archive(max(output.rglob("metrics_*.zip"), key=os.path.getmtime))
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
 def wait_until(condition, seconds=90):
     deadline = time.monotonic() + seconds
     while not condition():
@@ -81,50 +75,20 @@ def need_namespaces():
         pytest.skip("this machine does not allow network namespaces with a shaped link")
 
 
-class Archive:
-    """Reads one as docs/archive-format.md describes it."""
-
-    def __init__(self, path):
-        self.path = Path(path)
-        with zipfile.ZipFile(path) as archive:
-            self.members = {name: archive.read(name) for name in archive.namelist()}
-        self.manifest = json.loads(self.members["lockstep.json"])
-        self.ranks = self.manifest["ranks"]
-
-    def worker(self, rank):
-        return json.loads(self.members[f"workers/{rank}/worker.json"])
-
-    def events(self, kind, rank=0):
-        return [event for event in self.worker(rank)["events"] if event["event"] == kind]
+class Archive(archive.Archive):
+    """The package's reader, with NumPy arrays."""
 
     def table(self, name="steps", rank=0):
-        columns = self.worker(rank)["tables"][name]["columns"]
-        return {
-            column: np.frombuffer(
-                self.members[f"workers/{rank}/{name}/{column}.0.{kind}"], "<f4" if kind == "f32" else "<f8"
-            )
-            for column, kind in columns.items()
-        }
-
-    def fingerprints(self):
-        return {self.events("finish", rank)[0]["parameters_crc32"] for rank in self.ranks}
+        return {column: np.asarray(values) for column, values in self.columns(name, rank).items()}
 
     def losses(self):
         return np.mean([self.table(rank=rank)["loss"] for rank in self.ranks], axis=0)
 
     def weights(self):
         """Of a run with save_weights, in the order of the layers."""
-        data = self.path.with_name(self.path.stem.replace("metrics", "weights") + ".safetensors").read_bytes()
-        length = int.from_bytes(data[:8], "little")
-        header = json.loads(data[8 : 8 + length])
-        names = sorted(header, key=lambda name: (name.split(".")[0].zfill(5), not name.endswith("weight"), name))
-        return {
-            name: np.frombuffer(data[8 + length :][slice(*header[name]["data_offsets"])], "<f4").reshape(
-                header[name]["shape"]
-            )
-            for name in names
-            if header[name]["dtype"] == "F32"
-        }
+        tensors = self.saved_tensors()
+        names = sorted(tensors, key=lambda name: (name.split(".")[0].zfill(5), not name.endswith("weight"), name))
+        return {name: np.frombuffer(tensors[name][1], "<f4").reshape(tensors[name][0]) for name in names}
 
     def flat_weights(self):
         return np.concatenate([values.ravel() for values in self.weights().values()])

@@ -1,0 +1,28 @@
+# What is installed beside the programs. Under pip the prefix is the Python package's own folder.
+if(LOCKSTEP_TRAINER)
+  # The programs look for shared files beside themselves, in the build tree as in a prefix.
+  file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/share/lockstep")
+  file(CREATE_LINK "${PROJECT_SOURCE_DIR}/configs" "${PROJECT_BINARY_DIR}/share/lockstep/configs" SYMBOLIC)
+  file(CREATE_LINK "${PROJECT_SOURCE_DIR}/harness/python" "${PROJECT_BINARY_DIR}/share/lockstep/python" SYMBOLIC)
+  configure_file(packaging/lockstep-check bin/lockstep-check COPYONLY)
+  install(DIRECTORY configs DESTINATION share/lockstep)
+  if(SKBUILD)
+    install(PROGRAMS scripts/sweep.sbatch DESTINATION "${SKBUILD_SCRIPTS_DIR}") # sbatch searches PATH.
+  else()
+    install(PROGRAMS scripts/sweep.sbatch DESTINATION share/lockstep)
+    install(PROGRAMS packaging/lockstep-check DESTINATION bin)
+    install(DIRECTORY harness/python DESTINATION share/lockstep PATTERN __pycache__ EXCLUDE)
+  endif()
+endif()
+
+set(completions share/bash-completion/completions)
+if(SKBUILD)
+  set(completions "${SKBUILD_DATA_DIR}/${completions}")
+endif()
+set(completed analyzer)
+if(LOCKSTEP_TRAINER)
+  list(APPEND completed harness lockstep-sweep lockstep-ab lockstep-check)
+endif()
+foreach(program IN LISTS completed)
+  install(FILES scripts/completion.bash DESTINATION "${completions}" RENAME ${program})
+endforeach()

@@ -1,0 +1,70 @@
+"""Every check, the most basic first. A new feature adds a function that checks it, and a line here.
+
+A check returns a short phrase with what it found, and calls require() on what must hold.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from ..archive import PHASES
+from . import basics, communication, scaling, timing, training
+from .machine import Machine
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str  # "group" or "group.case". A group is one row of the table.
+    run: Callable[[], str]
+    launches: float = 1  # Roughly how long it takes, in short launches of the harness.
+    lacking: str = ""  # Why it cannot run on this machine, if so.
+
+    @property
+    def group(self) -> str:
+        return self.name.partition(".")[0]
+
+
+def first_checks(machine: Machine) -> list[Check]:
+    """These find out what the machine has, so they always run."""
+    return [
+        Check("start", partial(basics.programs_start, machine), 2),
+        Check("devices", partial(basics.gpus_are_usable, machine)),
+    ]
+
+
+def later_checks(machine: Machine) -> list[Check]:
+    gpus = len(machine.gpus)
+    no_gpu = "" if gpus else "there is no usable GPU"
+    one_gpu = no_gpu or ("" if gpus > 1 else "there is only one GPU")
+    no_mpi = "" if "mpi" in machine.backends else "this build has no MPI"
+    collectives = communication.collectives_are_right
+    several = 3 if gpus > 1 else 1.5  # NCCL takes seconds to connect.
+    return [
+        Check("cpu", partial(basics.trains, "cpu")),
+        Check("gpu", partial(basics.trains, "cuda"), 3, no_gpu),
+        Check("hidden-gpu", basics.hidden_gpus_are_not_used),
+        Check("phase-sum", partial(timing.phases_sum_to_the_step, machine), 2),
+        *(Check(f"delay.{phase}", partial(timing.delay_lands_in, phase, machine)) for phase in PHASES),
+        *(
+            Check(
+                f"precision.{name}",
+                partial(training.precision_agrees_with_cpu, name, machine),
+                2,
+                no_gpu if name == "tf32" else "",
+            )
+            for name in training.PRECISION_TOLERANCE
+        ),
+        Check("gloo", partial(collectives, "cpu", "gloo", 2), 1.5),
+        Check("mpi", partial(communication.mpi_collectives_are_right, machine), 1.5, no_mpi),
+        Check("nccl-one-rank", partial(collectives, "cuda", "nccl", 1), 1, no_gpu),
+        Check("nccl-every-gpu", partial(collectives, "cuda", "nccl", gpus), several, one_gpu),
+        Check("shared-gpu", communication.ranks_share_a_gpu, 2, no_gpu),
+        Check("no-sync.guard", timing.waiting_is_noticed, 2, no_gpu),
+        *(Check(f"no-sync.{name}", partial(timing.step_never_waits, name), 1, no_gpu) for name in machine.methods),
+        *(Check(f"method.{name}", partial(training.method_trains, name, machine), several) for name in machine.methods),
+        Check("resume", partial(training.resume_continues, machine), 3 * several),
+        Check("straggler", partial(timing.slow_rank_is_named, machine), 2 + several),
+        Check("out-of-memory", basics.out_of_memory_is_explained, 3, no_gpu),
+        Check("sweep", partial(scaling.sweep_is_analysed, machine), 6 * several),
+        Check("ddp", partial(scaling.runs_beside_ddp, machine), 12 * several),
+    ]

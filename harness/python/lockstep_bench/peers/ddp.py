@@ -1,0 +1,56 @@
+"""Starts and drives a PyTorch DDP job on this host. This side does not import PyTorch."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import NamedTuple
+
+# glibc then keeps freed pages, as it does in the harness.
+KEPT_PAGES = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
+
+
+class DdpJob(NamedTuple):
+    variant: str  # "tutorial", "tuned" or "compiled"; docs/performance.md describes them.
+    model: str
+    batch_size: int  # For each worker.
+    workers: int
+    device: str = "cpu"
+
+
+@contextmanager
+def running_ddp(job: DdpJob) -> Iterator[Callable[[int], dict[str, float]]]:
+    """Gives a function that trains a number of steps, and returns the slowest rank's figures.
+
+    The ranks stay up between calls, asleep, so that they warm up and compile once.
+    """
+    variables = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "TORCH_LOGS": "-all"}
+    variables |= {"NCCL_SOCKET_IFNAME": "lo"} | ({} if job.variant == "tutorial" else KEPT_PAGES)
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        words = [sys.executable, "-W", "ignore", "-m", f"{__package__}.ddp_rank", json.dumps(job), f"{folder}/store"]
+        ranks = [
+            stack.enter_context(
+                subprocess.Popen(
+                    [*words, str(rank)], env=variables, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+                )
+            )
+            for rank in range(job.workers)
+        ]
+
+        def train(steps: int) -> dict[str, float]:
+            for rank in ranks:
+                print(steps, file=rank.stdin, flush=True)
+            lines = [rank.stdout.readline() for rank in ranks if rank.stdout]
+            if not all(lines):
+                for rank in ranks:
+                    rank.kill()  # The others would wait for the one that has ended.
+                raise RuntimeError("a rank of PyTorch's DDP ended with an error")
+            results: list[dict[str, float]] = [json.loads(line) for line in lines]
+            return min(results, key=lambda result: result["samples_per_s"])
+
+        train(1)
+        yield train
