@@ -7,7 +7,11 @@ list(APPEND cuda_roots "${torch_root}" "${CUDAToolkit_ROOT}" "$ENV{CUDA_HOME}" /
 add_library(cuda INTERFACE)
 foreach(header cuda_runtime_api.h crt/host_defines.h nvtx3/nvToolsExt.h nccl.h cublas_v2.h cusparse.h cusolverDn.h nv/target)
   string(MAKE_C_IDENTIFIER "CUDA_INCLUDE_${header}" found)
-  find_path(${found} "${header}" HINTS ${cuda_roots} PATH_SUFFIXES include NO_CMAKE_PATH REQUIRED)
+  find_path(${found} "${header}" HINTS ${cuda_roots} PATH_SUFFIXES include NO_CMAKE_PATH)
+  if(NOT ${found})
+    message(FATAL_ERROR "CUDA's header ${header} was not found. Set CUDA_HOME to a CUDA Toolkit, or beside PyTorch's "
+                        "wheel run: pip install 'cuda-toolkit[crt,cccl]'. LOCKSTEP_CUDA=OFF builds for the CPU only.")
+  endif()
   target_include_directories(cuda SYSTEM INTERFACE "${${found}}")
 endforeach()
 find_library(CUDA_RUNTIME_LIBRARY NAMES libcudart.so.13 libcudart.so.12 NAMES_PER_DIR HINTS ${cuda_roots} PATH_SUFFIXES lib lib64 NO_CMAKE_PATH REQUIRED)

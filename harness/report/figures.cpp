@@ -19,6 +19,14 @@ Names python_candidates() {
           "python3"};
 }
 
+/// Nothing is imported from the current folder. A Python that the user chose keeps its PYTHONPATH and the
+/// packages of `pip install --user`; any other is isolated from them.
+Names renderer_words(const std::string& python) {
+  const std::string script(asset("render_figures.py"));
+  if (std::getenv("LOCKSTEP_PYTHON") == nullptr) return {python, "-I", "-c", script};
+  return {python, "-c", "import sys; sys.path[:] = filter(None, sys.path); exec(sys.argv[1])", script};
+}
+
 /// A figure travels without the page, so it names its workload. Nobody can point at a file's marks, and
 /// describing each takes time.
 Json standalone(Json spec, const std::string& workload) {
@@ -56,10 +64,7 @@ std::vector<fs::path> write_figures(const std::vector<Gallery>& galleries, const
     jobs.push_back({{"path", file}, {"spec", spec}});
   }
   for (const std::string& python : python_candidates()) {
-    const int status =
-        run_process({.arguments = {python, "-I", "-c", std::string(asset("render_figures.py"))},
-                     .input = dump_json(jobs)})
-            .status;
+    const int status = run_process({.arguments = renderer_words(python), .input = dump_json(jobs)}).status;
     if (status == 0) return files;
     if (status != no_renderer && status != status_not_found)
       throw RunError("the figures could not be written to {}", options.folder.string());
