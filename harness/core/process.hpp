@@ -25,8 +25,9 @@ struct Exit {
   bool timed_out = false;
 };
 
-/// Runs it in a process group of its own, which is ended at the limit. SIGINT or SIGTERM to this
-/// process ends that group too, and is then thrown as an Error with the signal's status.
+/// Runs it in a process group of its own, which is ended at the limit, or when this process dies.
+/// SIGINT, SIGTERM or SIGHUP to this process ends that group too. SIGUSR1 is forwarded to the program, which
+/// may then take as long as it needs. Each is afterwards thrown as an Error with the signal's status.
 Exit run_process(const Command& command);
 
 /// Words as a shell would part them, with quotes but no expansion.
