@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include <unordered_map>
 
 #include "core/stats.hpp"
 #include "core/text.hpp"
@@ -10,12 +11,7 @@
 namespace lockstep {
 namespace {
 
-int settings_distance(const Run& one, const Run& other) {
-  int distance = 0;
-  for (const auto& [key, value] : one.settings.items())
-    distance += member(other.settings, key) == value ? 0 : 1;
-  return distance;
-}
+constexpr std::size_t most_named = 3;
 
 const Json& setting_of(const Run& run, const std::string& key) { return member(run.settings, key); }
 
@@ -45,20 +41,24 @@ Maybe Case::median(const std::function<Maybe(const Run&)>& figure) const {
 }
 
 std::vector<Case> cases_of(const RunList& runs) {
-  std::map<std::tuple<std::string, std::string, std::string, std::string, int, std::string>, Case> sorted;
-  for (const Run* run : runs) {
-    Json settings = run->settings;
-    const std::string hosts = text_at(settings, "hosts");
-    settings.erase("hosts");
-    sorted[{run->source, dump_json(run->workload), run->backend, dump_json(settings), run->workers, hosts}]
-        .repeats.push_back(run);
+  std::unordered_map<std::string, Case> by_key;
+  for (const Run* run : runs) by_key[case_key(*run)].repeats.push_back(run);
+  std::map<std::tuple<std::string, std::string, std::string, std::string, int, std::string, std::string>,
+           Case>
+      sorted;
+  for (auto& [key, each] : by_key) {
+    std::ranges::stable_sort(each.repeats, {}, &Run::started_unix_s);
+    const Run& run = each.first();
+    std::string settings;
+    for (const auto& [name, value] : run.settings.items()) {
+      if (name != "hosts") settings += dump_json(value) + ",";
+    }
+    sorted[{run.source, dump_json(run.workload), run.backend, settings, run.workers,
+            text_at(run.settings, "hosts"), key}] = std::move(each);
   }
   std::vector<Case> cases;
   cases.reserve(sorted.size());
-  for (auto& [key, each] : sorted) {
-    std::ranges::stable_sort(each.repeats, {}, &Run::started_unix_s);
-    cases.push_back(std::move(each));
-  }
+  for (auto& [order, each] : sorted) cases.push_back(std::move(each));
   return cases;
 }
 
@@ -76,7 +76,24 @@ RunList runs_where(const RunList& runs, const std::function<bool(const Run&)>& w
 }
 
 bool is_training(const Run& run) { return !run.phase_s.empty() || (run.source == "mlbench" && run.total_s); }
-bool is_finished_training(const Run& run) { return is_training(run) && run.complete(); }
+bool is_result(const Run& run) { return run.complete() && !is_superseded(run); }
+bool is_finished_training(const Run& run) { return is_training(run) && is_result(run); }
+
+void name_runs_left_out(Table& table, const RunList& runs) {
+  for (const Run* run : runs) {
+    if (is_superseded(*run)) {
+      table.warn(fmt::format("{} is left out: the case was run again, as {}", run->path,
+                             text_at(run->facts, "superseded_by")));
+    } else if (!run->complete()) {
+      table.warn(fmt::format("{} is left out: its status is {}", run->path, run->status));
+    }
+  }
+}
+
+std::string name_some(const Names& names) {
+  return names.size() > most_named ? fmt::format("{}, and {} more", names.front(), names.size() - 1)
+                                   : join(names);
+}
 
 std::string method_name(const Run& run) {
   std::string method = text_at(run.config, "aggregation.method");
@@ -85,45 +102,40 @@ std::string method_name(const Run& run) {
   return method == "allreduce" ? "overlap" : method + "+overlap";
 }
 
-const Case* baseline_for(const Run& run, const std::vector<Case>& cases, int workers) {
-  const Case* best = nullptr;
-  const auto remoteness = [&](const Case& each) {
-    // A delay that was injected into one rank of many has no match in a lone worker.
-    const bool stray_delay = each.first().warns("injected") && setting_of(each.first(), "inject.delay_ms") !=
-                                                                   setting_of(run, "inject.delay_ms");
-    return std::pair(stray_delay, settings_distance(run, each.first()));
+Labels::Labels(const RunList& runs, Roles ignored) {
+  struct Seen {
+    std::set<std::string> values;
+    std::set<std::string> names;  ///< For a checksum: those of the things that it is of.
+    std::size_t in_configs = 0;   ///< How many of our own runs have it as a config key.
   };
-  for (const Case& each : cases) {
-    const Run& other = each.first();
-    if (other.workers != workers || other.backend != run.backend || other.source != run.source ||
-        other.workload != run.workload || method_name(other) != "allreduce")
-      continue;
-    if (best == nullptr || remoteness(each) < remoteness(*best)) best = &each;
-  }
-  return best;
-}
-
-Labels::Labels(const RunList& runs) {
-  Names order;
-  std::map<std::string, std::set<std::string>> values;
-  std::map<std::string, std::set<std::string>> named;
+  Names order = {"source"};
+  std::unordered_map<std::string, Seen> columns = {{"source", {}}};
+  std::size_t own_runs = 0;
   for (const Run* run : runs) {
-    Json settings = {{"source", run->source}};
-    settings.update(run->settings);
-    for (const auto& [key, value] : settings.items()) {
-      if (!values.contains(key)) order.push_back(key);
-      values[key].insert(dump_json(value));
-      if (key.ends_with("_id")) named[key].insert(text_at(settings, key.substr(0, key.size() - 3)));
+    columns["source"].values.insert(run->source);
+    const bool is_own = run->source == "lockstep";
+    own_runs += is_own ? 1 : 0;
+    for (const auto& [key, value] : run->settings.items()) {
+      const auto [column, is_new] = columns.try_emplace(key);
+      if (is_new) order.push_back(key);
+      column->second.values.insert(as_text(value));
+      if (key.ends_with("_id"))
+        column->second.names.insert(text_at(run->settings, key.substr(0, key.size() - 3)));
+      if (is_own && run->config.contains(key)) ++column->second.in_configs;
     }
   }
   for (const std::string& key : order) {
+    Seen& column = columns[key];
+    // An archive from before a key was added has it unset.
+    if (column.in_configs > 0 && column.in_configs < own_runs) column.values.insert("");
     // A checksum is worth a column only where the name does not tell the things apart.
-    const bool redundant = named.contains(key) && named[key].size() >= values[key].size();
-    if (!redundant && (values[key].size() > 1 || (key == "model" && values["source"].size() > 1)))
+    const bool redundant = column.names.size() >= column.values.size() && key.ends_with("_id");
+    if (!redundant && !has_role(key, ignored) &&
+        (column.values.size() > 1 || (key == "model" && columns["source"].values.size() > 1)))
       keys_.push_back(key);
   }
   std::set<std::string> seen;
-  for (const Run* run : runs) ambiguous_ = !seen.insert(text(*run)).second || ambiguous_;
+  ambiguous_ = std::ranges::any_of(runs, [&](const Run* run) { return !seen.insert(text(*run)).second; });
 }
 
 std::vector<Field> Labels::fields() const {
@@ -175,15 +187,13 @@ std::string Labels::series(const Run& run) const {
 }
 
 void add_validity_warnings(Table& table, const RunList& runs) {
-  constexpr std::size_t most_named = 3;
   std::map<std::string, std::map<std::string, Names>> kinds;
   for (const Run* run : runs) {
     for (const Warning& warning : run->warnings) kinds[warning.name][warning.text].push_back(run->path);
   }
-  const auto warn = [&](const std::string& name, const std::string& text, Names paths) {
-    const std::size_t count = paths.size();
-    if (count > most_named) paths = {paths.front(), fmt::format("and {} more", count - 1)};
-    table.warn(fmt::format("{}: {}{}", name, text, count == runs.size() ? "" : " [" + join(paths) + "]"));
+  const auto warn = [&](const std::string& name, const std::string& text, const Names& paths) {
+    table.warn(fmt::format("{}: {}{}", name, text,
+                           paths.size() == runs.size() ? "" : " [" + name_some(paths) + "]"));
   };
   for (const auto& [name, by_text] : kinds) {
     std::vector<std::pair<std::string, Names>> texts(by_text.begin(), by_text.end());

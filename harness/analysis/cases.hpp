@@ -1,7 +1,7 @@
 #pragma once
 
 #include "analysis/table.hpp"
-#include "archive/run.hpp"
+#include "archive/case_rule.hpp"
 
 namespace lockstep {
 
@@ -35,19 +35,25 @@ RunList in_table_order(const RunList& runs);
 
 RunList runs_where(const RunList& runs, const std::function<bool(const Run&)>& wanted);
 bool is_training(const Run& run);
+
+/// Whether the run finished, and is the attempt at its case that counts.
+bool is_result(const Run& run);
 bool is_finished_training(const Run& run);
+
+/// Warns of each run that is no result, and says why.
+void name_runs_left_out(Table& table, const RunList& runs);
+
+/// "a", "a, b, c", or "a, and 7 more".
+std::string name_some(const Names& names);
 
 /// The aggregation method, with "+overlap" after it where that key is on.
 std::string method_name(const Run& run);
 
-/// The plain all-reduce case of the same workload and back end at `workers` that is nearest in its other
-/// settings.
-const Case* baseline_for(const Run& run, const std::vector<Case>& cases, int workers);
-
 /// The columns that tell some runs apart: back end, workers, and each setting that differs between them.
 class Labels {
  public:
-  explicit Labels(const RunList& runs);
+  /// Settings with one of the `ignored` roles get no column.
+  explicit Labels(const RunList& runs, Roles ignored = {});
 
   std::vector<Field> fields() const;
 

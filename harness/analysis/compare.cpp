@@ -48,32 +48,12 @@ void check_wanted(const Json& target, const Json& baseline, const ChangeFilter& 
   check("stat", filter.stats, known[2]);
 }
 
-Json case_figures(const Match& match) {
-  const Case target = finished_case(match.target);
-  const Case baseline = finished_case(match.baseline);
-  Json row = {{"case", match.name},
-              {"launches", target.repeats.size()},
-              {"baseline_launches", baseline.repeats.size()}};
-  const auto add = [&](const std::string& name, const std::function<Maybe(const Run&)>& figure) {
-    row[name] = or_null(target.median(figure));
-    row["baseline_" + name] = or_null(baseline.median(figure));
-  };
-  add("step_s", &Run::step_s);
-  add("samples_per_s", &Run::samples_per_s);
-  add("accuracy", &Run::final_accuracy);
-  add("memory_mb", [](const Run& run) { return over(number_at(run.facts, "peak_memory_bytes"), 1e6); });
-  add("gpu_memory_mb", [](const Run& run) { return over(number_at(run.facts, "peak_gpu_bytes"), 1e6); });
-  const Maybe ratio = over(number_at(row, "samples_per_s"), number_at(row, "baseline_samples_per_s"));
-  row["throughput_change"] = ratio && workload_difference(match).empty() ? Json(*ratio - 1) : Json();
-  return row;
-}
-
 /// Each difference once, though many cases may share it.
 Json merged_attribute_changes(const std::vector<Match>& matches, Json Run::* part) {
   Json merged = attribute_changes(Json::object(), Json::object());
   for (const Match& match : matches) {
     if (match.target.empty() || match.baseline.empty()) continue;
-    const Json own = attribute_changes(match.target.front()->*part, match.baseline.front()->*part);
+    const Json own = attribute_changes(match.target.back()->*part, match.baseline.back()->*part);
     for (const auto& [kind, rows] : own.items()) {
       for (const Json& row : rows) {
         if (std::ranges::count(merged[kind], row) == 0) merged[kind].push_back(row);
@@ -139,14 +119,62 @@ Table case_view(const Json& cases) {
   return table;
 }
 
-/// They do the same work, so they may be compared, but never unnoticed.
-void warn_of_other_kernels(Table& table, const Match& match) {
-  if (match.target.empty() || match.baseline.empty()) return;
-  const std::string ours = text_at(match.target.front()->workload, "kernels");
-  const std::string theirs = text_at(match.baseline.front()->workload, "kernels");
-  if (!ours.empty() && !theirs.empty() && ours != theirs)
-    table.warn(fmt::format("{}: the target ran the {} kernels, and the baseline the {} ones", match.name,
-                           ours, theirs));
+/// Two configs may be compared on purpose, but never unnoticed.
+void warn_of_differences(Table& table, const Match& match) {
+  if (const std::string keys = workload_difference(match); !keys.empty())
+    table.warn(fmt::format("{}: the two sides differ in {}, so their times are not of the same work",
+                           match.name, keys));
+  std::vector<Difference> others;
+  for (const Difference& each : differences_of(match)) {
+    if (role_of(each.key) == Role::kernels) {
+      table.warn(fmt::format("{}: the target ran the {} kernels, and the baseline the {} ones", match.name,
+                             each.value, each.other_value));
+    } else if (role_of(each.key) != Role::workload) {
+      others.push_back(each);
+    }
+  }
+  if (!others.empty())
+    table.warn(fmt::format("{}: the target differs from the baseline in its settings: {}", match.name,
+                           describe(others)));
+  const RunList target = finished_case(match.target).repeats;
+  for (const Run* run : target) {
+    const Names keys =
+        keys_in(with_roles(differences(settings_of(*run), settings_of(*target.back())), {Role::software}));
+    if (!keys.empty())
+      table.warn(fmt::format("{}: the target's launches are combined, though they differ in {}", match.name,
+                             join(keys)));
+  }
+}
+
+/// A window follows a slowdown that stays, or that comes in steps smaller than the gate.
+void warn_of_creep(Table& table, const Match& match, const CompareOptions& options) {
+  const Judgement judgement =
+      judge_slowdown(timings_of(finished_case(match.target).repeats), timings_of(match.before_window),
+                     options.gate.value_or(0), options.alpha);
+  if (judgement.change > options.gate)
+    table.warn(
+        fmt::format("{}: a step takes {:.1f}% longer than on the dates before the window; --pin holds the "
+                    "baseline at dates that you accept",
+                    match.name, 100 * judgement.change.value_or(0)));
+}
+
+/// One warning for each reason, however many cases it applies to. The JSON has every path.
+void name_left_out(Comparison& comparison, const std::vector<LeftOut>& left_out) {
+  Json& rows = comparison.json["left_out"] = Json::array();
+  std::map<std::pair<std::string, std::string>, Names> paths;
+  for (const LeftOut& each : left_out) {
+    for (const Run* run : each.runs) {
+      rows.push_back({{"side", each.side},
+                      {"path", run->path},
+                      {"case", member(run->facts, "case")},
+                      {"date", or_null(date_of(*run))},
+                      {"reason", each.reason}});
+      paths[{each.side, each.reason}].push_back(run->path);
+    }
+  }
+  for (const auto& [why, own] : paths)
+    comparison.table.warn(fmt::format("left out of the {}: {}, {} [{}]", why.first,
+                                      count_of(std::ssize(own), "run"), why.second, name_some(own)));
 }
 
 void conclude(Comparison& comparison, double gate) {
@@ -174,19 +202,31 @@ void conclude(Comparison& comparison, double gate) {
   Json summary = {{"percent", 100 * gate}};
   for (const char* key : {"case", "change", "low", "high", "phase", "more_launches", "reason"})
     summary[key] = deciding == nullptr ? Json() : member(*deciding, key);
-  if (verdict.empty()) verdict = "inconclusive";
+  const auto cases = std::ssize(comparison.json["cases"]);
+  const auto judged = std::ranges::count_if(comparison.json["cases"],
+                                            [](const Json& row) { return row.contains("verdict"); });
+  if (judged == 0) {
+    verdict = "inconclusive";
+    summary["reason"] = "no case has a baseline to be judged against";
+  }
   comparison.json["verdict"] = verdict;
   comparison.json["gate"] = summary;
   table.title = fmt::format("Verdict: {} (gate: {:g}% on steady step time)", verdict, 100 * gate);
+  if (judged < cases) table.title += fmt::format("; {} of {} cases judged", judged, cases);
   table.status = verdict_status(verdict);
 }
 
 }  // namespace
 
 Comparison compare_runs(const RunList& target, const RunList& baseline, const CompareOptions& options) {
-  const std::vector<Match> matches = match_cases(target, baseline);
-  RunList both = target;
-  both.insert(both.end(), baseline.begin(), baseline.end());
+  const auto [matches, left_out] = match_cases(target, baseline, options.dates, options.gate);
+  RunList both;
+  std::set<const Run*> seen;
+  for (const Match& match : matches) {
+    for (const RunList* side : {&match.target, &match.baseline})
+      std::ranges::copy_if(*side, std::back_inserter(both),
+                           [&](const Run* run) { return seen.insert(run).second; });
+  }
   const Json ours = side_measurements(matches, &Match::target);
   const Json theirs = side_measurements(matches, &Match::baseline);
   check_wanted(ours, theirs, options.filter);
@@ -209,10 +249,8 @@ Comparison compare_runs(const RunList& target, const RunList& baseline, const Co
     for (const Match& match : matches) {
       json["cases"].push_back(case_figures(match));
       if (options.gate) json["cases"].back().update(case_verdict(match, *options.gate, options.alpha));
-      if (const std::string keys = workload_difference(match); !keys.empty())
-        table.warn(fmt::format("{}: the two sides differ in {}, so their times are not of the same work",
-                               match.name, keys));
-      warn_of_other_kernels(table, match);
+      warn_of_differences(table, match);
+      if (text_at(json["cases"].back(), "verdict") == "pass") warn_of_creep(table, match, options);
     }
     table.parts.push_back(case_view(json["cases"]));
   }
@@ -230,6 +268,7 @@ Comparison compare_runs(const RunList& target, const RunList& baseline, const Co
     table.warn(
         "fairchem's CPU and CUDA times are sums of profiler self-times and ours are not, so only "
         "wall_time_sec is compared");
+  if (json.contains("cases")) name_left_out(comparison, left_out);
   add_validity_warnings(table, both);
   return comparison;
 }

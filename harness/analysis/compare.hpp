@@ -1,7 +1,7 @@
 #pragma once
 
+#include "analysis/baseline_choice.hpp"
 #include "analysis/changes.hpp"
-#include "analysis/gate.hpp"
 
 namespace lockstep {
 
@@ -10,6 +10,7 @@ struct CompareOptions {
   bool all = false;  ///< Whether people see every row.
   Maybe gate = {};   ///< A fraction.
   double alpha = gate_alpha;
+  BaselineDates dates = {};
 };
 
 struct Comparison {
@@ -17,6 +18,7 @@ struct Comparison {
   Table table;  ///< Its status is the gate's.
 };
 
+/// The baseline may hold the target's own runs. Throws an InputError if it holds nothing else.
 Comparison compare_runs(const RunList& target, const RunList& baseline, const CompareOptions& options);
 
 }  // namespace lockstep

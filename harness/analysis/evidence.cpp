@@ -7,30 +7,35 @@
 namespace lockstep {
 
 bool is_sound(const Run& run) {
-  return run.complete() && !run.warns("oversubscribed") && !run.warns("injected") && !run.warns("debug");
+  return is_result(run) && !run.warns("oversubscribed") && !run.warns("injected") && !run.warns("debug");
 }
 
 bool spans_hosts(const Run& run) { return number_at(run.settings, "hosts").value_or(run.workers) > 1; }
 
 Maybe profile_step_s(const Run& run) { return run.epoch_s ? Maybe(*run.epoch_s * run.workers) : run.step_s; }
 
-bool shares_evidence(const Run& one, const Run& other) {
-  const auto same = [&](const char* key) { return member(one.settings, key) == member(other.settings, key); };
-  return one.backend == other.backend && one.workload == other.workload && same("machine") && same("threads");
+std::string evidence_key(const Run& run) {
+  return dump_json({run.backend, member(run.settings, "machine"), text_at(run.settings, "threads")}) +
+         workload_key(run);
 }
 
 std::vector<Evidence> gather_evidence(const RunList& runs) {
-  RunList left = in_table_order(runs_where(runs, [](const Run& run) {
-    return is_sound(run) && profile_step_s(run) && run.phase_s.contains("agg");
-  }));
+  const RunList sweeps = runs_where(runs, [](const Run& run) { return run.trials && is_sound(run); });
+  std::vector<RunList> groups;
+  std::map<std::string, std::size_t> places;
+  for (const Run* run : in_table_order(runs_where(runs, [](const Run& each) {
+         return is_sound(each) && profile_step_s(each) && each.phase_s.contains("agg");
+       }))) {
+    const auto [place, is_new] = places.try_emplace(evidence_key(*run), groups.size());
+    if (is_new) groups.emplace_back();
+    groups[place->second].push_back(run);
+  }
   std::vector<Evidence> all;
-  while (!left.empty()) {
-    const Run& first = *left.front();
-    all.emplace_back(runs_where(left, [&](const Run& run) { return shares_evidence(run, first); }),
-                     runs_where(runs, [&](const Run& run) {
-                       return first.records && run.trials && is_sound(run) && run.backend == first.backend;
+  for (const RunList& group : groups) {
+    const Run& first = *group.front();
+    all.emplace_back(group, runs_where(sweeps, [&](const Run& run) {
+                       return first.records && run.backend == first.backend;
                      }));
-    std::erase_if(left, [&](const Run* run) { return shares_evidence(*run, first); });
   }
   return all;
 }
@@ -75,8 +80,8 @@ std::optional<LinkModel> Evidence::link(bool between_hosts) const {
       training_, [&](const Run& run) { return there(run) && !method_name(run).ends_with("overlap"); });
   if (runs.empty()) runs = runs_where(training_, there);
   std::vector<LinkSample> samples;
-  for (const Run* run : runs)
-    std::ranges::move(link_samples(*run, lone_agg_s()), std::back_inserter(samples));
+  const double lone_s = lone_agg_s();
+  for (const Run* run : runs) std::ranges::move(link_samples(*run, lone_s), std::back_inserter(samples));
   return fit_link(samples);
 }
 

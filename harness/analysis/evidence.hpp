@@ -38,6 +38,8 @@ Maybe profile_step_s(const Run& run);
 
 /// One for each workload, back end, machine and thread count among the sound runs.
 std::vector<Evidence> gather_evidence(const RunList& runs);
-bool shares_evidence(const Run& one, const Run& other);
+
+/// Equal for the runs of one Evidence.
+std::string evidence_key(const Run& run);
 
 }  // namespace lockstep

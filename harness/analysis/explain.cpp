@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "analysis/causes.hpp"
+#include "analysis/speedup_baselines.hpp"
 #include "analysis/tables.hpp"
 #include "core/text.hpp"
 
@@ -88,31 +89,82 @@ std::string summarize_gap(const std::string& label, const Gap& gap, const Explai
                      describe_cause(largest->first, case_at_hand));
 }
 
-/// A run that wins on time to the goal, but not on time for an epoch, won by luck or tuning, not by its back
+/// A case that wins on time to the goal, but not on time for an epoch, won by luck or tuning, not by its back
 /// end.
-void note_epoch_luck(Table& table, const Labels& labels, const RunList& runs) {
+void note_epoch_luck(Table& table, const Labels& labels, const std::vector<Case>& cases) {
   const auto per_epoch = [](const Run* run) { return over(run->time_to_target_s, run->epochs_to_target); };
-  for (const Run* winner : runs) {
-    for (const Run* loser : runs) {
-      if (!per_epoch(winner) || !per_epoch(loser) || winner->workers != loser->workers ||
-          winner->backend == loser->backend || winner->settings != loser->settings)
-        continue;
-      if (winner->time_to_target_s >= loser->time_to_target_s || per_epoch(winner) <= per_epoch(loser))
-        continue;
-      table.find(
-          fmt::format("{} beats {} only because it took {} epochs to {}'s {}; each of its epochs was slower.",
-                      labels.text(*winner), loser->backend, rough(winner->epochs_to_target.value_or(0)),
-                      loser->backend, rough(loser->epochs_to_target.value_or(0))));
+  std::map<std::string, RunList> rivals;
+  for (const Case& each : cases) {
+    const Run& run = each.typical();
+    if (!per_epoch(&run)) continue;
+    Settings settings = settings_of(run);
+    settings.erase("backend");
+    rivals[key_of(settings)].push_back(&run);
+  }
+  for (const auto& [key, backends] : rivals) {
+    for (const Run* winner : backends) {
+      for (const Run* loser : backends) {
+        if (winner->time_to_target_s >= loser->time_to_target_s || per_epoch(winner) <= per_epoch(loser))
+          continue;
+        table.find(fmt::format(
+            "{} beats {} only because it took {} epochs to {}'s {}; each of its epochs was slower.",
+            labels.text(*winner), loser->backend, rough(winner->epochs_to_target.value_or(0)), loser->backend,
+            rough(loser->epochs_to_target.value_or(0))));
+      }
     }
   }
+}
+
+/// The repeat that stands for a baseline, and where its time went.
+struct Reference {
+  explicit Reference(const Case& baseline) : run(baseline.typical()), account(account_for(run)) {}
+
+  const Run& run;
+  std::optional<Account> account;
+};
+
+/// Adds a row for each cause to `table`, and one row with a column for each to `wide`.
+void explain_run(Table& table, Table& wide, const Labels& labels, const Run& run, const Reference& base) {
+  const std::string name = labels.text(run);
+  const std::optional<Account> account = account_for(run);
+  if (!account || !base.account) {
+    table.warn(name + " cannot be explained: it or its baseline has no steady steps");
+    return;
+  }
+  const Case base_case{{&base.run}};
+  const std::string basis = basis_of({{&run}}, &base_case);
+  const Gap gap = explain_gap(*account, *base.account, static_cast<double>(base.run.workers) / run.workers,
+                              basis == "time_to_target");
+  const Names unlike = warn_of_unlike_baseline(table, name, run, base.run, basis);
+  Json across = labels.of(run);
+  across.update({{"total_s", account->total_s},
+                 {"ideal_s", gap.ideal_s},
+                 {"gap_s", gap.gap_s},
+                 {"basis", basis},
+                 {"baseline_differs", or_null(join(unlike, " "))}});
+  for (const auto& [cause, seconds] : gap.causes)
+    table.add(
+        across,
+        {{"cause", cause}, {"seconds", or_null(seconds)}, {"share", or_null(over(seconds, gap.gap_s))}});
+  for (const auto& [cause, seconds] : gap.causes) {
+    across[cause] = or_null(seconds);
+    wide.add_fields({{cause, Unit::number}});
+  }
+  wide.add(std::move(across));
+  table.find(summarize_gap(name, gap, {run, base.run, *account, *base.account}) +
+             unlike_baseline_note(unlike));
+  if (basis == "goal_missed")
+    table.warn(name + " or its baseline missed the goal, so only its throughput is explained");
+  if (!run.records)
+    table.warn("MLBench records whole epochs, so waiting, transfer and encoding cannot be told apart");
 }
 
 }  // namespace
 
 Table explain_table(const Study& study) {
-  const RunList runs = in_table_order(runs_where(study.runs, is_finished_training));
-  const std::vector<Case> candidates =
-      cases_of(runs_where(study.all.empty() ? study.runs : study.all, is_finished_training));
+  const RunList runs = runs_where(study.runs, is_finished_training);
+  const std::vector<Case> cases = cases_of(runs);
+  SpeedupBaselines baselines(study);
   const Labels labels(runs);
   Table table{labels.run_fields()};
   Table wide{table.fields, {}, "Seconds lost against ideal scaling, by cause"};
@@ -122,51 +174,27 @@ Table explain_table(const Study& study) {
                     detail("gap_s"),
                     detail("ideal_s"),
                     detail("total_s"),
-                    detail("basis", Unit::plain)});
+                    detail("basis", Unit::plain),
+                    detail("baseline_differs", Unit::plain)});
   wide.add_fields({{"total_s", Unit::number}, {"ideal_s", Unit::number}});
-  std::map<const Run*, std::optional<Account>> bases;
-  for (const Run* run : runs) {
-    const Case* baseline = baseline_for(*run, candidates, study.baseline_workers);
+  std::map<const Case*, Reference> references;
+  for (const Case& each : cases) {
+    const Run& first = each.first();
+    const Case* baseline = baselines.find(first);
     if (baseline == nullptr) {
-      table.warn(
-          fmt::format("{} cannot be explained without a finished allreduce run of its workload with {}; "
-                      "`analyzer workers` needs none",
-                      labels.series(*run), count_of(study.baseline_workers, "worker")));
+      table.warn(fmt::format(
+          "{} cannot be explained without a finished allreduce run of its workload with {}{}; "
+          "`analyzer workers` needs none",
+          labels.series(first), count_of(study.baseline_workers, "worker"), baselines.near_miss(first)));
       continue;
     }
-    if (std::ranges::count(baseline->repeats, run) > 0) continue;
-    const Run& base_run = baseline->typical();
-    if (!bases.contains(&base_run)) bases[&base_run] = account_for(base_run);
-    const std::optional<Account>& base = bases[&base_run];
-    const std::optional<Account> account = account_for(*run);
-    if (!account || !base) {
-      table.warn(labels.text(*run) + " cannot be explained: it or its baseline has no steady steps");
-      continue;
-    }
-    const Case base_case{{&base_run}};
-    const std::string basis = basis_of({{run}}, &base_case);
-    const Gap gap = explain_gap(*account, *base, static_cast<double>(base_run.workers) / run->workers,
-                                basis == "time_to_target");
-    Json across = {
-        {"total_s", account->total_s}, {"ideal_s", gap.ideal_s}, {"gap_s", gap.gap_s}, {"basis", basis}};
-    for (const auto& [cause, seconds] : gap.causes) {
-      table.add(labels.of(*run), across);
-      table.rows.back().update(
-          {{"cause", cause}, {"seconds", or_null(seconds)}, {"share", or_null(over(seconds, gap.gap_s))}});
-    }
-    for (const auto& [cause, seconds] : gap.causes) {
-      across[cause] = or_null(seconds);
-      wide.add_fields({{cause, Unit::number}});
-    }
-    wide.add(labels.of(*run), across);
-    table.find(summarize_gap(labels.text(*run), gap, {*run, base_run, *account, *base}));
-    if (basis == "goal_missed")
-      table.warn(labels.text(*run) + " or its baseline missed the goal, so only its throughput is explained");
-    if (!run->records)
-      table.warn("MLBench records whole epochs, so waiting, transfer and encoding cannot be told apart");
+    if (case_key(first) == case_key(baseline->first())) continue;
+    const Reference& reference = references.try_emplace(baseline, *baseline).first->second;
+    for (const Run* run : each.repeats) explain_run(table, wide, labels, *run, reference);
   }
-  if (wide.rows.size() > 1) table.parts = {wide};
-  note_epoch_luck(table, labels, runs);
+  if (wide.rows.size() > 1) table.parts.push_back(std::move(wide));
+  note_epoch_luck(table, labels, cases);
+  name_runs_left_out(table, study.runs);
   add_validity_warnings(table, runs);
   return table;
 }

@@ -11,7 +11,6 @@ namespace {
 
 constexpr int useful_launches = 3;
 constexpr int most_launches = 1000;
-constexpr double day_s = 86400;
 
 std::vector<double> log_times(const std::vector<Timing>& launches) {
   std::vector<double> logs(launches.size());
@@ -29,13 +28,27 @@ bool alternate(const std::vector<Timing>& one, const std::vector<Timing>& other)
   return one.size() == other.size() && one.size() > 1;
 }
 
+/// The logarithms of the step times, for each date in order.
+std::vector<std::vector<double>> logs_by_date(const std::vector<Timing>& launches) {
+  std::map<std::string, std::vector<double>> dates;
+  for (const Timing& launch : launches) dates[launch.date].push_back(std::log(launch.step_s));
+  std::vector<std::vector<double>> logs;
+  for (auto& [date, own] : dates) logs.push_back(std::move(own));
+  return logs;
+}
+
 std::vector<double> daily_means(const std::vector<Timing>& launches) {
-  std::map<double, std::vector<Timing>> days;
-  for (const Timing& launch : launches) days[std::floor(launch.unix_s / day_s)].push_back(launch);
   std::vector<double> means;
-  means.reserve(days.size());
-  for (const auto& [day, own] : days) means.push_back(mean(log_times(own)));
+  for (const std::vector<double>& logs : logs_by_date(launches)) means.push_back(mean(logs));
   return means;
+}
+
+/// How much more a single launch varies than the mean of one date's launches does.
+double single_launch_variance(const std::vector<Timing>& launches) {
+  std::vector<double> variances;
+  for (const std::vector<double>& logs : logs_by_date(launches))
+    variances.push_back(squared_deviations(logs) / static_cast<double>(logs.size()));
+  return mean(variances);
 }
 
 Estimate estimate_change(const std::vector<Timing>& target, const std::vector<Timing>& baseline, double alpha,
@@ -60,7 +73,13 @@ Estimate estimate_change(const std::vector<Timing>& target, const std::vector<Ti
   between_days.value = mean(target_days) - between_days.value;
   between_days.error *=
       std::sqrt(1 + static_cast<double>(days.size()) / static_cast<double>(target_days.size()));
-  return between_launches.margin(alpha) > between_days.margin(alpha) ? between_launches : between_days;
+  if (target.size() == 1) {
+    between_days.error =
+        std::sqrt(between_days.error * between_days.error + single_launch_variance(baseline));
+  } else if (between_launches.margin(alpha) > between_days.margin(alpha)) {
+    return {between_days.value, between_launches.error, between_launches.freedom};
+  }
+  return between_days;
 }
 
 /// If the estimate and the spread stayed as they are.
@@ -92,10 +111,23 @@ Judgement judge_slowdown(std::vector<Timing> target, std::vector<Timing> baselin
     if (judgement.high < gate) judgement.verdict = "pass";
     if (judgement.low > gate) judgement.verdict = "regression";
   }
+  if (judgement.verdict == "pass" && judgement.design != "paired") {
+    // Slower dates in the baseline, or quicker ones in the target, must not hide a slowdown since the last.
+    const double latest = std::expm1(daily_means(target).back() - daily_means(baseline).back());
+    if (latest > gate) {
+      judgement.verdict = "inconclusive";
+      judgement.latest_change = latest;
+      return judgement;
+    }
+  }
   const auto have = static_cast<int>(std::min(target.size(), baseline.size()));
   if (judgement.verdict == "inconclusive")
     judgement.more_launches = launches_wanted(change, have, std::abs(change.value - std::log1p(gate)), alpha);
   return judgement;
+}
+
+double typical_step_s(const std::vector<Timing>& launches, const std::string& design) {
+  return std::exp(mean(design == "drift" ? daily_means(launches) : log_times(launches)));
 }
 
 Maybe accuracy_fall(const std::vector<double>& target, const std::vector<double>& baseline) {

@@ -3,23 +3,37 @@
 #include <regex>
 #include <set>
 
+#include "analysis/baseline_choice.hpp"
 #include "analysis/tables.hpp"
 #include "core/text.hpp"
-#include "core/time.hpp"
 
 namespace lockstep {
 namespace {
 
 /// How one case did on one date.
 struct Outcome {
-  Case launches;
+  RunList attempts;
 
-  /// Of several attempts, the one that got furthest counts.
-  const Run& best() const { return **std::ranges::max_element(launches.repeats, {}, stage_of); }
-  bool passed() const { return best().complete() && (!best().has_goal || best().time_to_target_s); }
+  /// Those that were not run again. If the retry came on a later date, they all count on this one.
+  RunList counted() const {
+    const RunList kept = runs_where(attempts, std::not_fn(is_superseded));
+    return kept.empty() ? attempts : kept;
+  }
+  Case results() const { return {runs_where(counted(), &Run::complete)}; }
+
+  /// As in the gate, one unfinished launch speaks for the case. If all finished, the one that got furthest
+  /// does.
+  const Run& deciding() const {
+    const RunList launches = counted();
+    const Run* unfinished = unfinished_attempt(launches);
+    return unfinished != nullptr ? *unfinished : *std::ranges::max(launches, {}, stage_of);
+  }
+  bool passed() const {
+    return deciding().complete() && (!deciding().has_goal || deciding().time_to_target_s);
+  }
   std::string problem() const {
-    if (best().complete()) return "the goal was missed";
-    return best().error.empty() ? "the run was cut off before its end" : best().error;
+    if (deciding().complete()) return "the goal was missed";
+    return deciding().error.empty() ? "the run was cut off before its end" : deciding().error;
   }
   static std::ptrdiff_t stage_of(const Run* run) {
     return std::ranges::find(stage_names, run->stage) - stage_names.begin();
@@ -34,15 +48,17 @@ struct NaturalOrder {
 };
 
 using Day = std::map<std::string, Outcome, NaturalOrder>;
+using Days = std::map<std::string, Day>;
 
-std::map<std::string, Day> days_of(const RunList& runs) {
-  const Labels labels(runs);
-  std::map<std::string, Day> days;
+Days days_of(const RunList& runs) {
+  // A case that no sweep has named is still the same case after an upgrade.
+  const Labels labels(runs_where(runs, [](const Run& run) { return text_at(run.facts, "case").empty(); }),
+                      {Role::software});
+  Days days;
   for (const Run* run : runs) {
-    std::string date = text_at(run->facts, "date");
-    if (date.empty() && run->started_unix_s) date = format_timestamp(*run->started_unix_s).substr(0, 10);
     const std::string name = text_at(run->facts, "case");
-    if (!date.empty()) days[date][name.empty() ? labels.text(*run) : name].launches.repeats.push_back(run);
+    if (!date_of(*run).empty())
+      days[date_of(*run)][name.empty() ? labels.text(*run) : name].attempts.push_back(run);
   }
   return days;
 }
@@ -66,7 +82,7 @@ Table stage_counts(const Day& day, const Day* before) {
   for (std::ptrdiff_t stage = 0; stage < std::ssize(stage_names); ++stage) {
     const auto count = [&](const Day& each) {
       return std::ranges::count_if(
-          each, [&](const auto& entry) { return Outcome::stage_of(&entry.second.best()) >= stage; });
+          each, [&](const auto& entry) { return Outcome::stage_of(&entry.second.deciding()) >= stage; });
     };
     table.add({{"section", "stage"},
                {"stage", stage_names.at(stage)},
@@ -85,8 +101,8 @@ Table case_list(const std::string& section, const std::string& title, const Day&
     if (outcome.passed() != (section == "newly_passing") || (unchanged && section != "failing")) continue;
     table.add({{"section", section},
                {"case", name},
-               {"stage", outcome.best().stage},
-               {"status", outcome.best().status},
+               {"stage", outcome.deciding().stage},
+               {"status", outcome.deciding().status},
                {"error", outcome.passed() ? Json() : Json(outcome.problem())}});
   }
   if (section != "newly_failing" || before == nullptr) return table;
@@ -118,12 +134,63 @@ Table common_errors(const Day& day) {
   return table;
 }
 
+/// Adds each case's throughput on every date up to `chosen`, and names each change of its settings.
+void add_throughput(Table& table, const Days& days, Days::const_iterator chosen) {
+  Table rates{{{"case"}}, {}, "Samples per second"};
+  std::map<std::string, Json, NaturalOrder> across;
+  std::map<std::string, const Run*> previous;
+  std::ptrdiff_t age = std::distance(days.begin(), chosen);
+  for (const auto& [date, day] : std::ranges::subrange(days.begin(), std::next(chosen))) {
+    const bool shown = age-- < history_dates_shown;
+    if (shown) rates.add_fields({{date, Unit::number}});
+    for (const auto& [name, outcome] : day) {
+      Case results = outcome.results();
+      if (results.repeats.empty()) continue;
+      const Run& latest = *std::ranges::max(results.repeats, {}, &Run::started_unix_s);
+      std::erase_if(results.repeats, [&](const Run* run) {
+        const std::vector<Difference> unlike = compared_differences(*run, latest);
+        if (!unlike.empty() && shown)
+          table.warn(fmt::format("{} is left out of the throughput of {}: it has {}", run->path, name,
+                                 describe(unlike)));
+        return !unlike.empty();
+      });
+      const Json rate = or_null(results.median(&Run::samples_per_s));
+      if (rate.is_null()) continue;
+      const Run* before = std::exchange(previous[name], &latest);
+      const std::vector<Difference> changed =
+          before == nullptr ? std::vector<Difference>() : compared_differences(latest, *before);
+      table.add({{"section", "throughput"},
+                 {"date", date},
+                 {"case", name},
+                 {"samples_per_s", rate},
+                 {"changed", or_null(join(keys_in(changed), " "))}});
+      if (!shown) continue;
+      across[name][date] = rate;
+      if (!changed.empty())
+        table.warn(fmt::format("{} changed on {}, so its rates before and after are not alike: {}", name,
+                               date, describe(changed)));
+    }
+  }
+  for (const auto& [name, row] : across) rates.add({{"case", name}}, row);
+  table.parts.push_back(rates);
+}
+
+void name_runs_outside(Table& table, const RunList& all, const RunList& shown) {
+  const bool is_suite = !shown.empty() && !suite_of(*shown.front()).empty();
+  Names paths;
+  for (const Run* run : all) {
+    if (date_of(*run).empty() || (is_suite && suite_of(*run).empty())) paths.push_back(run->path);
+  }
+  if (!paths.empty())
+    table.warn(fmt::format("left out: {} with no date, or of no suite [{}]",
+                           count_of(std::ssize(paths), "run"), name_some(paths)));
+}
+
 }  // namespace
 
 Table history_table(const Study& study, const std::string& suite, const std::string& date) {
-  constexpr std::ptrdiff_t shown_dates = 7;
   const RunList runs = runs_of_suite(study.runs, suite);
-  const std::map<std::string, Day> days = days_of(runs);
+  const Days days = days_of(runs);
   Table table{{{"section"},
                {"date"},
                {"stage"},
@@ -132,7 +199,9 @@ Table history_table(const Study& study, const std::string& suite, const std::str
                {"case"},
                {"status"},
                {"error"},
-               {"samples_per_s", Unit::number}}};
+               {"samples_per_s", Unit::number},
+               {"changed"}}};
+  name_runs_outside(table, study.runs, runs);
   if (days.empty()) return table;
   const auto chosen = date.empty() ? std::prev(days.end()) : days.find(date);
   if (chosen == days.end())
@@ -148,21 +217,12 @@ Table history_table(const Study& study, const std::string& suite, const std::str
   for (const Table& part : table.parts) {
     for (const Json& row : part.rows) table.add({{"date", chosen->first}}, row);
   }
-  Table rates{{{"case"}}, {}, "Samples per second"};
-  std::map<std::string, Json, NaturalOrder> across;
-  for (auto each = days.begin(); each != std::next(chosen); ++each) {
-    if (std::distance(each, chosen) < shown_dates) rates.add_fields({{each->first, Unit::number}});
-    for (const auto& [name, outcome] : each->second) {
-      const Json rate =
-          or_null(Case{runs_where(outcome.launches.repeats, &Run::complete)}.median(&Run::samples_per_s));
-      if (rate.is_null()) continue;
-      table.add({{"section", "throughput"}, {"date", each->first}, {"case", name}, {"samples_per_s", rate}});
-      across[name][each->first] = rate;
-    }
+  add_throughput(table, days, chosen);
+  for (const auto& [name, outcome] : day) {
+    if (outcome.counted() != outcome.attempts)
+      name_runs_left_out(table, runs_where(outcome.attempts, is_superseded));
   }
-  for (const auto& [name, row] : across) rates.add({{"case", name}}, row);
-  table.parts.push_back(rates);
-  add_validity_warnings(table, runs_where(runs, &Run::complete));
+  add_validity_warnings(table, runs_where(runs, is_result));
   return table;
 }
 

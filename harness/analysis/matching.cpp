@@ -1,5 +1,6 @@
 #include "analysis/matching.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include "core/files.hpp"
@@ -7,82 +8,216 @@
 namespace lockstep {
 namespace {
 
-using KeyOf = std::string (*)(const Run&);
-
-std::string by_suite_name(const Run& run) {
-  return text_at(run.facts, "suite").empty() ? "" : text_at(run.facts, "case");
+/// Less what an upgrade changes, which is what a comparison is about.
+Settings setup_of(const Run& run) {
+  Settings settings = without_roles(settings_of(run), {Role::software, Role::label, Role::folder});
+  if (run.task == "measurements") settings["file"] = fs::path(run.path).filename();
+  if (run.source == "sweep") settings["case"] = text_at(run.facts, "case");
+  return settings;
 }
 
-/// Less what an upgrade or a move changes, which is what a comparison is about.
-std::string by_settings(const Run& run) {
-  Json settings = run.settings;
-  for (const char* key : {"machine", "commit", "libtorch", "driver", "folder"}) settings.erase(key);
-  const std::string file = run.task == "measurements" ? fs::path(run.path).filename().string() : "";
-  return dump_json({run.source, run.model, run.backend, run.workers, settings, file,
-                    run.source == "sweep" ? member(run.facts, "case") : Json()});
+/// What was asked for, whichever machine ran it and whatever its model's and its data's files held.
+std::string by_config(const Run& run) {
+  Settings settings = setup_of(run);
+  for (const char* key : {"machine", "model_id", "data_id"}) settings.erase(key);
+  return key_of(settings);
 }
 
 std::string by_outline(const Run& run) {
   return dump_json({run.model, run.backend, run.workers, method_name(run)});
 }
-std::string by_nothing(const Run& /*run*/) { return "any"; }
 
-std::map<std::string, RunList> grouped(const RunList& runs, KeyOf key_of) {
-  std::map<std::string, RunList> groups;
-  for (const Run* run : runs) groups[key_of(*run)].push_back(run);
-  return groups;
-}
+/// One side's runs of one case, the earliest first.
+struct SideCase {
+  RunList runs = {};
+  const Run* face = nullptr;  ///< The latest that knows all its settings, if any does.
+  std::string suite_key = {};
+  SideCase* partner = nullptr;
+};
 
-/// A sweep's record of a launch that left nothing has no settings, and so does not count.
-bool is_one_case(const RunList& runs) {
-  return grouped(runs_where(
-                     runs,
-                     [](const Run& run) { return run.source != "sweep" && (run.complete() || run.total_s); }),
-                 by_settings)
-             .size() <= 1;
+class Matcher {
+ public:
+  Matcher(const RunList& target, const RunList& baseline, Omissions& omissions) : omissions_(omissions) {
+    std::set<std::string> suites;
+    for (const Run* run : target) suites.insert(suite_of(*run));
+    for (const Run* run : baseline) {
+      if (!suite_of(*run).empty() && suites.contains(suite_of(*run))) shared_suites_.insert(suite_of(*run));
+    }
+    group_target(target);
+    std::map<std::string, RunList> groups;
+    for (const Run* run : baseline)
+      groups[suite_of(*run).empty() ? by_config(*run) : suite_key(*run)].push_back(run);
+    for (const auto& [key, runs] : groups) theirs.push_back(side_case(runs));
+
+    pair_by([](const SideCase& each) { return each.suite_key; }, /*loosely=*/false);
+    pair_by([](const SideCase& each) { return by_config(*each.face); }, /*loosely=*/false);
+    pair_by([](const SideCase& each) { return by_outline(*each.face); }, /*loosely=*/true);
+    if (ours.size() == 1 && theirs.size() == 1)
+      pair_by([](const SideCase&) { return std::string("any"); }, /*loosely=*/true);
+  }
+
+  /// The cases that the target should have had. The baseline's other unpaired ones are left out.
+  std::vector<const SideCase*> missing() const {
+    std::map<std::string, std::string> latest_dates;
+    for (const SideCase& each : theirs) {
+      std::string& latest = latest_dates[successors_key(each)];
+      latest = std::max(latest, date_of(*each.runs.back()));
+    }
+    std::vector<const SideCase*> cases;
+    for (const SideCase& each : theirs) {
+      if (each.partner != nullptr) continue;
+      const bool in_suite = !each.suite_key.empty();
+      if (!in_suite && !shared_suites_.empty()) {
+        omissions_.add(each.runs, "baseline", "of no suite");
+      } else if (!in_suite && runs_where(each.runs, &Run::complete).empty()) {
+        omissions_.add(each.runs, "baseline", "unfinished");
+      } else if (date_of(*each.runs.back()) < latest_dates[successors_key(each)]) {
+        omissions_.add(each.runs, "baseline",
+                       "of a case that is retired: the baseline's latest date did not run it");
+      } else {
+        cases.push_back(&each);
+      }
+    }
+    return cases;
+  }
+
+  std::vector<SideCase> ours;
+  std::vector<SideCase> theirs;
+
+ private:
+  /// Two suites that are compared on purpose share their cases' names.
+  std::string suite_key(const Run& run) const {
+    const std::string suite = suite_of(run);
+    return suite.empty() ? ""
+                         : (shared_suites_.contains(suite) ? suite : "") + "\n" + text_at(run.facts, "case");
+  }
+
+  /// A suite's case is retired by any later date of the suite. Other runs may have been made one by one over
+  /// days, so only a later one of the same outline takes a case's place.
+  static std::string successors_key(const SideCase& each) {
+    return each.suite_key.empty() ? by_outline(*each.face) : suite_of(*each.face);
+  }
+
+  SideCase side_case(RunList runs) const {
+    sort_by_time(runs);
+    const RunList started = runs_where(runs, std::not_fn(never_started));
+    const Run* face = (started.empty() ? runs : started).back();
+    return {runs, face, suite_key(*face)};
+  }
+
+  /// Only launches of one setup are combined. One that never started joins those that its sweep named alike.
+  void group_target(RunList target) {
+    sort_by_time(target);
+    std::map<std::string, RunList> groups;
+    std::map<std::string, std::string> latest_group;
+    const auto name_of = [&](const Run& run) { return suite_key(run) + text_at(run.facts, "case"); };
+    for (const Run* run : runs_where(target, std::not_fn(never_started)))
+      groups[latest_group[name_of(*run)] = suite_key(*run) + key_of(setup_of(*run))].push_back(run);
+    for (const Run* run : runs_where(target, never_started)) {
+      const std::string name = name_of(*run);
+      const std::string own = suite_of(*run).empty() ? key_of(setup_of(*run)) : name;
+      groups[!name.empty() && latest_group.contains(name) ? latest_group[name] : own].push_back(run);
+    }
+    std::map<std::string, std::string> latest_dates;
+    for (const Run* run : target) latest_dates[suite_key(*run)] = date_of(*run);
+    for (const auto& [key, runs] : groups) {
+      SideCase each = side_case(runs);
+      if (each.suite_key.empty() || date_of(*each.runs.back()) == latest_dates[each.suite_key]) {
+        ours.push_back(std::move(each));
+      } else {
+        omissions_.add(runs, "target", "of settings that the case no longer has on its latest date");
+      }
+    }
+  }
+
+  /// A loose key does not prove that two cases are one. So it pairs only a target that has it alone, and
+  /// never two cases of one suite, whose names would say if they were one.
+  void pair_by(const std::function<std::string(const SideCase&)>& key, bool loosely) {
+    std::map<std::string, std::array<std::vector<SideCase*>, 2>> groups;
+    for (SideCase& each : ours) {
+      if (each.partner == nullptr) groups[key(each)][0].push_back(&each);
+    }
+    for (SideCase& each : theirs) {
+      if (each.partner == nullptr) groups[key(each)][1].push_back(&each);
+    }
+    groups.erase("");
+    for (auto& [name, sides] : groups) {
+      auto& [targets, candidates] = sides;
+      if (loosely && targets.size() > 1) continue;
+      for (SideCase* target : targets) {
+        if (loosely && shared_suites_.contains(suite_of(*target->face))) continue;
+        if (candidates.empty()) break;
+        std::ranges::stable_sort(candidates, std::greater(), [](const SideCase* each) {
+          return std::pair(date_of(*each->face), each->face->started_unix_s);
+        });
+        target->partner = std::ranges::min(candidates, {}, [&](const SideCase* each) {
+          return distance_between(*each->face, *target->face);
+        });
+        target->partner->partner = target;
+      }
+    }
+  }
+
+  Omissions& omissions_;
+  std::set<std::string> shared_suites_;
+};
+
+/// Sorts the matches and names them, each after the run that stands for it.
+std::vector<Match> named(std::vector<std::pair<const Run*, Match>> faced) {
+  std::ranges::stable_sort(faced, {}, [](const auto& each) {
+    return std::tie(each.first->model, each.first->backend, each.first->workers);
+  });
+  RunList faces;
+  std::map<std::string, int> uses;
+  for (const auto& [face, match] : faced) {
+    faces.push_back(face);
+    ++uses[text_at(face->facts, "case")];
+  }
+  const Labels labels(faces);
+  std::set<std::string> names;
+  std::vector<Match> matches;
+  for (auto& [face, match] : faced) {
+    std::string name =
+        face->task == "measurements" ? fs::path(face->path).stem().string() : labels.text(*face);
+    if (!suite_of(*face).empty()) {
+      name = text_at(face->facts, "case");
+      const std::string machine =
+          match.target.empty() ? "" : text_at(match.target.back()->settings, "machine");
+      if (uses[name] > 1 && !machine.empty()) name += " on " + machine;
+    }
+    match.name = name;
+    for (int number = 2; !names.insert(match.name).second; ++number)
+      match.name = fmt::format("{} #{}", name, number);
+    matches.push_back(std::move(match));
+  }
+  return matches;
 }
 
 }  // namespace
 
-std::vector<Match> match_cases(const RunList& target, const RunList& baseline) {
-  RunList ours = in_table_order(target);
-  RunList theirs = in_table_order(baseline);
-  std::vector<Match> matches;
-  const auto pair_up = [&](KeyOf key_of) {
-    auto others = grouped(theirs, key_of);
-    for (const auto& [key, runs] : grouped(ours, key_of)) {
-      if (key.empty() || !others.contains(key) ||
-          (key_of != by_suite_name && (!is_one_case(runs) || !is_one_case(others[key]))))
-        continue;
-      matches.push_back({"", runs, others[key]});
-      for (RunList* side : {&ours, &theirs})
-        std::erase_if(*side, [&](const Run* run) { return key_of(*run) == key; });
-    }
-  };
-  for (const KeyOf key_of : {by_suite_name, by_settings, by_outline}) pair_up(key_of);
-  if (matches.empty()) pair_up(by_nothing);
-  for (const auto& [key, runs] : grouped(ours, by_settings)) matches.push_back({"", runs, {}});
-  for (const auto& [key, runs] : grouped(theirs, by_settings)) matches.push_back({"", {}, runs});
-
-  const auto face = [](const Match& match) {
-    return (match.baseline.empty() ? match.target : match.baseline).front();
-  };
-  std::ranges::stable_sort(matches, {}, [&](const Match& match) {
-    return std::tuple(face(match)->model, face(match)->backend, face(match)->workers);
-  });
-  RunList faces;
-  for (const Match& match : matches) faces.push_back(face(match));
-  const Labels labels(faces);
-  std::set<std::string> names;
-  for (Match& match : matches) {
-    const Run& run = *face(match);
-    std::string name = run.task == "measurements" ? fs::path(run.path).stem().string() : labels.text(run);
-    if (!by_suite_name(run).empty()) name = by_suite_name(run);
-    match.name = name;
-    for (int number = 2; !names.insert(match.name).second; ++number)
-      match.name = fmt::format("{} #{}", name, number);
+Matching match_cases(const RunList& target, const RunList& baseline, const BaselineDates& dates, Maybe gate) {
+  Omissions omissions;
+  const RunList usable = usable_baseline(target, baseline, dates, omissions);
+  RunList counted = target;
+  // A superseded attempt that --where chose alone is what the user asks about.
+  if (!runs_where(target, std::not_fn(is_superseded)).empty())
+    omissions.remove(counted, "target", "superseded by a later attempt", is_superseded);
+  const Matcher matcher(counted, usable, omissions);
+  std::vector<std::pair<const Run*, Match>> faced;
+  for (const SideCase& each : matcher.ours) {
+    ChosenBaseline chosen;
+    if (each.partner != nullptr)
+      chosen = choose_baseline(each.runs, each.partner->runs, dates, gate, omissions);
+    // A launch that left only its sweep's record has too few settings for a name.
+    const bool is_nameless =
+        each.face->source == "sweep" && each.suite_key.empty() && each.partner != nullptr;
+    faced.emplace_back(is_nameless ? each.partner->face : each.face,
+                       Match{"", each.runs, chosen.runs, chosen.before_window, each.partner == nullptr});
   }
-  return matches;
+  for (const SideCase* each : matcher.missing())
+    faced.emplace_back(each->face,
+                       Match{.baseline = choose_baseline({}, each->runs, dates, gate, omissions).runs});
+  return {named(std::move(faced)), std::move(omissions.all)};
 }
 
 }  // namespace lockstep

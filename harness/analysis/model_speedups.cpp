@@ -7,15 +7,15 @@ namespace lockstep {
 namespace {
 
 /// What must be equal for two runs to differ in their platform alone. A machine may bring its own device,
-/// kernels and back end.
+/// kernels, threads, network and back end.
 std::string work_of(const Run& run, const std::string& kind) {
-  Json work = run.workload;
+  Settings work = without_roles(settings_of(run), {Role::software, Role::recipe, Role::length, Role::label});
+  work.erase("backend");
   if (kind == "machine") {
-    work.erase("device");
-    work.erase("kernels");
+    for (const char* key : {"machine", "device", "kernels", "threads", "hosts", "interface"}) work.erase(key);
+    work["case"] = text_at(run.facts, "case");
   }
-  const std::string other = kind == "machine" ? text_at(run.facts, "case") : platform_of(run, "machine");
-  return dump_json({work, run.workers, method_name(run), member(run.settings, "inject.delay_ms"), other});
+  return key_of(work);
 }
 
 Maybe compute_step_s(const Run& run) {
@@ -33,7 +33,7 @@ std::string platform_of(const Run& run, const std::string& kind) {
 Table model_speedups(const RunList& runs, const std::string& kind, const std::string& baseline) {
   std::map<std::string, std::map<std::string, Case>> works;
   for (const Run* run : runs) {
-    if (run->complete() && run->step_s)
+    if (is_result(*run) && run->step_s)
       works[work_of(*run, kind)][platform_of(*run, kind)].repeats.push_back(run);
   }
   std::map<std::array<std::string, 3>, std::vector<double>> speedups;

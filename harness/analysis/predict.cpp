@@ -199,16 +199,26 @@ class Forecast {
 
 /// Cases that --where left out are judged too, which is how to hold out more than one at a time.
 void add_held_out(Table& table, const Evidence& evidence, const RunList& all, const Labels& labels) {
-  const auto judged = [&](const Run& run) {
-    return is_sound(run) && run.workers > 1 && profile_step_s(run) && shares_evidence(run, evidence.sample());
+  const auto judged = [key = evidence_key(evidence.sample())](const Run& run) {
+    return is_sound(run) && run.workers > 1 && profile_step_s(run) && evidence_key(run) == key;
   };
+  // Many cases may have one size and method, such as those of a suite's dates. They share one fit.
+  std::map<std::tuple<int, std::string, std::string>,
+           std::pair<std::optional<LinkModel>, std::optional<Profile>>>
+      fits;
   for (const Case& each : cases_of(runs_where(all, judged))) {
     const Run& run = each.first();
-    const Evidence others = evidence.without([&](const Run& other) {
-      return other.workers == run.workers && member(other.settings, "hosts") == member(run.settings, "hosts");
-    });
-    const std::optional<LinkModel> link = others.link(spans_hosts(run));
-    const std::optional<Profile> theirs = others.profile(method_name(run));
+    const auto [fit, is_new] =
+        fits.try_emplace({run.workers, text_at(run.settings, "hosts"), method_name(run)});
+    auto& [link, theirs] = fit->second;
+    if (is_new) {
+      const Evidence others = evidence.without([&](const Run& other) {
+        return other.workers == run.workers &&
+               member(other.settings, "hosts") == member(run.settings, "hosts");
+      });
+      link = others.link(spans_hosts(run));
+      theirs = others.profile(method_name(run));
+    }
     const std::optional<Profile> own = measure_profile(each.repeats);
     if (!link || !theirs || !own) continue;
     const double share = run.records ? 1 : 1.0 / run.workers;
@@ -290,7 +300,8 @@ Table prediction_table(const Study& study, const Scenarios& scenarios) {
                  held_out};
   for (const Run* run : study.runs) {
     if (!is_sound(*run))
-      table.warn(fmt::format("{} is not extrapolated from ({})", run->path, warning_names({run})));
+      table.warn(fmt::format("{} is not extrapolated from ({})", run->path,
+                             is_superseded(*run) ? "it was run again" : warning_names({run})));
   }
   add_validity_warnings(table, used);
   return table;

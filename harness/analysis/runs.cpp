@@ -71,8 +71,8 @@ Table run_table(const Study& study) {
                     detail("last_train_loss"),
                     detail("last_val_loss"),
                     detail("forward_flops", Unit::count)});
-  for (const char* name :
-       {"family", "name", "tags", "seed", "started", "machine", "stage", "error", "config"})
+  for (const char* name : {"family", "name", "tags", "seed", "started", "machine", "stage", "error", "config",
+                           "suite", "date", "case", "superseded_by"})
     table.add_fields({detail(name, Unit::plain)});
   for (const Run* run : in_table_order(study.runs)) {
     Json row = run->facts;

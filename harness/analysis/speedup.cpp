@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <set>
 
+#include "analysis/speedup_baselines.hpp"
 #include "analysis/tables.hpp"
 #include "core/stats.hpp"
 #include "core/text.hpp"
@@ -73,36 +75,43 @@ Json measured_figures(const Study& study, const Case& each) {
           {"warnings", warning_names(each.repeats)}};
 }
 
-Json ratios(const Study& study, const Case& each, const Case& baseline, const std::string& basis) {
-  const auto ratio = [&](const Figure& figure) { return over(baseline.median(figure), each.median(figure)); };
-  Json row = {{"throughput_speedup", or_null(ratio(steady_pace))}};
+/// The medians over a case's repeats that speedups are ratios of.
+struct Medians {
+  Medians(const Study& study, const Case& each)
+      : steady(each.median(steady_pace)),
+        work(each.median(work_pace)),
+        compute(each.median([&](const Run& run) { return compute_pace(study, run); })),
+        to_goal_s(each.median(&Run::time_to_target_s)),
+        compute_s(each.median([&](const Run& run) { return group_seconds(study, run, "compute"); })),
+        deciding_repeat{{std::ranges::min(
+            each.repeats, {}, [](const Run* run) { return run->time_to_target_s.has_value(); })}} {}
+
+  Maybe steady;
+  Maybe work;
+  Maybe compute;
+  Maybe to_goal_s;
+  Maybe compute_s;
+  Case deciding_repeat;  ///< One repeat that missed the goal if any did, which is all that basis_of needs.
+};
+
+Json ratios(const Study& study, const Case& each, const Medians& baseline, const std::string& basis) {
+  const Medians own(study, each);
+  Json row = {{"throughput_speedup", or_null(over(baseline.steady, own.steady))}};
   if (basis == "goal_missed") return row;
   const bool timed = basis == "time_to_target";
-  const Figure pace = timed ? Figure(&Run::time_to_target_s) : Figure(work_pace);
-  row["speedup"] = or_null(ratio(pace));
-  row["compute_speedup"] = or_null(ratio([&](const Run& run) {
-    return timed ? group_seconds(study, run, "compute") : compute_pace(study, run);
-  }));
+  const Maybe baseline_pace = timed ? baseline.to_goal_s : baseline.work;
+  const Maybe speedup = over(baseline_pace, timed ? own.to_goal_s : own.work);
+  row["speedup"] = or_null(speedup);
+  row["compute_speedup"] =
+      or_null(timed ? over(baseline.compute_s, own.compute_s) : over(baseline.compute, own.compute));
   row["efficiency"] =
-      or_null(over(ratio(pace), static_cast<double>(each.first().workers) / study.baseline_workers));
+      or_null(over(speedup, static_cast<double>(each.first().workers) / study.baseline_workers));
   if (each.repeats.size() > 1) {
-    row["speedup_min"] = or_null(over(baseline.median(pace), greatest(each.values(pace))));
-    row["speedup_max"] = or_null(over(baseline.median(pace), least(each.values(pace))));
+    const std::vector<double> paces = each.values(timed ? Figure(&Run::time_to_target_s) : Figure(work_pace));
+    row["speedup_min"] = or_null(over(baseline_pace, greatest(paces)));
+    row["speedup_max"] = or_null(over(baseline_pace, least(paces)));
   }
   return row;
-}
-
-/// Warns of the settings in which the baseline differs, and returns their keys.
-Names warn_of_unlike_baseline(Table& table, const Labels& labels, const Run& run, const Run& baseline) {
-  Names keys;
-  for (const char* key : {"threads", "machine", "commit", "libtorch"}) {
-    if (member(run.settings, key) == member(baseline.settings, key)) continue;
-    table.warn(
-        fmt::format("{} has {} {}, but its baseline has {}, so the speedup is not from the workers alone",
-                    labels.text(run), key, text_at(run.settings, key), text_at(baseline.settings, key)));
-    keys.emplace_back(key);
-  }
-  return keys;
 }
 
 }  // namespace
@@ -121,8 +130,7 @@ std::string basis_of(const Case& each, const Case* baseline) {
 
 Table speedup_table(const Study& study) {
   RunList runs = runs_where(study.runs, is_finished_training);
-  const std::vector<Case> candidates =
-      cases_of(runs_where(study.all.empty() ? study.runs : study.all, is_finished_training));
+  SpeedupBaselines baselines(study);
   const Labels labels(runs);
   const bool one_method =
       std::ranges::all_of(runs, [](const Run* run) { return method_name(*run) == "allreduce"; });
@@ -150,28 +158,31 @@ Table speedup_table(const Study& study) {
                     {"note"},
                     detail("warnings", Unit::plain),
                     detail("baseline_differs", Unit::plain)});
+  std::map<const Case*, Medians> medians;
+  std::set<const Run*> used(runs.begin(), runs.end());
   for (const Case& each : cases) {
     const Run& run = each.first();
-    const Case* baseline = baseline_for(run, candidates, study.baseline_workers);
     Json row = measured_figures(study, each);
-    row["basis"] = basis_of(each, baseline);
-    if (baseline != nullptr) {
-      row.update(ratios(study, each, *baseline, row["basis"]));
+    if (const Case* baseline = baselines.find(run)) {
+      const auto [known, is_new] = medians.try_emplace(baseline, study, *baseline);
+      const std::string basis = basis_of(each, &known->second.deciding_repeat);
+      row["basis"] = basis;
+      row.update(ratios(study, each, known->second, basis));
       row["baseline_differs"] =
-          or_null(join(warn_of_unlike_baseline(table, labels, run, baseline->first()), " "));
-      std::ranges::copy_if(baseline->repeats, std::back_inserter(runs),
-                           [&](const Run* one) { return std::ranges::count(runs, one) == 0; });
+          or_null(join(warn_of_unlike_baseline(table, labels.text(run), run, baseline->first(), basis), " "));
+      if (is_new)
+        std::ranges::copy_if(baseline->repeats, std::back_inserter(runs),
+                             [&](const Run* one) { return used.insert(one).second; });
     } else {
-      table.warn(
-          fmt::format("{} has no speedup: there is no finished allreduce run of its workload with {}; run "
-                      "one, or give --baseline-workers",
-                      labels.series(run), count_of(study.baseline_workers, "worker")));
+      row["basis"] = basis_of(each, nullptr);
+      table.warn(fmt::format(
+          "{} has no speedup: there is no finished allreduce run of its workload with {}{}; run "
+          "one, or give --baseline-workers",
+          labels.series(run), count_of(study.baseline_workers, "worker"), baselines.near_miss(run)));
     }
     table.add(labels.of(run), row);
   }
-  for (const Run* run : study.runs) {
-    if (!run->complete()) table.warn(fmt::format("{} is left out: its status is {}", run->path, run->status));
-  }
+  name_runs_left_out(table, study.runs);
   add_validity_warnings(table, runs);
   return table;
 }

@@ -124,7 +124,10 @@ Pace pace_from(const Run& run, const Worker& worker, const std::vector<Excess>& 
                : 0;
   };
   pace.uniform = std::min(slowdown("fwd_pass"), slowdown("backprop")) > 0.6 * slowdown(pace.slow_phase);
-  pace.excess_s = pace.uniform ? pace.total_excess_s : worst->seconds;
+  // Where no one phase is slow enough to count, the excess is spread over several.
+  pace.excess_s = pace.uniform ? std::max(pace.total_excess_s, worst->seconds) : worst->seconds;
+  pace.spread = !pace.uniform && !worst->clear;
+  if (pace.spread) pace.excess_s = pace.total_excess_s;
   return pace;
 }
 
@@ -134,7 +137,6 @@ std::vector<Pace> judge_ranks(const Run& run) {
   const std::vector<std::size_t> rows = steady_rows(run);
   if (run.ranks.size() < 2 || (run.records && rows.empty()) || !run.phase_s.contains("agg")) return {};
   std::vector<Measure> measures(run.phases.size() + 1);
-  std::vector<double> step_s;
   for (const Worker& worker : run.ranks) {
     const std::vector<std::vector<double>> work = own_work(run, worker, rows);
     if (work.back().size() < fewest_blocks ||
@@ -143,9 +145,9 @@ std::vector<Pace> judge_ranks(const Run& run) {
     if (!std::isfinite(sum(work.back())))
       throw InputError("{}: rank {} has times that are not numbers", run.path, worker.rank);
     for (std::size_t at = 0; at < work.size(); ++at) measures[at].add_rank(work[at]);
-    step_s.push_back(median(work.back()));
   }
-  const double floor_s = least_excess_share * median(step_s);
+  // Of the whole step, collectives included. Ranks that share processors spend nearly all of it waiting.
+  const double floor_s = least_excess_share * (run.records ? run.step_s : run.epoch_s).value_or(0);
   const double alpha = false_alarm_rate / static_cast<double>(2 * measures.size() * run.ranks.size());
   std::vector<std::vector<Excess>> by_rank(run.ranks.size());
   for (const Measure& measure : measures) {
@@ -165,8 +167,9 @@ std::string describe_straggler(const Run& run, const Worker& worker, const Pace&
   return fmt::format("rank {}{} takes {:.1f} ms {} longer than the others {}", worker.rank,
                      worker.host.empty() ? "" : " on " + worker.host, 1000 * pace.excess_s,
                      run.records ? "a step" : "an epoch",
-                     pace.uniform ? "across all its compute, as a throttled or shared processor does"
-                                  : "in " + pace.slow_phase);
+                     pace.uniform
+                         ? "across all its compute, as a throttled or shared processor does"
+                         : (pace.spread ? "over several phases, most of all " : "in ") + pace.slow_phase);
 }
 
 }  // namespace lockstep

@@ -8,8 +8,9 @@ namespace lockstep {
 struct Pace {
   bool straggler = false;
   bool uniform = false;  ///< Slower in all its compute, as a throttled card is.
+  bool spread = false;   ///< Slower in the sum of its phases, but not clearly in any one.
   std::string slow_phase;
-  double excess_s = 0;  ///< In a step: in the slow phase or, if uniform, in all.
+  double excess_s = 0;  ///< In a step: in the slow phase or, if uniform or spread, in all.
   double total_excess_s = 0;
 };
 

@@ -15,11 +15,11 @@ bool Table::has_field(std::string_view name) const {
 }
 
 void Table::find(const std::string& sentence) {
-  if (std::ranges::count(findings, sentence) == 0) findings.push_back(sentence);
+  if (said.insert(sentence).second) findings.push_back(sentence);
 }
 
 void Table::warn(const std::string& sentence) {
-  if (std::ranges::count(warnings, sentence) == 0) warnings.push_back(sentence);
+  if (said.insert(sentence).second) warnings.push_back(sentence);
 }
 
 void Table::sort_by(const std::string& field, bool descending) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <vector>
 
 #include "core/json.hpp"
@@ -28,6 +29,7 @@ struct Table {
   Names findings = {};
   Names warnings = {};
   int status = exit_status::done;
+  std::set<std::string> said = {};  ///< What find() and warn() have added, so that each is added once.
 
   void add(Json row) { rows.push_back(std::move(row)); }
   void add(Json labels, const Json& values) {

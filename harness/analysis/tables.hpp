@@ -15,6 +15,9 @@ Table explain_table(const Study& study);
 Table collective_table(const Study& study);
 Table link_table(const Study& study, Maybe min_gbps);
 
+/// How many dates people see in the history's table of throughput.
+constexpr std::ptrdiff_t history_dates_shown = 7;
+
 /// An empty date means the latest, and an empty suite the only one.
 Table history_table(const Study& study, const std::string& suite, const std::string& date);
 

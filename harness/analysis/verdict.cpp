@@ -2,21 +2,12 @@
 
 #include <algorithm>
 
-#include "analysis/gate.hpp"
+#include "analysis/baseline_choice.hpp"
 #include "core/stats.hpp"
 #include "core/text.hpp"
 
 namespace lockstep {
 namespace {
-
-std::vector<Timing> timings_of(const Case& side) {
-  std::vector<Timing> timings;
-  for (const Run* run : side.repeats) {
-    if (const Maybe seconds = run->step_s ? run->step_s : run->epoch_s; seconds > 0)
-      timings.push_back({run->started_unix_s.value_or(0), seconds.value_or(0)});
-  }
-  return timings;
-}
 
 std::vector<double> accuracy_by_seed(const Case& side) {
   std::map<std::string, std::vector<double>> seeds;
@@ -60,6 +51,11 @@ std::string responsible_phase(const Case& target, const Case& baseline) {
 std::string explain_judgement(const Judgement& judgement, const std::string& phase, double gate) {
   if (!judgement.change) return "there is no steady step time to judge";
   if (judgement.verdict == "pass") return "";
+  if (judgement.latest_change)
+    return fmt::format(
+        "it is within the gate over all dates, but a step takes {:.1f}% longer on the target's "
+        "latest date than on the baseline's; --pin chooses the baseline's dates",
+        100 * *judgement.latest_change);
   if (judgement.verdict == "regression")
     return fmt::format("a step takes {:.1f}% longer, most of it in {}", 100 * *judgement.change, phase);
   if (judgement.more_launches == 0)
@@ -78,18 +74,43 @@ bool all_met_goal(const Case& side) {
 
 Case finished_case(const RunList& runs) { return {runs_where(runs, &Run::complete)}; }
 
-std::string workload_difference(const Match& match) {
+std::vector<Difference> differences_of(const Match& match) {
   const Case target = finished_case(match.target);
-  const Case baseline = finished_case(match.baseline);
-  if (target.repeats.empty() || baseline.repeats.empty()) return "";
-  if (target.first().source != baseline.first().source) return "source";
-  Names keys;
-  if (target.first().workers != baseline.first().workers) keys.emplace_back("workers");
-  for (const auto& [key, value] : target.first().workload.items()) {
-    if (key != "kernels" && key != "folder" && member(baseline.first().workload, key) != value)
-      keys.push_back(key);
-  }
-  return join(keys);
+  if (target.repeats.empty() || match.baseline.empty()) return {};
+  std::vector<Difference> all = compared_differences(*target.repeats.back(), *match.baseline.back());
+  if (target.first().source != match.baseline.back()->source)
+    std::erase_if(all, [](const Difference& each) { return each.key != "source"; });
+  return all;
+}
+
+std::string workload_difference(const Match& match) {
+  return join(keys_in(with_roles(differences_of(match), {Role::workload})));
+}
+
+Json case_figures(const Match& match) {
+  const Case target = finished_case(match.target);
+  const Case baseline{match.baseline};
+  Json row = {{"case", match.name},
+              {"launches", target.repeats.size()},
+              {"baseline_launches", baseline.repeats.size()}};
+  // Every figure is averaged as the gate averages step times, so that the row agrees with its verdict.
+  const std::string design =
+      judge_slowdown(timings_of(target.repeats), timings_of(baseline.repeats), 0).design;
+  const auto add = [&](const std::string& name, const std::function<Maybe(const Run&)>& figure) {
+    row[name] = or_null(typical_step_s(timings_of(target.repeats, figure), design));
+    row["baseline_" + name] = or_null(typical_step_s(timings_of(baseline.repeats, figure), design));
+  };
+  add("step_s", &Run::step_s);
+  add("samples_per_s", &Run::samples_per_s);
+  row["accuracy"] = or_null(mean(accuracy_by_seed(target)));
+  row["baseline_accuracy"] = or_null(mean(accuracy_by_seed(baseline)));
+  add("memory_mb", [](const Run& run) { return over(number_at(run.facts, "peak_memory_bytes"), 1e6); });
+  add("gpu_memory_mb", [](const Run& run) { return over(number_at(run.facts, "peak_gpu_bytes"), 1e6); });
+  const Maybe ratio = over(number_at(row, "samples_per_s"), number_at(row, "baseline_samples_per_s"));
+  row["throughput_change"] = ratio && workload_difference(match).empty() ? Json(*ratio - 1) : Json();
+  row["baseline_dates"] = dates_of(match.baseline);
+  row["baseline_differs"] = or_null(join(keys_in(differences_of(match)), " "));
+  return row;
 }
 
 Json case_verdict(const Match& match, double gate, double alpha) {
@@ -97,21 +118,24 @@ Json case_verdict(const Match& match, double gate, double alpha) {
     return Json{{"verdict", verdict}, {"reason", reason}};
   };
   const Case target = finished_case(match.target);
-  const Case baseline = finished_case(match.baseline);
+  const Case baseline{match.baseline};
   if (match.target.empty()) return decided("regression", "it is missing in the target");
-  // A launch that was cut off and then run again says nothing against the target; one that failed does.
-  const auto broken = std::ranges::find_if(
-      match.target, [&](const Run* run) { return run->status == "failed" || target.repeats.empty(); });
-  if (broken != match.target.end())
-    return decided("regression", fmt::format("it is {} in the target{}", (*broken)->status,
-                                             (*broken)->error.empty() ? "" : ": " + (*broken)->error));
-  if (baseline.repeats.empty()) return {{"reason", "the baseline has no finished run of it"}};
+  const Run* broken = unfinished_attempt(match.target);
+  const auto problem = [&] {
+    return fmt::format("{} in the target{}", broken->status,
+                       broken->error.empty() ? "" : ": " + broken->error);
+  };
+  if (broken != nullptr && (broken->status == "failed" || target.repeats.empty()))
+    return decided("regression", "it is " + problem());
   if (target.first().task == "collectives")
     return {{"reason", "a collective sweep has no step time to gate"}};
+  if (match.is_new) return {{"reason", "it is new: the baseline has no run of it, so it is not judged"}};
+  if (baseline.repeats.empty()) return decided("inconclusive", "the baseline has no finished run of it");
   if (const std::string keys = workload_difference(match); !keys.empty())
     return decided("inconclusive", "the two sides are different workloads: they differ in " + keys);
 
-  const Judgement judgement = judge_slowdown(timings_of(target), timings_of(baseline), gate, alpha);
+  const Judgement judgement =
+      judge_slowdown(timings_of(target.repeats), timings_of(baseline.repeats), gate, alpha);
   const std::string phase =
       judgement.change > 0 && judgement.verdict != "pass" ? responsible_phase(target, baseline) : "";
   Json row = {{"verdict", judgement.verdict},
@@ -131,6 +155,9 @@ Json case_verdict(const Match& match, double gate, double alpha) {
   } else if (target.first().has_goal && target.first().target == baseline.first().target &&
              all_met_goal(baseline) && target.values(&Run::time_to_target_s).empty()) {
     row.update(decided("regression", "it misses the goal that the baseline meets"));
+  } else if (broken != nullptr) {
+    // The launches that finished may be just the quick ones.
+    row.update(decided("inconclusive", "one of its launches is " + problem()));
   }
   return row;
 }

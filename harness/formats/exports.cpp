@@ -5,9 +5,15 @@
 namespace lockstep {
 
 std::string path_part(std::string_view text) {
-  std::string part(text.substr(0, 120));
+  constexpr std::size_t most_bytes = 120;
+  std::size_t length = std::min(text.size(), most_bytes);
+  // The cut must not fall inside a character of UTF-8, whose later bytes are 10xxxxxx.
+  while (length > 0 && length < text.size() && (static_cast<unsigned char>(text[length]) & 0xc0U) == 0x80U)
+    --length;
+  std::string part(text.substr(0, length));
   for (char& c : part) {
-    if (std::isalnum(static_cast<unsigned char>(c)) == 0 && c != '.' && c != '-' && c != '=') c = '_';
+    const auto byte = static_cast<unsigned char>(c);
+    if (byte < 0x80 && std::isalnum(byte) == 0 && c != '.' && c != '-' && c != '=') c = '_';
   }
   return part.empty() || part[0] == '.' ? "_" + part : part;
 }

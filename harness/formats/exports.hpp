@@ -30,7 +30,7 @@ constexpr std::array<ExportEntry, 4> export_table = {{
 fs::path export_path(const Run& run, std::size_t runs, const fs::path& output, const std::string& extension,
                      const Files& files);
 
-/// Text that is safe as one part of a path.
+/// Text that is safe as one part of a path. Letters beyond ASCII stay.
 std::string path_part(std::string_view text);
 
 /// A run's warnings as an object, so that they travel with an export, and back.

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "archive/archive.hpp"
+#include "archive/case_rule.hpp"
 #include "archive/journal.hpp"
 #include "core/text.hpp"
 #include "formats/readers.hpp"
@@ -56,11 +57,11 @@ class Search {
       const std::vector<fs::path> entries = list_folder(path);
       const bool journals =
           std::ranges::any_of(entries, [](const fs::path& entry) { return entry.extension() == ".lsj"; });
-      if (is_run_folder(entries) || journals) found.push_back({path, depth == 0});
+      const bool is_run = is_run_folder(entries);
+      if (is_run || journals) found.push_back({path, depth == 0});
       for (const fs::path& entry : entries) {
         // A run folder may also hold archives, as when one was unpacked where it lay.
-        if (entry.extension() != ".lsj" && (!is_run_folder(entries) || entry.extension() == ".zip"))
-          add(entry, depth + 1);
+        if (entry.extension() != ".lsj" && (!is_run || entry.extension() == ".zip")) add(entry, depth + 1);
       }
     } catch (const std::exception& error) {
       found.push_back({.path = path, .named = false, .problem = error.what()});
@@ -89,45 +90,6 @@ void read_candidate(Candidate& candidate) {
                             ? place + ": " + error.what()
                             : error.what();
   }
-}
-
-/// How much of a launch this copy of its records holds.
-auto fullness(const Run& run) {
-  return std::tuple(run.source == "lockstep", run.complete(), run.ranks.size(), run.total_s,
-                    run.path.ends_with(".zip"));
-}
-
-/// A sweep's record of a case gives its labels, and what it saw go wrong, to the run that it launched.
-void absorb_record(Run& run, const Run& record) {
-  for (const char* key : {"suite", "date", "case"}) run.facts[key] = member(record.facts, key);
-  if (record.error.empty() || run.complete()) return;
-  run.error = record.error;
-  for (Warning& warning : run.warnings) {
-    if (warning.name == run.status) warning.text = record.error;
-  }
-}
-
-std::vector<Run> without_copies(std::vector<Run> runs) {
-  std::vector<Run> kept;
-  std::map<std::string, std::size_t> places;
-  std::vector<Run> records;
-  for (Run& run : runs) {
-    const std::string id = text_at(run.facts, "run_id");
-    auto place = id.empty() ? places.end() : places.find(id);
-    // A finished run that was resumed with a later end is a second result.
-    if (place != places.end() && run.complete() && kept[place->second].complete() &&
-        run.source == kept[place->second].source && run.total_s != kept[place->second].total_s)
-      place = places.end();
-    if (place == places.end()) {
-      places[id] = kept.size();
-      kept.push_back(std::move(run));
-      continue;
-    }
-    if (fullness(run) > fullness(kept[place->second])) std::swap(run, kept[place->second]);
-    if (run.source == "sweep") records.push_back(std::move(run));
-  }
-  for (const Run& record : records) absorb_record(kept[places.at(text_at(record.facts, "run_id"))], record);
-  return kept;
 }
 
 }  // namespace
@@ -178,11 +140,12 @@ Loaded load_runs(const std::vector<fs::path>& paths) {
   helpers.clear();
 
   Loaded loaded;
+  loaded.runs.reserve(search.found.size());
   for (Candidate& candidate : search.found) {
     if (candidate.run) loaded.runs.push_back(std::move(*candidate.run));
     if (!candidate.problem.empty()) loaded.skipped.push_back(candidate.problem);
   }
-  loaded.runs = without_copies(std::move(loaded.runs));
+  loaded.runs = settle_attempts(std::move(loaded.runs));
   return loaded;
 }
 

@@ -11,7 +11,7 @@ struct Loaded {
 };
 
 /// Every run in the files, and in the folders searched recursively. Formats are recognised by content.
-/// A run that is found twice, as journals and as an archive or in two copies, counts once.
+/// The runs have been through settle_attempts, so one that is found twice counts once.
 Loaded load_runs(const std::vector<fs::path>& paths);
 
 }  // namespace lockstep

@@ -26,21 +26,21 @@ std::vector<Series> every_series(const RunList& runs) {
       by_hosts.insert(labels.series(each.first()));
   }
   std::vector<Series> lines;
+  std::map<std::string, std::size_t> places;
   for (const Case& each : cases) {
     std::string name = labels.series(each.first());
     if (by_hosts.contains(name))
       name += " on " + count_of(std::llround(number_at(each.first().settings, "hosts").value_or(1)), "host");
-    const auto known = std::ranges::find(lines, name, &Series::name);
-    RunList& own = (known == lines.end() ? lines.emplace_back(name, RunList()) : *known).runs;
+    const auto [place, is_new] = places.try_emplace(name, lines.size());
+    if (is_new) lines.emplace_back(name, RunList());
+    RunList& own = lines[place->second].runs;
     own.insert(own.end(), each.repeats.begin(), each.repeats.end());
   }
   return lines;
 }
 
 void add_charts(const Study& study, Gallery& gallery) {
-  Study own = study;
-  own.runs = gallery.runs;
-  add_scaling_charts(own, gallery);
+  add_scaling_charts(study, gallery);
   add_training_charts(gallery);
   add_worker_charts(gallery);
   add_network_charts(gallery);
@@ -64,9 +64,9 @@ std::string gallery_name(const Run& run, const Labels& labels) {
                           : text_at(run.workload, key));
   }
   const Json label = labels.of(run);
-  for (const auto& [key, value] : run.workload.items()) {
-    if (label.contains(key) && !value.is_null() && key != "model" && key != "data" && key != "folder" &&
-        key != "goal" && key != "entry")
+  for (const auto& [key, value] : run.settings.items()) {
+    if (label.contains(key) && has_role(key, {Role::workload, Role::kernels}) && !value.is_null() &&
+        key != "model" && key != "data" && key != "goal" && key != "entry")
       parts.push_back(fmt::format("{} {}", key, as_text(value)));
   }
   return run.source == "dawnbench-entry" ? "DAWNBench entries" : join(parts);
@@ -101,6 +101,14 @@ Json chart_spec(const std::string& kind, const std::string& title, const RunList
   return spec;
 }
 
+Names without_validity_warnings(Names warnings, const RunList& runs) {
+  const Names own = split(warning_names(runs), ' ');
+  std::erase_if(warnings, [&](const std::string& warning) {
+    return std::ranges::count(own, warning.substr(0, warning.find(':'))) > 0;
+  });
+  return warnings;
+}
+
 void annotate(Json& spec, const std::string& line) { spec["title"]["subtitle"].push_back(line); }
 
 const Run& Series::largest() const {
@@ -123,31 +131,45 @@ std::map<const Run*, std::string> run_names(const RunList& runs) {
   for (const Case& each : cases_of(runs)) {
     std::string name = labels.text(each.first());
     if (const int use = ++uses[name]; use > 1) name += fmt::format(" #{}", use);
+    const Run* typical = &each.typical();
     for (std::size_t at = 0; at < each.repeats.size(); ++at)
       names[each.repeats[at]] =
-          name + (each.repeats[at] == &each.typical() ? "" : fmt::format(", repeat {}", at + 1));
+          name + (each.repeats[at] == typical ? "" : fmt::format(", repeat {}", at + 1));
   }
   return names;
 }
 
 std::vector<Gallery> galleries_of(const Study& study) {
-  const RunList runs = runs_where(
-      study.runs, [](const Run& run) { return is_training(run) || run.trials || !run.epochs.empty(); });
+  const RunList runs = runs_where(study.runs, [](const Run& run) {
+    return !is_superseded(run) && (is_training(run) || run.trials || !run.epochs.empty());
+  });
   const Labels labels(runs_where(runs, [](const Run& run) { return !run.trials; }));
-  std::map<std::string, Gallery> by_workload;
-  for (const Run* run : in_table_order(runs)) {
-    std::string key = run->source + dump_json(run->workload);
-    if (run->trials || run->source == "dawnbench-entry") key = "~" + gallery_name(*run, labels);
-    by_workload.try_emplace(key, Gallery{gallery_name(*run, labels), {}}).first->second.runs.push_back(run);
-  }
   std::vector<Gallery> galleries;
+  std::map<std::string, std::size_t> places;
+  for (const Run* run : in_table_order(runs)) {
+    const bool mixes_workloads = run->trials || run->source == "dawnbench-entry";
+    const auto [place, is_new] = places.try_emplace(
+        mixes_workloads ? gallery_name(*run, labels) : workload_key(*run), galleries.size());
+    if (is_new) galleries.push_back({gallery_name(*run, labels), {}});
+    galleries[place->second].runs.push_back(run);
+  }
+  std::ranges::stable_partition(galleries, [](const Gallery& gallery) {
+    return !gallery.runs.front()->trials && gallery.runs.front()->source != "dawnbench-entry";
+  });
+  // A gallery's baselines are of its own workload, so it need not search the other runs.
+  std::map<std::string, RunList> candidates;
+  for (const Run* run : study.all.empty() ? study.runs : study.all)
+    candidates[workload_key(*run)].push_back(run);
+  Study own = study;
   std::set<std::string> slugs;
-  for (auto& [key, gallery] : by_workload) {
+  std::map<std::string, int> uses;
+  for (Gallery& gallery : galleries) {
     const std::string name = gallery.name;
-    for (int number = 2; !slugs.insert(slug(gallery.name)).second; ++number)
-      gallery.name = fmt::format("{}: {}", number, name);
-    add_charts(study, gallery);
-    galleries.push_back(std::move(gallery));
+    while (!slugs.insert(slug(gallery.name)).second)
+      gallery.name = fmt::format("{}: {}", ++uses[slug(name)] + 1, name);
+    own.runs = gallery.runs;
+    own.all = candidates[workload_key(*gallery.runs.front())];
+    add_charts(own, gallery);
   }
   std::ranges::stable_sort(galleries, std::greater(),
                            [](const Gallery& gallery) { return gallery.speedups.rows.size(); });

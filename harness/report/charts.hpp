@@ -46,6 +46,9 @@ void add_network_charts(Gallery& gallery);
 Json chart_spec(const std::string& kind, const std::string& title, const RunList& runs,
                 const std::vector<Json>& rows, const Json& patch = Json::object());
 
+/// A table's warnings less those that the runs themselves carry, which the page lists once for all its views.
+Names without_validity_warnings(Names warnings, const RunList& runs);
+
 /// Adds a line under the title.
 void annotate(Json& spec, const std::string& line);
 

@@ -71,15 +71,16 @@ Json leaderboard_rows(const Study& study) {
 
 Json parameter_histogram(const RunList& runs) {
   std::vector<Json> rows;
-  std::map<std::string, std::pair<double, bool>> cases;
+  std::map<std::string, RunList> cases;
   for (const Run* run : runs) {
-    auto& [parameters, finished] = cases[text_at(run->facts, "case")];
-    parameters = number_at(run->facts, "parameters").value_or(parameters);
-    finished = finished || run->complete();
+    if (!is_superseded(*run)) cases[text_at(run->facts, "case")].push_back(run);
   }
-  for (const auto& [name, outcome] : cases) {
-    rows.push_back({{"parameters", outcome.first}, {"kind", "tried"}});
-    if (outcome.second) rows.push_back({{"parameters", outcome.first}, {"kind", "finished"}});
+  for (const auto& [name, attempts] : cases) {
+    double parameters = 0;
+    for (const Run* run : attempts) parameters = number_at(run->facts, "parameters").value_or(parameters);
+    rows.push_back({{"parameters", parameters}, {"kind", "tried"}});
+    if (unfinished_attempt(attempts) == nullptr)
+      rows.push_back({{"parameters", parameters}, {"kind", "finished"}});
   }
   return chart_spec("parameters", "Cases by parameter count", {}, rows);
 }
@@ -91,6 +92,7 @@ Json progress_of_date(const RunList& suite_runs, const std::string& suite, const
   Json day = {{"title", history.title},
               {"stages", history.parts.front().rows},
               {"lists", Json::array()},
+              {"warnings", without_validity_warnings(history.warnings, suite_runs)},
               {"parameters", parameter_histogram(runs)},
               {"baselines", Json::object()}};
   for (std::size_t at = 1; at < history.parts.size(); ++at)
@@ -110,18 +112,21 @@ Json progress_of_date(const RunList& suite_runs, const std::string& suite, const
 }
 
 Json progress_by_suite(const RunList& runs) {
-  std::map<std::string, RunList> suites;
+  std::map<std::string, std::map<std::string, RunList, std::greater<>>> suites;
   for (const Run* run : runs) {
-    if (!text_at(run->facts, "suite").empty() && !text_at(run->facts, "date").empty())
-      suites[text_at(run->facts, "suite")].push_back(run);
+    if (!suite_of(*run).empty() && !date_of(*run).empty())
+      suites[suite_of(*run)][date_of(*run)].push_back(run);
   }
   Json progress = Json::array();
-  for (const auto& [suite, own] : suites) {
-    std::set<std::string, std::greater<>> dates;
-    for (const Run* run : own) dates.insert(text_at(run->facts, "date"));
+  for (const auto& [suite, dates] : suites) {
     Json days = Json::array();
-    for (const std::string& date : dates)
-      days.emplace_back(progress_of_date(own, suite, date))["name"] = date;
+    for (auto date = dates.begin(); date != dates.end(); ++date) {
+      RunList recent;
+      for (const auto& [earlier, own] :
+           std::ranges::subrange(date, std::ranges::next(date, history_dates_shown, dates.end())))
+        recent.insert(recent.end(), own.begin(), own.end());
+      days.emplace_back(progress_of_date(recent, suite, date->first))["name"] = date->first;
+    }
     progress.push_back({{"name", suite}, {"dates", days}});
   }
   return progress;
@@ -164,7 +169,8 @@ std::string page_script() {
 std::string report_page(const Study& study, const std::string& title, const Names& skipped) {
   Table notes;
   for (const std::string& problem : skipped) notes.warn("skipped " + problem);
-  add_validity_warnings(notes, study.runs);
+  name_runs_left_out(notes, runs_where(study.runs, is_superseded));
+  add_validity_warnings(notes, runs_where(study.runs, std::not_fn(is_superseded)));
   if (asset("vega.js").empty())
     notes.warn("this analyzer was built without vl-convert-python, so the page has no charts");
   Json data = {{"title", title},

@@ -5,6 +5,7 @@
 
 #include "analysis/evidence.hpp"
 #include "analysis/predict.hpp"
+#include "analysis/speedup_baselines.hpp"
 #include "analysis/tables.hpp"
 #include "core/text.hpp"
 #include "report/charts.hpp"
@@ -13,6 +14,10 @@ namespace lockstep {
 namespace {
 
 using Rows = std::vector<Json>;
+
+std::string note_on_baseline(const Json& row) {
+  return unlike_baseline_note(split(text_at(row, "baseline_differs"), ' '));
+}
 
 Rows waterfall_steps(const Rows& causes) {
   if (causes.empty()) return {};
@@ -54,18 +59,19 @@ void add_waterfalls(const Study& study, const std::vector<Series>& lines, Galler
   const Table causes = explain_table(study);
   const Labels labels(study.runs);
   const auto names = run_names(gallery.runs);
+  std::map<std::string, Rows> by_run;
+  for (const Json& row : causes.rows) by_run[text_at(row, "run")].push_back(row);
   for (const Series& line : lines) {
     const Run& largest = line.largest();
     add_explanation(largest, labels.text(largest), causes, gallery);
     for (const Run* run : line.runs) {
-      Rows own;
-      std::ranges::copy_if(causes.rows, std::back_inserter(own),
-                           [&](const Json& row) { return row["run"] == run->path; });
       const std::string& name = names.at(run);
+      const Rows& own = by_run[run->path];
+      Json spec = chart_spec("waterfall", "Where the speedup was lost: " + name, {run}, waterfall_steps(own));
+      if (const std::string note = own.empty() ? "" : note_on_baseline(own.front()); !note.empty())
+        annotate(spec, std::string(trim(note)));
       gallery.charts.push_back(
-          {"lost_speedup_" + slug(name), "scaling",
-           chart_spec("waterfall", "Where the speedup was lost: " + name, {run}, waterfall_steps(own)), name,
-           false, run == &largest});
+          {"lost_speedup_" + slug(name), "scaling", std::move(spec), name, false, run == &largest});
     }
   }
 }
@@ -177,12 +183,12 @@ void describe_speedup(const Json& row, Gallery& gallery) {
   const std::string workers = count_of(row["workers"], "worker");
   if (const Maybe speedup = number_at(row, "speedup")) {
     gallery.findings.push_back(
-        fmt::format("{} reaches a speedup of {:.2f} with {}, which is {:.0f}% of ideal.", series, *speedup,
-                    workers, 100 * number_at(row, "efficiency").value_or(0)));
+        fmt::format("{} reaches a speedup of {:.2f} with {}, which is {:.0f}% of ideal.{}", series, *speedup,
+                    workers, 100 * number_at(row, "efficiency").value_or(0), note_on_baseline(row)));
   } else if (const Maybe rate = number_at(row, "throughput_speedup")) {
     gallery.findings.push_back(fmt::format(
-        "{} has {:.2f} times the baseline's throughput with {}, but no speedup, since a goal was missed.",
-        series, *rate, workers));
+        "{} has {:.2f} times the baseline's throughput with {}, but no speedup, since a goal was missed.{}",
+        series, *rate, workers, note_on_baseline(row)));
   }
 }
 
@@ -192,10 +198,7 @@ void add_scaling_charts(const Study& study, Gallery& gallery) {
   const std::vector<Series> lines = series_in(runs_where(study.runs, is_finished_training));
   if (lines.empty()) return;
   gallery.speedups = speedup_table(study);
-  for (const std::string& warning : gallery.speedups.warnings) {
-    const auto is_its_own = [&](const Run* run) { return run->warns(warning.substr(0, warning.find(':'))); };
-    if (std::ranges::none_of(study.runs, is_its_own)) gallery.warnings.push_back(warning);
-  }
+  gallery.warnings = without_validity_warnings(gallery.speedups.warnings, study.runs);
   Study drawn = study;
   if (drawn.all.empty()) drawn.all = study.runs;
   drawn.runs.clear();

@@ -168,6 +168,24 @@ class Constructed:
             {"event": "finish", "status": self.status, "peak_memory_bytes": 1e6 * self.memory_mb},
         ]
 
+    def write_record(self, folder: Path, suite: str, date: str, case: str, error: str | None = None) -> None:
+        """What a suite records of this launch."""
+        record = {
+            "lockstep_case": 1,
+            "suite": suite,
+            "date": date,
+            "case": case,
+            "unix_s": self.unix_s - 1,
+            "backend": self.settings()["backend"],
+            "workers": self.workers,
+            "run_id": self.run_id,
+            "status": self.status,
+            "stage": "finished" if self.status == "complete" else "first step",
+            "error": error,
+        }
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"case_{record['backend']}-{self.workers}.json").write_text(json.dumps(record))
+
     def write(self, folder: Path) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
         path = folder / f"metrics_{self.settings()['backend']}-{self.workers}.zip"

@@ -1,7 +1,6 @@
 """The size and speed of a large report."""
 
 import itertools
-import json
 import shutil
 import time
 from pathlib import Path
@@ -38,17 +37,8 @@ def write_suite(folder: Path) -> None:
             config={"name": name, "model": f"net{model}", "backend": backend},
             status="failed" if failed else "complete",
         )
-        record = {
-            "lockstep_case": 1,
-            "suite": "nightly",
-            "date": date,
-            "case": name,
-            "run_id": case.run_id,
-            "status": case.status,
-            "stage": "first step" if failed else "finished",
-            "error": "a made-up failure" if failed else None,
-        }
-        case.write(folder / date / name).with_name("case.json").write_text(json.dumps(record))
+        case.write(folder / date / name)
+        case.write_record(folder / date / name, "nightly", date, name, "a made-up failure" if failed else None)
 
 
 def seconds_to_draw(browser: webdriver.Chrome, address: str) -> float:

@@ -146,3 +146,15 @@ def test_oversubscribed_runs_are_not_extrapolated_from():
     assert (
         "is not extrapolated from (oversubscribed)" in run("analyzer", "predict", ".", "--workers", 16, status=2).stdout
     )
+
+
+@pytest.mark.parametrize(("delay_s", "named"), [(0.01, False), (0.09, False), (0.13, True)])
+def test_a_straggler_costs_a_twentieth_of_the_whole_step_however_much_of_it_is_waiting(delay_s, named):
+    path = Constructed(8, transfer_s=1.9, delays_s={(3, "batch_load"): delay_s}).write(HERE)
+    assert [row["rank"] for row in stragglers(path)] == [3] * named
+
+
+def test_an_excess_that_is_spread_over_phases_is_given_whole():
+    delays = {(1, phase): 0.03 * STEP_S for phase in ("batch_load", "init", "opt_step")}
+    (slow,) = stragglers(Constructed(2, delays_s=delays).write(HERE))
+    assert slow["excess_ms"] == pytest.approx(90 * STEP_S, rel=0.1)

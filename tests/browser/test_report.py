@@ -1,5 +1,4 @@
 import csv
-import json
 from pathlib import Path
 
 import pytest
@@ -64,17 +63,7 @@ def suite_report(tmp_path_factory):
             status="complete" if passes else "failed",
         )
         case.write(place)
-        record = {
-            "lockstep_case": 1,
-            "suite": suite,
-            "date": date,
-            "case": backend,
-            "run_id": case.run_id,
-            "status": case.status,
-            "stage": "first step",
-            "error": None if passes else "it broke",
-        }
-        (place / "case.json").write_text(json.dumps(record))
+        case.write_record(place, suite, date, backend, None if passes else "it broke")
     return write_report(folder)
 
 
@@ -230,9 +219,8 @@ def test_results_without_steps_are_ranked_and_drawn_by_their_time(page, tmp_path
 def test_a_gpu_is_set_against_a_cpu_and_the_other_kernels_are_named(page, tmp_path):
     for machine, slowdown, config in (("cpu", 4, {"kernels": "tuned"}), ("gpu", 1, {"device": "cuda"})):
         case = Constructed(1, noise=0, slowdown=slowdown, config=config, environment={machine: machine.upper()})
-        record = {"lockstep_case": 1, "suite": "s", "date": "2026-03-01", "case": "c", "run_id": case.run_id}
-        record |= {"status": "complete", "stage": "finished"}
-        case.write(tmp_path / machine).with_name("case.json").write_text(json.dumps(record))
+        case.write(tmp_path / machine)
+        case.write_record(tmp_path / machine, "s", "2026-03-01", "c")
     page.open(write_report(tmp_path), "view=progress&baseline=machine CPU")
     cells = page.texts("section:last-child tbody tr:last-child td")
     assert (cells[1], cells[-1]) == ("GPU (stock kernels)", "4.00")
@@ -255,3 +243,25 @@ def test_a_series_has_one_colour_in_every_chart(page, tmp_path):
             )
         )
     assert colours == {"gloo#0072B2", "mpi#E69F00"}
+
+
+def test_a_baseline_with_another_optimizer_is_flagged_beside_every_figure(page, tmp_path):
+    Constructed(1, slowdown=10, config={"optimizer.name": "sgd"}).write(tmp_path)
+    Constructed(2, config={"optimizer.name": "adam"}).write(tmp_path)
+    page.open(write_report(tmp_path))
+    figures = [line for line in page.texts("main li") if "reaches a speedup" in line or "ideal scaling" in line]
+    assert len(figures) == 2
+    assert all("Its baseline differs in optimizer.name" in line for line in figures)
+    page.find("#view-scaling").click()
+    for chart in ("scaling", "lost_speedup"):
+        assert "optimizer.name" in page.texts(f"[data-chart^={chart}]")[0]
+
+
+def test_progress_names_a_case_whose_workload_changed(page, tmp_path):
+    for date, batch in (("2026-03-01", 4096), ("2026-03-02", 128)):
+        case = Constructed(1, config={"train.batch_size": batch})
+        case.write(tmp_path / date)
+        case.write_record(tmp_path / date, "s", date, "c")
+    page.open(write_report(tmp_path), "view=progress")
+    (warning,) = page.texts(".warnings li")
+    assert "train.batch_size 128 against 4096" in warning

@@ -11,7 +11,7 @@
 namespace lockstep {
 namespace {
 
-constexpr int simulations = 2000;
+constexpr int simulations = 4000;
 constexpr double seconds_a_day = 86400;
 
 double normal(Random& random) {
@@ -43,10 +43,31 @@ std::map<std::string, double> verdict_rates(const std::string& name,
   return rates;
 }
 
-void expect_few_false_verdicts(const std::string& name, const std::function<Judgement(Random&)>& simulate) {
+/// Three standard errors of a rate that is measured in that many simulations.
+double sampling_slack(double rate) { return 3 * std::sqrt(rate * (1 - rate) / simulations); }
+
+/// The rates are written out, not taken from gate_alpha, since they are what docs/regressions.md promises.
+void expect_false_verdicts(double least_rate, double most_rate, const std::string& name,
+                           const std::function<Judgement(Random&)>& simulate) {
   auto rates = verdict_rates(name, simulate);
-  EXPECT_LE(rates["pass"], 0.05) << name;
-  EXPECT_LE(rates["regression"], 0.05) << name;
+  for (const char* verdict : {"pass", "regression"}) {
+    EXPECT_LE(rates[verdict], most_rate + sampling_slack(most_rate)) << name << ": " << verdict;
+    EXPECT_GE(rates[verdict], least_rate - sampling_slack(least_rate)) << name << ": " << verdict;
+  }
+}
+
+/// Five baseline dates of four launches and one date of the target, all drifting alike.
+Judgement nightly_trial(Random& random, double drift, double noise, int target_launches) {
+  Sides sides;
+  for (int day = 0; day < 6; ++day) {
+    const bool is_target = day == 5;
+    const double speed = std::exp(drift * normal(random)) * (is_target ? 1.05 : 1);
+    for (int launch = 0; launch < (is_target ? target_launches : 4); ++launch)
+      (is_target ? sides.target : sides.baseline)
+          .push_back(
+              {day * seconds_a_day + launch, speed * std::exp(noise * normal(random)), std::to_string(day)});
+  }
+  return judge_slowdown(sides.target, sides.baseline, 0.05);
 }
 
 Judgement paired_trial(Random& random, int pairs, double slowdown, double drift) {
@@ -55,10 +76,10 @@ Judgement paired_trial(Random& random, int pairs, double slowdown, double drift)
   return judge_slowdown(sides.target, sides.baseline, 0.05);
 }
 
-TEST(Gate, AtTheGateFalseVerdictsAreRare) {
+TEST(Gate, AtTheGateEachFalseVerdictHasItsClaimedRate) {
   for (const int pairs : {2, 3, 10}) {
-    expect_few_false_verdicts(fmt::format("{} pairs at the gate", pairs),
-                              [&](Random& random) { return paired_trial(random, pairs, 0.05, 0.1); });
+    expect_false_verdicts(0.025, 0.025, fmt::format("{} pairs at the gate", pairs),
+                          [&](Random& random) { return paired_trial(random, pairs, 0.05, 0.1); });
   }
 }
 
@@ -72,7 +93,7 @@ TEST(Gate, TenUnchangedPairsPassAndASlowdownIsCaught) {
 }
 
 TEST(Gate, StoppingAtTheFirstClearLookKeepsTheErrorRate) {
-  expect_few_false_verdicts("up to 20 pairs at the gate", [](Random& random) {
+  expect_false_verdicts(0.02, 0.05, "up to 20 pairs at the gate", [](Random& random) {
     Sides sides;
     Judgement judgement;
     for (const int look : planned_looks(20)) {
@@ -84,17 +105,36 @@ TEST(Gate, StoppingAtTheFirstClearLookKeepsTheErrorRate) {
   });
 }
 
-TEST(Gate, DriftBetweenDatesWidensTheInterval) {
-  expect_few_false_verdicts("5 baseline dates with 4% drift, at the gate", [](Random& random) {
+TEST(Gate, LaunchesOneSideAfterTheOtherKeepTheRate) {
+  expect_false_verdicts(0.02, 0.025, "5 launches and then 8, at the gate", [](Random& random) {
     Sides sides;
-    for (int day = 0; day < 6; ++day) {
-      const double speed = std::exp(0.04 * normal(random)) * (day == 5 ? 1.05 : 1);
-      for (int launch = 0; launch < 4; ++launch)
-        (day == 5 ? sides.target : sides.baseline)
-            .push_back({day * seconds_a_day + launch, speed * std::exp(0.01 * normal(random))});
-    }
+    for (int launch = 0; launch < 13; ++launch)
+      (launch < 5 ? sides.baseline : sides.target)
+          .push_back({1.0 * launch, (launch < 5 ? 1 : 1.05) * std::exp(0.02 * normal(random))});
     return judge_slowdown(sides.target, sides.baseline, 0.05);
   });
+}
+
+TEST(Gate, DriftBetweenDatesWidensTheInterval) {
+  expect_false_verdicts(0.02, 0.025, "5 baseline dates with 4% drift, at the gate",
+                        [](Random& random) { return nightly_trial(random, 0.04, 0.01, 4); });
+}
+
+TEST(Gate, OneLaunchIsJudgedAgainstSeveralDatesWithoutMoreFalseVerdicts) {
+  expect_false_verdicts(0.02, 0.025, "1 launch against 5 dates with 4% drift, at the gate",
+                        [](Random& random) { return nightly_trial(random, 0.04, 0.01, 1); });
+  expect_false_verdicts(0, 0.025, "1 launch against 5 dates with 4% noise, at the gate",
+                        [](Random& random) { return nightly_trial(random, 0, 0.04, 1); });
+}
+
+TEST(Gate, SlowerDatesLongAgoDoNotHideASlowdownSinceTheLast) {
+  std::vector<Timing> baseline;
+  for (int day = 10; day < 40; ++day)
+    baseline.push_back({1.0 * day, day < 39 ? 4.0 : 1.0, std::to_string(day)});
+  const Judgement judgement = judge_slowdown({{40, 2, "40"}}, baseline, 0.05);
+  EXPECT_LT(judgement.high, 0.05);
+  EXPECT_EQ(judgement.verdict, "inconclusive");
+  EXPECT_NEAR(judgement.latest_change.value_or(0), 1, 1e-9);
 }
 
 TEST(Gate, OneLaunchASideIsNeverAVerdict) {

@@ -20,7 +20,7 @@ function headline() {
   return `${finished.length} of ${report.runs.length} ${report.runs.length === 1 ? "run" : "runs"} finished.`;
 }
 
-function warningCard(title, warnings) {
+export function warningCard(title, warnings) {
   if (warnings.length === 0) return false;
   return el("section", { class: "card warnings" }, el("h2", {}, title), withMore(warnings, openFindings, bullets));
 }

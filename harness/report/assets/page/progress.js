@@ -1,5 +1,6 @@
 import { figure } from "./charts.js";
 import { card, el, gridTable, report } from "./dom.js";
+import { warningCard } from "./galleries.js";
 import { chooser, chosen } from "./state.js";
 
 function stageTile({ stage, count, change }) {
@@ -33,6 +34,7 @@ export function progressView() {
       speedups && figure("model_speedups", speedups.spec),
     ),
     ...day.lists.filter((list) => list.rows.length > 0).map((list) => card(list.title, gridTable(list))),
+    warningCard("Changed or left out", day.warnings),
     speedups && card(`Speedup over ${baseline}`, gridTable(speedups.table)),
   ];
 }

@@ -1,0 +1,63 @@
+// Which of the baseline's runs a comparison uses.
+
+#pragma once
+
+#include "analysis/cases.hpp"
+#include "analysis/gate.hpp"
+
+namespace lockstep {
+
+struct BaselineDates {
+  int window = 7;     ///< How many of a case's latest dates count.
+  Names pinned = {};  ///< If any are given, these count in place of the window.
+};
+
+/// Runs that a comparison does not use.
+struct LeftOut {
+  std::string side;    ///< "target" or "baseline".
+  std::string reason;  ///< It follows "3 runs, ".
+  RunList runs;
+};
+
+/// Takes the runs that are `unwanted` out of one side's, and notes why.
+class Omissions {
+ public:
+  void remove(RunList& runs, const std::string& side, const std::string& reason,
+              const std::function<bool(const Run&)>& unwanted);
+  void add(const RunList& runs, const std::string& side, const std::string& reason);
+
+  std::vector<LeftOut> all;
+};
+
+/// Less the target's own runs, superseded attempts, other suites, and dates that are later or not pinned.
+/// Throws an InputError if nothing is left.
+RunList usable_baseline(const RunList& target, RunList baseline, const BaselineDates& dates,
+                        Omissions& omissions);
+
+struct ChosenBaseline {
+  RunList runs = {};  ///< Finished, of one setup, and the earliest first.
+  RunList before_window = {};
+};
+
+/// Chooses among the baseline's runs of one case. It takes the settings that are nearest to the target's,
+/// which are of another workload only if no run has the target's. Of those it takes the window, less the
+/// dates that had a longer injected delay or that `gate` calls a regression against the dates before them.
+ChosenBaseline choose_baseline(const RunList& target, RunList candidates, const BaselineDates& dates,
+                               Maybe gate, Omissions& omissions);
+
+/// What a comparison names as differing: every setting but the software, the tags and MLBench's folder.
+std::vector<Difference> compared_differences(const Run& one, const Run& other);
+
+/// Less is nearer: differences in the workload, then in what a step costs, and then in the rest.
+std::array<std::size_t, 3> distance_between(const Run& one, const Run& other);
+
+/// The runs that have a positive figure; by default the steady time of a step or, for MLBench, of an epoch.
+std::vector<Timing> timings_of(const RunList& runs, const std::function<Maybe(const Run&)>& figure = nullptr);
+
+/// Each once, in order.
+Names dates_of(const RunList& runs);
+
+/// By date, and then by start time.
+void sort_by_time(RunList& runs);
+
+}  // namespace lockstep
