@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "archive/case_rule.hpp"
 #include "config/keys.hpp"
 #include "config/load.hpp"
 #include "core/process.hpp"
@@ -9,6 +10,7 @@
 #include "core/time.hpp"
 #include "formats/load.hpp"
 #include "launch/host.hpp"
+#include "sweep/case_inputs.hpp"
 
 namespace lockstep {
 namespace {
@@ -104,12 +106,23 @@ int Launcher::fixed_threads(int most_workers) const {
   return std::max(1, static_cast<int>(std::min(cores, cpu_quota().value_or(cores)) / most_workers));
 }
 
-bool Launcher::is_finished(const PlannedCase& planned) {
+EarlierLaunch Launcher::earlier_launch(const PlannedCase& planned) {
   const Json record =
       Json::parse(read_start(record_path(planned), kept_output_bytes), nullptr, /*allow_exceptions=*/false);
-  return text_at(record, "status") == "complete" &&
-         member(record, "settings") == effective_settings(planned) &&
-         fs::is_regular_file(planned.folder / text_at(record, "archive"));
+  if (text_at(record, "status") != "complete") return {};
+  if (!planned.suite.empty() && text_at(record, "case") != planned.name) return {};
+  const Json settings = effective_settings(planned);
+  const auto unlike = differences(settings_in(settings), settings_in(member(record, "settings")));
+  if (!unlike.empty()) return {.why_outdated = "it now has " + describe(unlike)};
+  if (const Names changed = changed_inputs(record, settings, planned.folder); !changed.empty())
+    return {.why_outdated = fmt::format("the contents of its {} changed", join(changed, " and its "))};
+  const fs::path archive = planned.folder / text_at(record, "archive");
+  const auto is_its_run = [&](const Run& run) {
+    return run.complete() && launch_id(run) == text_at(record, "run_id");
+  };
+  if (!fs::is_regular_file(archive) || std::ranges::none_of(load_runs({archive}).runs, is_its_run))
+    return {.why_outdated = "its archive is missing, damaged or another run's"};
+  return {.is_current = true};
 }
 
 std::string Launcher::launch(const PlannedCase& planned) const {
@@ -129,7 +142,8 @@ std::string Launcher::launch(const PlannedCase& planned) const {
                  {"status", "incomplete"},
                  {"stage", "listed"},
                  {"error", "the sweep was cut off during this case"},
-                 {"settings", settings}};
+                 {"settings", settings},
+                 {"inputs", input_checksums(settings, planned.folder)}};
   write_file(record_path(planned), dump_json(record, 1) + "\n");
 
   std::ranges::move(harness_words(planned), std::back_inserter(words));

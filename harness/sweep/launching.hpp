@@ -27,6 +27,11 @@ struct PlannedCase {
   void set_from(const Flags& flags, const std::string& flag);
 };
 
+struct EarlierLaunch {
+  bool is_current = false;
+  std::string why_outdated = {};  ///< If one finished, but no longer stands for the case.
+};
+
 /// Starts cases under the user's launcher, and leaves a record of each whatever becomes of it.
 class Launcher {
  public:
@@ -37,8 +42,8 @@ class Launcher {
   /// many.
   int fixed_threads(int most_workers) const;
 
-  /// Whether an earlier launch with the same settings finished.
-  static bool is_finished(const PlannedCase& planned);
+  /// Whether an earlier launch finished with the same settings, the same model and the same data.
+  static EarlierLaunch earlier_launch(const PlannedCase& planned);
 
   /// Returns what went wrong; nothing if the case finished.
   std::string launch(const PlannedCase& planned) const;

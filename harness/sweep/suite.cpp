@@ -88,7 +88,31 @@ void read_entry_key(const YamlValue& value, const fs::path& suite, SuiteEntry& e
   }
 }
 
-std::vector<PlannedCase> cases_in(SuiteEntry entry, const Launcher& launcher, const fs::path& folder) {
+/// Gives each case of one date a folder of its own, named after it.
+class CaseFolders {
+ public:
+  explicit CaseFolders(fs::path date_folder) : date_folder_(std::move(date_folder)) {}
+
+  /// `place` is for errors.
+  fs::path claim(const std::string& name, const std::string& place) {
+    if (!names_.insert(name).second)
+      throw InputError("{}: an earlier case is also called '{}'; give this one a name", place,
+                       printable(name));
+    // Names may differ only in punctuation, in letter case or beyond the length of a folder's name.
+    std::string folder = path_part(name);
+    for (int number = 2; !folders_.insert(lower(folder)).second; ++number)
+      folder = fmt::format("{}-{}", path_part(name), number);
+    return date_folder_ / folder;
+  }
+
+ private:
+  fs::path date_folder_;
+  std::set<std::string> names_;
+  std::set<std::string> folders_;
+};
+
+std::vector<PlannedCase> cases_in(SuiteEntry entry, const Launcher& launcher, CaseFolders& folders,
+                                  const std::string& place) {
   Names tags;
   for (const auto& [key, tag] : entry.tags) tags.push_back(tag);
   if (!tags.empty()) entry.base.settings["tags"] = dump_json(tags);
@@ -108,7 +132,7 @@ std::vector<PlannedCase> cases_in(SuiteEntry entry, const Launcher& launcher, co
       PlannedCase& each = cases.emplace_back(planned);
       each.workers = workers;
       each.name += fmt::format(" x{}", workers);
-      each.folder = folder / path_part(each.name);
+      each.folder = folders.claim(each.name, place);
     }
   }
   return repeated(cases, entry.repeats);
@@ -138,7 +162,7 @@ Plan plan_suite(const Flags& flags, const Launcher& launcher) {
   defaults.base.suite = std::exchange(defaults.base.name, "");
 
   Plan plan{flags.text("output", fs::path("results") / path_part(defaults.base.suite)), {}};
-  std::set<fs::path> folders;
+  CaseFolders folders(plan.output / defaults.base.date);
   for (const YamlValue& item : listed->children) {
     if (item.kind != YamlValue::Kind::map)
       throw InputError("{}: a case is a set of keys, such as 'models: [resnet20]'", item.place);
@@ -147,12 +171,7 @@ Plan plan_suite(const Flags& flags, const Launcher& launcher) {
     entry.base.set_from(flags, "set");
     entry.repeats = flags.count("repeats", 10'000).value_or(entry.repeats);
     if (flags.has("time-limit")) entry.base.limit_s = flags.number("time-limit", 0.1, 1e9);
-    for (PlannedCase& planned : cases_in(entry, launcher, plan.output / defaults.base.date)) {
-      if (!folders.insert(planned.folder).second)
-        throw InputError("{}: an earlier case is also called '{}'; give this one a name", item.place,
-                         printable(planned.name));
-      plan.cases.push_back(std::move(planned));
-    }
+    std::ranges::move(cases_in(entry, launcher, folders, item.place), std::back_inserter(plan.cases));
   }
   return plan;
 }

@@ -1,9 +1,15 @@
 import json
+import os
+import shutil
+import signal
 from pathlib import Path
 
+import psutil
 import pytest
 
-from support.programs import ROOT, SMALL, analyze, flags, run
+import torch
+from support.datasets import patterned_images, write_image_folders
+from support.programs import ENDLESS, ROOT, SMALL, analyze, flags, has_steps, run, wait_until
 
 SWEEP = [ROOT / "scripts/sweep", "--config", "resnet.yaml", "--output", "out"]
 
@@ -87,3 +93,117 @@ def test_ab_stops_at_a_clear_regression_and_names_its_phase():
         "paired",
     )
     assert result["pairs"] < 20
+
+
+def replace_keeping_size_and_time(path, content):
+    before = path.stat()
+    assert len(content) == before.st_size
+    path.write_bytes(content)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def test_a_case_runs_again_when_its_model_or_its_data_has_changed():
+    for seed in (1, 2):
+        torch.manual_seed(seed)
+        network = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(3072, 2))
+        torch.jit.script(network).save(f"{seed}.pt")
+    shutil.copy("1.pt", "my.pt")
+    write_image_folders("images", patterned_images(8), [0, 1] * 4)
+    words = [*SWEEP[:-1], "images/out", "--workers", 1, "--data", "images", *flags({"model": "my.pt"})]
+    run(*words)
+    assert "finished before, skipped" in run(*words).stderr, "results that lie within the data are no change"
+    Path("my.pt").write_bytes(Path("my.pt").read_bytes())
+    assert "finished before, skipped" in run(*words).stderr
+
+    shutil.copy2("2.pt", "my.pt")
+    assert "runs again, since the contents of its model" in run(*words).stderr
+    Path("images/train/class00/0000.png").rename("images/train/class01/0000.png")
+    assert "runs again, since the contents of its data.path changed" in run(*words).stderr
+    rows = analyze("speedup", "images/out")
+    assert [len({row[key] for row in rows}) for key in ("model_id", "data_id")] == [2, 2]
+    assert [row["repeats"] for row in rows] == [1, 1, 1]
+
+
+def test_a_record_of_the_first_release_is_trusted_until_its_data_or_its_archive_changes():
+    write_image_folders("images", patterned_images(8), [0, 1] * 4)
+    words = [*SWEEP, "--workers", 1, "--data", "images", *flags({"model": "mlp"})]
+    run(*words)
+    (path,) = Path("out").glob("case_*.json")
+    record = json.loads(path.read_text())
+    first_release = json.loads((ROOT / "results/reference/one-epoch/case_gloo-1.json").read_text())
+    record["settings"] = {key: record["settings"][key] for key in first_release["settings"]}
+    path.write_text(json.dumps({key: record[key] for key in first_release}))
+    assert "finished before, skipped" in run(*words).stderr
+
+    # The reason comes before the launch, so no launcher is needed to see it.
+    def reason():
+        text = path.read_text()
+        said = run(*words, "--launcher", "no-such-launcher", status=2).stderr
+        path.write_text(text)
+        return said
+
+    archive = Path("out", record["archive"])
+    archive.write_bytes(archive.read_bytes()[:100])
+    assert "its archive is missing, damaged" in reason()
+    image = Path("images/test/class00/0000.png")
+    replace_keeping_size_and_time(image, image.read_bytes()[::-1])
+    assert "the contents of its data.path changed" in reason()
+
+
+def test_every_key_that_the_first_release_lacked_is_unset_by_default():
+    """Or a new run would never be a repeat of an older one, whose archive reads as having the key unset."""
+    run("harness", "--config", "resnet.yaml", "--output", "out", *flags({"model": "mlp"}))
+    (older,) = analyze("runs", ROOT / "tests/fixtures/format-1/training/metrics_gloo-1.zip")
+    (newer,) = analyze("runs", "out")
+    assert {
+        key: value for key, value in newer["config"].items() if key not in older["config"] and value is not None
+    } == {}
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@pytest.mark.parametrize(
+    ("number", "launcher"),
+    [
+        (signal.SIGUSR1, []),
+        (signal.SIGKILL, []),
+        (signal.SIGKILL, ["--launcher", """sh -c 'mpirun --bind-to none "$@"; exit $?' sh -n {n}"""]),
+    ],
+    ids=["usr1", "kill", "kill-with-a-script"],
+)
+def test_nothing_trains_on_after_a_signal_to_the_sweep(number, launcher, start):
+    sweep = start([*SWEEP, "--workers", 2, "--repeats", 2, *launcher, *flags(ENDLESS | {"model": "mlp"})])
+    wait_until(lambda: has_steps("out", 2))
+    family = sweep.children(recursive=True)
+    assert [each.name() for each in family].count("harness") == 2
+    try:
+        sweep.send_signal(number)
+        wait_until(lambda: all(is_gone(each) for each in [sweep, *family]))
+    finally:
+        for each in family:
+            if not is_gone(each):
+                each.kill()
+    if number == signal.SIGUSR1:
+        assert sweep.wait() == 128 + number
+        assert Path("out/checkpoint_gloo-2.ckpt").exists()
+    assert [(row["status"], row["case"]) for row in analyze("runs", "out")] == [("incomplete", "2 workers")]
+
+
+def test_cases_whose_names_are_not_ascii_or_differ_only_in_punctuation_each_have_a_folder():
+    names = ["基线", "大批", "a b", "a/b"]
+    suite = {"name": "夜间", "set": SMALL | {"model": "mlp"}, "cases": [{"name": name} for name in names]}
+    Path("suite.yaml").write_text(json.dumps(suite, ensure_ascii=False))
+    words = [ROOT / "scripts/sweep", "--suite", "suite.yaml", "--date", "2026-03-01"]
+    run(*words)
+    assert {row["case"]: Path(row["path"]).parent for row in analyze("runs", "results")} == {
+        f"{name} x1": Path("results/夜间/2026-03-01", folder)
+        for name, folder in zip(names, ["基线_x1", "大批_x1", "a_b_x1", "a_b_x1-2"], strict=True)
+    }
+    assert run(*words).stderr.count("skipped") == 4
+    Path("suite.yaml").write_text(json.dumps(suite | {"cases": [{"name": "基线"}] * 2}, ensure_ascii=False))
+    assert "an earlier case is also called '基线 x1'" in run(*words, status=2).stderr

@@ -1,0 +1,103 @@
+#include "sweep/case_inputs.hpp"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <fstream>
+#include <map>
+#include <set>
+
+#include "core/checksum.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr std::array input_keys = {"model", "data.path"};
+
+class InputFiles {
+ public:
+  InputFiles(const fs::path& root, const fs::path& case_folder) {
+    std::error_code ignored;
+    fs::path above;
+    for (const fs::path& part : fs::weakly_canonical(fs::absolute(case_folder), ignored))
+      seen_.insert(above /= part);
+    seen_.erase(fs::weakly_canonical(fs::absolute(root), ignored));
+    add(root);
+  }
+
+  std::vector<fs::path> files;  ///< In the order of their names.
+
+ private:
+  void add(const fs::path& path) {
+    std::error_code ignored;
+    if (fs::is_regular_file(path, ignored)) files.push_back(path);
+    if (!fs::is_directory(path, ignored) || !seen_.insert(fs::canonical(path, ignored)).second) return;
+    try {
+      for (const fs::path& entry : list_folder(path)) add(entry);
+    } catch (const InputError&) {
+      return;  // The harness says so if it needs a folder that cannot be listed.
+    }
+  }
+
+  std::set<fs::path>
+      seen_;  ///< Folders not to enter: those of the results, and those that a link leads back to.
+};
+
+/// Names count too, since an image's folder is its label.
+std::string checksum_of(const fs::path& root, const fs::path& case_folder) {
+  std::uint32_t checksum = 0;
+  std::uint64_t bytes = 0;
+  std::vector<char> piece(std::size_t{1} << 20U);
+  for (const fs::path& file : InputFiles(root, case_folder).files) {
+    checksum = crc32_of(file.lexically_relative(root).string(), checksum);
+    std::ifstream input(file, std::ios::binary);
+    while (input.read(piece.data(), std::ssize(piece)).gcount() > 0) {
+      const auto count = static_cast<std::size_t>(input.gcount());
+      checksum = crc32_of(std::span(piece).first(count), checksum);
+      bytes += count;
+    }
+  }
+  return fmt::format("{}-{:08x}", bytes, checksum);
+}
+
+/// By the time of the last change of status, which unlike that of modification no copy or move preserves.
+bool changed_after(const fs::path& file, double unix_s) {
+  struct stat facts{};
+  return stat(file.c_str(), &facts) != 0 ||
+         static_cast<double>(facts.st_ctim.tv_sec) + 1e-9 * static_cast<double>(facts.st_ctim.tv_nsec) >
+             unix_s;
+}
+
+}  // namespace
+
+Json input_checksums(const Json& settings, const fs::path& case_folder) {
+  static std::map<fs::path, std::string> known;
+  Json checksums = Json::object();
+  for (const std::string key : input_keys) {
+    const fs::path path = text_at(settings, key);
+    std::error_code ignored;
+    // A folder may well have the name of a built-in model.
+    if (!fs::is_regular_file(path, ignored) && (key == "model" || !fs::is_directory(path, ignored))) continue;
+    if (!known.contains(path)) known[path] = checksum_of(path, case_folder);
+    checksums[key] = known[path];
+  }
+  return checksums;
+}
+
+Names changed_inputs(const Json& record, const Json& settings, const fs::path& case_folder) {
+  const Json now = input_checksums(settings, case_folder);
+  const auto is_newer = [&](const fs::path& file) {
+    return changed_after(file, number_at(record, "unix_s").value_or(0));
+  };
+  Names changed;
+  for (const char* key : input_keys) {
+    if (record.contains("inputs")
+            ? member(record["inputs"], key) != member(now, key)
+            : now.contains(key) &&
+                  std::ranges::any_of(InputFiles(text_at(settings, key), case_folder).files, is_newer))
+      changed.emplace_back(key);
+  }
+  return changed;
+}
+
+}  // namespace lockstep
