@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import accuracy, diagnosis, footprint, kernels, network, peers, report
+from . import accuracy, diagnosis, footprint, growth, kernels, network, peers, report
 from .common import say
 
 TRIALS: dict[str, Callable[[Path], None]] = {
@@ -13,6 +13,7 @@ TRIALS: dict[str, Callable[[Path], None]] = {
     "accuracy": accuracy.run,
     "footprint": footprint.run,
     "analyzer": footprint.run_analyzer,
+    "growth": growth.run,
     "report": report.run,
     "stragglers": diagnosis.run_stragglers,
     "unchanged": diagnosis.run_unchanged,
