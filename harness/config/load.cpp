@@ -51,7 +51,7 @@ void set_named_tag(std::vector<std::string>& tags, const YamlValue& setting) {
 }
 
 std::string unknown_key(const std::string& name, const Names& keys) {
-  const std::string message = unknown_name("key", name, keys);
+  std::string message = unknown_name("key", name, keys);
   if (!nearest_name(name, keys).empty()) return message;
   const std::string section = name.substr(0, name.find('.') + 1);
   Names siblings;

@@ -86,6 +86,7 @@ TEST(Names, OtherToolsWordsAndSlipsLeadToTheRightKey) {
                                                     {"scheduler.name=cosine", "schedule.name"},
                                                     {"optimizer.eps=1", "optimizer.epsilon"},
                                                     {"data.std=1", "data.deviation"},
+                                                    {"aggregation.rank=4", "aggregation.powersgd_rank"},
                                                     {"data.batch_size=1", "train.batch_size"},
                                                     {"epohcs=1", "train.epochs"},
                                                     {"gradient_accumulation_steps=2", "train.accumulate"},
