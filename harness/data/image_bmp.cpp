@@ -21,10 +21,10 @@ class BmpDecoder {
     start_ = number(10, 4);
     const bool indexed = bits_ == 1 || bits_ == 4 || bits_ == 8;
     const bool direct = bits_ == 16 || bits_ == 24 || bits_ == 32;
-    if (!(compression_ == plain && (indexed || direct)) && !(compression_ == runs_of_8 && bits_ == 8) &&
-        !(compression_ == runs_of_4 && bits_ == 4) && !(compression_ == bit_fields && direct)) {
-      throw InputError("it has {} bits a pixel with compression {}", bits_, compression_);
-    }
+    const bool known = (compression_ == plain && (indexed || direct)) ||
+                       (compression_ == runs_of_8 && bits_ == 8) ||
+                       (compression_ == runs_of_4 && bits_ == 4) || (compression_ == bit_fields && direct);
+    if (!known) throw InputError("it has {} bits a pixel with compression {}", bits_, compression_);
     std::int64_t headers_end = 14 + header_bytes_;
     if (indexed) headers_end += read_palette(os2 ? 0 : number(46, 4), os2 ? 3 : 4);
     if (direct) headers_end += read_masks();

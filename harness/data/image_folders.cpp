@@ -95,7 +95,7 @@ Dataset read_images(const ImageListing& listing, MaybeCount side, const LoadOpti
     if (image.clipped) clipped.insert(file.path);
   });
   warn_of_files(dataset, "damaged_images", damaged,
-                "part of the data is corrupt and was filled in, as Pillow does");
+                "part of the data is corrupt and the decoder filled it in");
   warn_of_files(dataset, "clipped_images", clipped,
                 "grey values of more than 8 bits were cut to whole numbers from 0 to 255, as Pillow does; "
                 "save them with 8 bits");

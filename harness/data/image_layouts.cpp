@@ -33,13 +33,13 @@ Names test_folders(const fs::path& folder) {
 fs::path undoubled(const fs::path& folder, const fs::path& split) {
   const bool doubled =
       subfolder_names(folder / split) == Names{split} && !subfolder_names(folder / split / split).empty();
-  return doubled ? split / split : split;
+  return doubled ? split / split.filename() : split;
 }
 
 /// The first two words of each line. The second is empty where a line has only one.
 std::map<std::string, std::string> word_pairs(const fs::path& file) {
   std::string text = decode_text(read_file(file, limits::sheet_bytes));
-  std::ranges::replace_if(text, [](char c) { return c == '\t' || c == ','; }, ' ');
+  std::ranges::replace_if(text, [](char c) { return c == '\t' || c == ',' || c == ';' || c == '"'; }, ' ');
   std::map<std::string, std::string> pairs;
   for (const std::string& line : split(text, '\n')) {
     Names words = split(line, ' ');
@@ -106,6 +106,10 @@ std::vector<LabelledImage> images_by_label_file(ImageListing& listing, const fs:
     } else {
       listing.left_out["of classes that have no training folder"].add(path);
     }
+  }
+  if (images.empty()) {
+    throw InputError("{}: labels no image of {}; each line should begin with a file's name and its class",
+                     file.string(), (listing.folder / split).string());
   }
   labels.note_missing(listing);
   // The order that they would have in class folders, so that sorting them later keeps the dataset's id.

@@ -28,14 +28,18 @@ class TiffFile {
         [](thandle_t) { return 0; }, [](thandle_t self) -> toff_t { return of(self).bytes_.size(); }, nullptr,
         nullptr, options.get()));
     require(tiff_ != nullptr);
+    error_ = {};  // A tag that libtiff has passed over does no harm to the pixels.
   }
   TiffFile(const TiffFile&) = delete;
   TiffFile& operator=(const TiffFile&) = delete;
 
   TIFF* get() const { return tiff_.get(); }
 
+  /// The fax decoders complain of a bad row, and then go on.
+  bool complained() const { return error_[0] != 0; }
+
   void require(bool holds) const {
-    if (!holds) throw InputError("{}", error_[0] == 0 ? "it is damaged" : error_.data());
+    if (!holds) throw InputError("{}", complained() ? error_.data() : "it is damaged");
   }
 
   template <class Value = std::uint16_t>
@@ -261,6 +265,7 @@ Image decode_tiff(const ImageBytes& file) {
   }
   colour_space == PHOTOMETRIC_YCBCR ? read_tiff_ycbcr(tiff, image)
                                     : read_tiff_blocks(tiff, file, colour_space, image);
+  image.damaged = tiff.complained();
   return upright(std::move(image), tiff.tag(TIFFTAG_ORIENTATION));
 }
 
