@@ -8,6 +8,7 @@
 #include "core/checksum.hpp"
 #include "core/stats.hpp"
 #include "launch/host.hpp"
+#include "train/loading.hpp"
 #include "train/safetensors.hpp"
 
 namespace lockstep {
@@ -28,7 +29,7 @@ AgreedError divergence(const std::string& where) {
 Trainer::Trainer(const Rig& rig)
     : rig_(rig),
       config_(rig.config),
-      dataset_(load_dataset(config_)),
+      dataset_(load_dataset_on(rig)),
       data_id_(dataset_.id()),
       learner_(config_, dataset_, rig.device, rig.group),
       schedule_(config_, rig.group.size(), learner_.sharding().steps_per_epoch(),
