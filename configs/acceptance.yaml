@@ -1,4 +1,5 @@
-# For a new cluster: each worker's compute alone, every pair of hosts, and a large all-reduce.
+# For a new cluster: each worker's compute alone, every network card between every pair of hosts, and
+# a large all-reduce. With NCCL, launch a rank for every GPU.
 # Read it with `analyzer links --min-gbps B`.
 task: collectives
 

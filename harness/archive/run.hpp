@@ -67,6 +67,8 @@ struct Trial {
   int rank = 0;  ///< For a link, who sends; for compute, who computes.
   int peer = 0;
   std::vector<double> seconds;
+  std::string card = {};  ///< For a link, the network cards at its ends, where they are known.
+  std::string peer_card = {};
 };
 
 /// Loss curves, as the mean over ranks, at whatever points the source sampled.

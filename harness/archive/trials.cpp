@@ -17,7 +17,9 @@ Trial trial_from_event(const Json& event, int workers) {
           number_at(event, "flops").value_or(0),
           rank_at("rank"),
           rank_at("peer"),
-          {}};
+          {},
+          text_at(event, "card"),
+          text_at(event, "peer_card")};
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/json.hpp"
+#include "core/names.hpp"
 #include "core/step_times.hpp"
 
 namespace lockstep {
@@ -41,6 +42,12 @@ class Backend {
 
   /// For the archive's environment: "transport" says how the bytes travel, as far as that can be known.
   virtual Json facts() const = 0;
+
+  /// The network cards of this host that the back end may use, if it tells.
+  virtual Names cards() const { return {}; }
+
+  /// Those of them that have carried this rank's exchanges with `peer`.
+  virtual Names cards_to(int /*peer*/) const { return {}; }
 };
 
 struct BackendEntry {

@@ -28,7 +28,11 @@ void Communicator::execute(const Operation& operation) {
     return;
   }
   std::optional<Watchdog::Waiting> waiting;
-  if (watchdog_ != nullptr) waiting.emplace(*watchdog_);
+  if (watchdog_ != nullptr) {
+    waiting.emplace(*watchdog_);
+    if (operation.op != Op::exchange || (operation.input.defined() && operation.output.defined()))
+      watchdog_->count_collective();
+  }
   try {
     backend_->execute(operation);
   } catch (const c10::OutOfMemoryError&) {

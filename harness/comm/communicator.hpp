@@ -27,6 +27,8 @@ class Communicator {
   int rank() const { return rank_; }
   int size() const { return size_; }
   Json facts() const { return backend_->facts(); }
+  Names cards() const { return backend_->cards(); }
+  Names cards_to(int peer) const { return backend_->cards_to(peer); }
 
   /// Runs in the calling thread's queue.
   void run(const Operation& operation, int bucket = 0);

@@ -1,23 +1,24 @@
+#include "comm/gloo.hpp"
+
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
 
 #include "comm/c10d_group.hpp"
-#include "comm/session.hpp"
 
 namespace lockstep {
 namespace {
 
 class GlooBackend : public Backend {
  public:
-  explicit GlooBackend(Session& session) : interface_(session.interface().name) {
+  GlooBackend(Session& session, const Store& store, int rank, int size, const Interface& interface)
+      : interface_(interface.name) {
     // The watchdog ends a silent run first, because it can name the rank.
     auto options =
         c10d::ProcessGroupGloo::Options::create(std::chrono::seconds(std::lround(session.timeout_s()) + 30));
-    options->devices = {c10d::ProcessGroupGloo::createDeviceForHostname(session.interface().address)};
+    options->devices = {c10d::ProcessGroupGloo::createDeviceForHostname(interface.address)};
     options->threads = 1;
     const Watchdog::Waiting waiting(session.watchdog());
-    group_ = c10::make_intrusive<c10d::ProcessGroupGloo>(session.fresh_store(), session.rank(),
-                                                         session.size(), options);
+    group_ = c10::make_intrusive<c10d::ProcessGroupGloo>(store, rank, size, options);
   }
 
   void execute(const Operation& operation) override { execute_on(*group_, operation); }
@@ -31,7 +32,13 @@ class GlooBackend : public Backend {
 }  // namespace
 
 std::unique_ptr<Backend> make_gloo(Session& session, Device& /*device*/) {
-  return std::make_unique<GlooBackend>(session);
+  return std::make_unique<GlooBackend>(session, session.fresh_store(), session.rank(), session.size(),
+                                       session.interface());
+}
+
+std::unique_ptr<Backend> make_gloo_pair(Session& session, const Store& store, int place,
+                                        const Interface& interface) {
+  return std::make_unique<GlooBackend>(session, store, place, 2, interface);
 }
 
 }  // namespace lockstep

@@ -3,6 +3,7 @@
 #include <c10/util/Exception.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstring>
 
@@ -53,7 +54,7 @@ Watchdog::Watchdog(int rank, int size, double timeout_s)
 
 void Watchdog::watch(Store store) {
   store_ = std::move(store);
-  put_text(*store_, rank_key("beat", rank_), "0 0");
+  put_text(*store_, rank_key("beat", rank_), "0 0 0");
   neighbour_heard_s_ = steady_seconds();
   deadline_s_ = neighbour_heard_s_ + timeout_s_ + grace_s;
   connected_ = true;
@@ -81,6 +82,11 @@ void Watchdog::on_abort(std::function<void(const std::string&)> last_words) {
   last_words_ = std::move(last_words);
 }
 
+void Watchdog::add_note(Note note) {
+  const std::scoped_lock lock(ending_);
+  note_ = std::move(note);
+}
+
 std::string Watchdog::describe(int rank) {
   const std::scoped_lock lock(mutex_);
   return fmt::format("rank {}{}", rank,
@@ -89,18 +95,25 @@ std::string Watchdog::describe(int rank) {
 
 Watchdog::Waiting::Waiting(Watchdog& watchdog) : watchdog_(watchdog) {
   watchdog.waiting_since_s_ = steady_seconds();
+  ++watchdog.waits_;
+}
+
+Watchdog::Waiting::~Waiting() {
+  if (--watchdog_.waits_ > 0) watchdog_.waiting_since_s_ = steady_seconds();
 }
 
 Watchdog::Beat Watchdog::beat_of(int rank) {
   if (!store_->check({rank_key("beat", rank)})) return {.count = -1};
   const std::vector<std::string> parts = split(get_text(*store_, rank_key("beat", rank)), ' ');
-  return {std::stoll(parts.at(0)), parts.at(1) == "1"};
+  return {std::stoll(parts.at(0)), parts.at(1) == "1", std::stoll(parts.at(2))};
 }
 
 /// Each rank listens to the next one only, so the store's load grows no faster than the ranks.
 void Watchdog::tick() {
+  const bool waiting = waits_ > 0;
   const double waiting_since_s = waiting_since_s_;
-  put_text(*store_, rank_key("beat", rank_), fmt::format("{} {:d}", ++beats_, waiting_since_s > 0));
+  put_text(*store_, rank_key("beat", rank_),
+           fmt::format("{} {:d} {}", ++beats_, waiting, collectives_.load()));
   if (store_->check({"abort"})) end(get_text(*store_, "abort"), false);
   agree_on_stop();
   if (size_ == 1) return;
@@ -119,7 +132,7 @@ void Watchdog::tick() {
               : fmt::format("{} has been silent for {} s: it was killed, is frozen or is cut off",
                             describe(neighbour), timeout_s_));
   }
-  if (waiting_since_s > 0 && now_s - waiting_since_s > timeout_s_ + grace_s) abort(describe_stall());
+  if (waiting && now_s - waiting_since_s > timeout_s_ + grace_s) abort(describe_stall());
 }
 
 /// A frozen store blocks the heartbeat thread itself, so a second thread watches that one.
@@ -137,14 +150,26 @@ void Watchdog::check_own_pulse() {
       true);
 }
 
+/// A rank that is not known to wait may still be a victim: its host can be held up in a kernel launch, behind
+/// a collective. But it has then made more collective calls than the culprit.
 std::string Watchdog::describe_stall() {
+  std::vector<Beat> beats;
+  beats.reserve(static_cast<std::size_t>(size_));
+  for (int rank = 0; rank < size_; ++rank) beats.push_back(beat_of(rank));
+  const std::int64_t fewest = std::ranges::min(beats, {}, &Beat::collectives).collectives;
+  std::vector<std::string> suspects;
   for (int rank = 0; rank < size_; ++rank) {
-    if (!beat_of(rank).waiting) {
-      return fmt::format(
-          "{} is alive but has kept the others waiting for {} s; raise timeout_s if a step can take that "
-          "long",
-          describe(rank), timeout_s_);
+    if (!beats[rank].waiting && beats[rank].collectives == fewest) suspects.push_back(describe(rank));
+  }
+  if (!suspects.empty() && std::ssize(suspects) < size_) {
+    constexpr std::size_t most_named = 4;
+    if (suspects.size() > most_named) {
+      suspects[most_named - 1] = fmt::format("one of {} others", suspects.size() - most_named + 1);
+      suspects.resize(most_named);
     }
+    return fmt::format(
+        "{} is alive but has kept the others waiting for {} s; raise timeout_s if a step can take that long",
+        join(suspects, " or "), timeout_s_);
   }
   return fmt::format(
       "a collective has not ended after {} s although every rank is in it; check the network, or raise "
@@ -153,26 +178,37 @@ std::string Watchdog::describe_stall() {
 }
 
 std::optional<int> Watchdog::find_silent_rank() {
-  std::vector<std::int64_t> counts;
-  counts.reserve(static_cast<std::size_t>(size_));
-  for (int rank = 0; rank < size_; ++rank) counts.push_back(beat_of(rank).count);
-  sleep_seconds(5 * beat_period_s);
-  for (int rank = 0; rank < size_; ++rank) {
-    if (beat_of(rank).count == counts[static_cast<std::size_t>(rank)]) return rank;
+  try {
+    std::vector<std::int64_t> counts;
+    counts.reserve(static_cast<std::size_t>(size_));
+    for (int rank = 0; rank < size_; ++rank) counts.push_back(beat_of(rank).count);
+    sleep_seconds(5 * beat_period_s);
+    for (int rank = 0; rank < size_; ++rank) {
+      if (rank != rank_ && beat_of(rank).count == counts[static_cast<std::size_t>(rank)]) return rank;
+    }
+  } catch (const std::exception&) {
+    return 0;  // The store lives in rank 0.
   }
   return std::nullopt;
 }
 
 void Watchdog::abort_for_peer(const std::string& symptom) {
-  std::optional<int> silent = 0;
-  try {
-    silent = find_silent_rank();
-  } catch (const std::exception&) {
-    silent = 0;  // The store lives in rank 0.
-  }
+  const std::optional<int> silent = find_silent_rank();
   abort(silent ? fmt::format("{} has ended or been cut off ({})", describe(*silent),
                              symptom.substr(0, symptom.find(". ")))
                : fmt::format("{}: {}", describe(rank_), symptom));
+}
+
+void Watchdog::abort_for_stall() {
+  const std::optional<int> silent = find_silent_rank();
+  std::string reason =
+      fmt::format("{} has ended or been cut off (a collective timed out)", describe(silent.value_or(0)));
+  try {
+    if (!silent) reason = describe_stall();
+  } catch (const std::exception&) {
+    abort(reason);  // The store has gone, and rank 0 with it.
+  }
+  abort(reason);
 }
 
 void Watchdog::abort(const std::string& reason) {
@@ -183,8 +219,8 @@ void Watchdog::abort(const std::string& reason) {
   deadline_s_ = steady_seconds() + grace_s;
   try {
     if (!store_ || store_->add("aborters", 1) == 1) {
+      first_to_abort_ = true;  // Our own heartbeat thread may see the key first, and end the process.
       if (store_) put_text(*store_, "abort", reason);
-
       end(reason, true);
     }
     end(get_text(*store_, "abort"), false);
@@ -199,7 +235,10 @@ void Watchdog::end(const std::string& reason, bool speak) {
   // Other launchers keep each rank's output apart, so there every rank has to say it.
   const bool merged = process_variable("OMPI_COMM_WORLD_RANK") || process_variable("PMI_RANK") ||
                       process_variable("SLURM_PROCID");
-  if (speak || !merged) fmt::print(stderr, "harness: error: {}\n", reason);
+  speak = speak || first_to_abort_ || !merged;
+  if (speak) fmt::print(stderr, "harness: error: {}\n", reason);
+  if (const std::string note = note_ ? note_(reason, speak) : ""; !note.empty())
+    fmt::print(stderr, "harness: note: {}: {}\n", describe(rank_), note);
   // The others need a moment to learn why, before the store goes or the launcher kills them.
   if (size_ > 1) sleep_seconds((rank_ == 0 ? 4 : 3) * beat_period_s);
   _exit(exit_status::failed);

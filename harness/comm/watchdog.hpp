@@ -40,6 +40,10 @@ class Watchdog {
   /// Called with the reason just before the watchdog ends the process.
   void on_abort(std::function<void(const std::string&)> last_words);
 
+  /// `note` may give a line to print after the reason. It is told whether this rank prints that reason.
+  using Note = std::function<std::string(const std::string& reason, bool speaking)>;
+  void add_note(Note note);
+
   /// From now on SIGTERM, SIGINT and SIGUSR1 ask for a stop instead of ending the process.
   static void catch_signals();
   void request_stop(const Stop& stop);
@@ -57,13 +61,22 @@ class Watchdog {
   /// The same for a failed collective, after a look at whose heartbeat has ended.
   [[noreturn]] void abort_for_peer(const std::string& symptom);
 
-  /// Marks a wait for other ranks, which may last the timeout at most.
+  /// The same for a failure that is this rank's own.
+  [[noreturn]] void abort_for_own(const std::string& failure) { abort(describe(rank_) + ": " + failure); }
+
+  /// The same for a collective that has timed out, after a look at who is not in it.
+  [[noreturn]] void abort_for_stall();
+
+  /// Counts a call that every rank makes. In a stall, the ranks that hold up the others have made the fewest.
+  void count_collective() { ++collectives_; }
+
+  /// Marks a wait for other ranks, which may last the timeout at most. Waits may nest and overlap.
   class Waiting {
    public:
     explicit Waiting(Watchdog& watchdog);
     Waiting(const Waiting&) = delete;
     Waiting& operator=(const Waiting&) = delete;
-    ~Waiting() { watchdog_.waiting_since_s_ = 0; }
+    ~Waiting();
 
    private:
     Watchdog& watchdog_;
@@ -72,8 +85,8 @@ class Watchdog {
  private:
   struct Beat {
     std::int64_t count = 0;
-
     bool waiting = false;
+    std::int64_t collectives = 0;
   };
 
   void tick();
@@ -95,13 +108,17 @@ class Watchdog {
   bool stop_posted_ = false;
   std::atomic<bool> connected_ = false;
   std::atomic<double> deadline_s_;
-  std::atomic<double> waiting_since_s_ = 0;
+  std::atomic<int> waits_ = 0;
+  std::atomic<double> waiting_since_s_ = 0;  ///< When a wait last began or ended.
+  std::atomic<std::int64_t> collectives_ = 0;
+  std::atomic<bool> first_to_abort_ = false;
 
   std::mutex mutex_;
   std::mutex ending_;
   std::condition_variable decided_;
   std::vector<std::string> hosts_;
   std::function<void(const std::string&)> last_words_;
+  Note note_;
   std::string failure_;
   std::int64_t begun_ = 0;
   std::optional<Stop> requested_;

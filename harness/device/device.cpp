@@ -8,9 +8,12 @@
 #include <torch/csrc/api/include/torch/version.h>
 
 #include <limits>
+#include <mutex>
+#include <set>
 
 #include "core/files.hpp"
 #include "core/text.hpp"
+#include "launch/host.hpp"
 #include "launch/launcher.hpp"
 
 namespace lockstep {
@@ -26,13 +29,6 @@ bool gpu_is_present() {
   return false;
 }
 
-Json epoch_telemetry(const Json& before, Json busy, const Json& after) {
-  const Maybe from_j = number_at(before, "energy_j");
-  const Maybe to_j = number_at(after, "energy_j");
-  busy["energy_j"] = from_j && to_j ? Json(*to_j - *from_j) : Json();
-  return busy;
-}
-
 void quiet_libtorch() {
   if (!process_variable("TORCH_CPP_LOG_LEVEL")) FLAGS_caffe2_log_level = c10::GLOG_ERROR;
 }
@@ -46,6 +42,17 @@ bool prepare_compute_threads(int threads) {
   at::set_num_threads(threads);
   at::parallel_for(0, threads, 1, [](std::int64_t, std::int64_t) { at::Context::setFlushDenormal(true); });
   return at::Context::setFlushDenormal(true);
+}
+
+std::vector<int> compute_thread_cpus() {
+  std::mutex mutex;
+  std::set<int> cpus;
+  at::parallel_for(0, at::get_num_threads(), 1, [&](std::int64_t, std::int64_t) {
+    const std::vector<int> own = allowed_cpus();
+    const std::scoped_lock lock(mutex);
+    cpus.insert(own.begin(), own.end());
+  });
+  return {cpus.begin(), cpus.end()};
 }
 
 Json libtorch_facts() { return {{"libtorch", TORCH_VERSION}, {"cpu_capability", at::get_cpu_capability()}}; }

@@ -30,7 +30,7 @@ class Device {
   /// Gives the calling thread a queue of its own, which runs beside the main one.
   virtual void use_side_queue() {}
 
-  /// Waits until the calling thread's queue is empty.
+  /// Waits until the calling thread's queue is empty, which may be a wait for other ranks.
   virtual void synchronize() {}
 
   /// Names and versions, for the archive's environment.
@@ -56,9 +56,6 @@ std::unique_ptr<Device> open_gpu(int index, const std::string& precision);
 /// Whether the host shows this process an NVIDIA device, whether or not its driver works.
 bool gpu_is_present();
 
-/// An epoch's telemetry: the clocks while the device was still busy, and the energy between its two ends.
-Json epoch_telemetry(const Json& before, Json busy, const Json& after);
-
 /// Keeps LibTorch's log to errors, unless the user has set its level.
 void quiet_libtorch();
 
@@ -68,6 +65,9 @@ void keep_freed_memory();
 /// Sets the calling thread's number of compute threads, and has each flush denormals to zero.
 /// Returns whether the processor can.
 bool prepare_compute_threads(int threads);
+
+/// The processors that those threads may run on between them.
+std::vector<int> compute_thread_cpus();
 
 /// LibTorch's version and the instruction set that it chose.
 Json libtorch_facts();

@@ -106,6 +106,10 @@ void Job::place() {
   config_.backend = placement_.backend;
   config_.threads = placement_.threads;
   flushes_denormals_ = prepare_compute_threads(placement_.threads);
+  check_thread_binding(seats_, session_.share(compute_thread_cpus()), placement_);
+  for (const std::string& note : placement_.notes) {
+    if (session_.rank() == 0) fmt::print(stderr, "harness: note: {}\n", note);
+  }
   layout_ = {request_.output, fmt::format("{}-{}", config_.backend, session_.size())};
 }
 

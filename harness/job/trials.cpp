@@ -10,6 +10,7 @@
 
 #include "core/stats.hpp"
 #include "job/known_values.hpp"
+#include "job/link_trials.hpp"
 #include "launch/pairing.hpp"
 
 namespace lockstep {
@@ -17,11 +18,8 @@ namespace {
 
 class Trials {
  public:
-  explicit Trials(const Rig& rig)
-      : rig_(rig),
-        config_(rig.config.collectives),
-        rank_(rig.group.rank()),
-        table_(rig.journal.declare("trials", {{"trial", Column::Type::f64}, {"seconds"}})) {}
+  Trials(const Rig& rig, TrialLog& log)
+      : rig_(rig), log_(log), config_(rig.config.collectives), rank_(rig.group.rank()) {}
 
   /// The ranks of a machine take turns, so that each has it to itself.
   void measure_compute() {
@@ -33,38 +31,23 @@ class Trials {
       if (std::ranges::find(turn, rank_) == turn.end()) continue;
       const auto multiply = [&] { at::mm_out(product, matrix, matrix); };
       time(2, multiply);
-      record(rank_,
-             {{"kind", "compute"},
-              {"op", "matmul"},
-              {"dtype", "fp32"},
-              {"flops", 2 * std::pow(side, 3)},
-              {"rank", rank_}},
-             time(9, multiply));
+      log_.record(rank_,
+                  {{"kind", "compute"},
+                   {"op", "matmul"},
+                   {"dtype", "fp32"},
+                   {"flops", 2 * std::pow(side, 3)},
+                   {"rank", rank_}},
+                  time(9, multiply));
     }
-    number_ += rig_.group.size();
-  }
-
-  void measure_links() {
-    for (const std::vector<RankPair>& round : link_rounds(rig_.seats)) {
-      rig_.session.share({});
-      for (const auto& [low, high] : round) {
-        if (rank_ != low && rank_ != high) continue;
-        const auto bytes = static_cast<std::int64_t>(config_.link_mb * 1024 * 1024);
-        measure_link(0, low, high, 1, 30);
-        measure_link(1, low, high, bytes, 5);
-        measure_link(2, high, low, bytes, 5);
-      }
-      number_ += 3.0 * rig_.group.size();
-    }
+    log_.advance(rig_.group.size());
   }
 
   std::optional<Stop> sweep() {
-    std::int64_t done = 0;
     for (const std::string& op : config_.ops) {
       for (const std::string& dtype : config_.dtypes) {
         rig_.say(fmt::format("{} in {}", op, dtype));
         for (const std::int64_t elements : sizes(op)) {
-          if (auto stop = rig_.session.watchdog().stop_before(done++)) return stop;
+          if (auto stop = log_.stop()) return stop;
           measure_collective(op, dtype, elements);
         }
       }
@@ -73,47 +56,8 @@ class Trials {
   }
 
  private:
-  /// Back to back on the device's clock, as nccl-tests runs them.
   std::vector<double> time(std::int64_t repeats, const std::function<void()>& work) const {
-    std::vector<std::unique_ptr<Event>> events(repeats + 1);
-    for (auto& event : events) event = rig_.device.clock().make_event();
-    events[0]->record();
-    for (std::size_t repeat = 1; repeat < events.size(); ++repeat) {
-      work();
-      events[repeat]->record();
-    }
-    events.back()->wait();
-    std::vector<double> seconds;
-    for (std::size_t repeat = 1; repeat < events.size(); ++repeat)
-      seconds.push_back(events[repeat]->seconds_since(*events[repeat - 1]));
-    return seconds;
-  }
-
-  void record(int offset, Json event, const std::vector<double>& seconds) const {
-    event["trial"] = number_ + offset;
-    event["device"] = rig_.config.device;
-    rig_.journal.event("trial", std::move(event));
-    for (const double each : seconds) rig_.journal.append(table_, std::array{number_ + offset, each});
-  }
-
-  /// The time from sending a message until a one-byte answer is back.
-  void measure_link(int kind, int from, int to, std::int64_t bytes, std::int64_t repeats) {
-    const at::Tensor message = at::zeros({bytes}, at::device(rig_.device.where()).dtype(at::kByte));
-    const at::Tensor answer = at::zeros({1}, message.options());
-    const auto trip = [&] {
-      if (rank_ == from) {
-        rig_.group.run({.op = Op::exchange, .input = message, .to = to});
-        rig_.group.run({.op = Op::exchange, .output = answer, .from = to});
-      } else {
-        rig_.group.run({.op = Op::exchange, .output = message, .from = from});
-        rig_.group.run({.op = Op::exchange, .input = answer, .to = from});
-      }
-    };
-    time(1, trip);
-    const std::vector<double> seconds = time(repeats, trip);
-    if (rank_ == from)
-      record(3 * from + kind,
-             {{"kind", "link"}, {"op", "exchange"}, {"bytes", bytes}, {"rank", from}, {"peer", to}}, seconds);
+    return time_repeats(rig_.device, repeats, work);
   }
 
   /// Where the array is dealt out to the ranks, its size is rounded up to a multiple of them.
@@ -137,6 +81,7 @@ class Trials {
                          options, rank_, rig_.group.size());
     const auto run = [&] { rig_.group.run(known.operation); };
     run();
+    rig_.device.synchronize();
     rig_.session.agree([&] {
       if (!known.holds())
         throw RunError("{} of {} {} elements gave wrong values; check the network and the hosts' memory", op,
@@ -150,22 +95,22 @@ class Trials {
     // The first of them brings the ranks together.
     std::vector<double> seconds = time(static_cast<std::int64_t>(repeats) + 1, run);
     seconds.erase(seconds.begin());
-    record(0, {{"kind", "collective"}, {"op", op}, {"dtype", dtype}, {"bytes", known.operation.bytes()}},
-           seconds);
-    ++number_;
+    log_.record(0, {{"kind", "collective"}, {"op", op}, {"dtype", dtype}, {"bytes", known.operation.bytes()}},
+                seconds);
+    log_.advance(1);
   }
 
   const Rig& rig_;
+  TrialLog& log_;
   const CollectivesConfig& config_;
   int rank_;
-  std::size_t table_;
-  double number_ = 0;
 };
 
 }  // namespace
 
 std::optional<Stop> run_trials(const Rig& rig) {
-  Trials trials(rig);
+  TrialLog log(rig);
+  Trials trials(rig, log);
   // NCCL connects on first use, and that needs every rank.
   rig.group.run({Op::all_reduce, at::zeros({1}, rig.device.where())});
   if (rig.config.collectives.compute) {
@@ -174,7 +119,7 @@ std::optional<Stop> run_trials(const Rig& rig) {
   }
   if (rig.config.collectives.links) {
     rig.say("the links between hosts");
-    trials.measure_links();
+    if (auto stop = run_link_trials(rig, log)) return stop;
   }
   return trials.sweep();
 }

@@ -20,6 +20,9 @@ namespace {
 constexpr std::array recorded_variables = {"OMP_NUM_THREADS",
                                            "OMP_WAIT_POLICY",
                                            "OMP_PROC_BIND",
+                                           "OMP_PLACES",
+                                           "GOMP_CPU_AFFINITY",
+                                           "KMP_AFFINITY",
                                            "MKL_NUM_THREADS",
                                            "ONEDNN_MAX_CPU_ISA",
                                            "ATEN_CPU_CAPABILITY",
@@ -98,6 +101,11 @@ std::string machine_id() {
 }
 
 std::string host_id() { return machine_id() + link_target("/proc/self/ns/net") + host_name(); }
+
+int parent_of(int process) {
+  return static_cast<int>(
+      parse_integer(field_in(fmt::format("/proc/{}/status", process), "PPid", ':')).value_or(0));
+}
 
 std::vector<int> allowed_cpus() {
   std::array<cpu_set_t, 8> sets{};

@@ -16,7 +16,10 @@ std::string machine_id();
 /// Equal for processes that share a loopback interface and a host name.
 std::string host_id();
 
-/// The processors that this process may run on.
+/// The id of a process's parent, or 0 if that cannot be read.
+int parent_of(int process);
+
+/// The processors that the calling thread may run on.
 std::vector<int> allowed_cpus();
 
 /// How many hardware threads share a core here.

@@ -4,17 +4,19 @@
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <netdb.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <set>
+#include <cerrno>
 #include <span>
 
 #include "core/error.hpp"
 #include "core/files.hpp"
 #include "core/text.hpp"
+#include "core/time.hpp"
 
 namespace lockstep {
 namespace {
@@ -150,19 +152,6 @@ std::string choose_address(const std::vector<std::string>& offered, const std::v
   return foreign.front();
 }
 
-std::string nccl_transports(std::string_view log) {
-  constexpr std::string_view mark = " via ";
-  std::set<std::string> kinds;
-  for (const std::string& line : split(log, '\n')) {
-    const std::size_t at = line.find(mark);
-    if (at == std::string::npos || line.find(" Channel ") == std::string::npos) continue;
-    std::vector<std::string> parts = split(line.substr(at + mark.size()), '/');
-    std::erase_if(parts, [](const std::string& part) { return parse_integer(part).has_value(); });
-    kinds.insert(join(parts, "/"));
-  }
-  return join({kinds.begin(), kinds.end()});
-}
-
 Listener listen_on(bool loopback_only, int port) {
   const std::vector<Interface> own = list_interfaces();
   const bool has_ipv6 = std::ranges::any_of(own, is_ipv6, &Interface::address);
@@ -180,6 +169,20 @@ Listener listen_on(bool loopback_only, int port) {
     throw RunError("cannot listen on port {}: {}; give each job its own MASTER_PORT", port, reason);
   }
   return {descriptor, end.port()};
+}
+
+std::string try_connecting(const std::string& address, int port, double limit_s) {
+  Endpoint end(address, port);
+  const int probe = socket(end.family(), SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+  int error = connect(probe, end.address(), end.length()) == 0 ? 0 : errno;
+  for (const double until_s = steady_seconds() + limit_s; error == EINPROGRESS;) {
+    pollfd opened{.fd = probe, .events = POLLOUT};
+    socklen_t length = sizeof error;
+    if (poll(&opened, 1, 100) > 0) getsockopt(probe, SOL_SOCKET, SO_ERROR, &error, &length);
+    if (error == EINPROGRESS && steady_seconds() > until_s) error = ETIMEDOUT;
+  }
+  close(probe);
+  return error == 0 ? "" : std::system_category().message(error);
 }
 
 }  // namespace lockstep

@@ -36,9 +36,6 @@ std::optional<Interface> route_to(const std::string& address);
 /// The one of rank 0's addresses that this host should dial: one on a subnet of ours, else the first.
 std::string choose_address(const std::vector<std::string>& offered, const std::vector<Interface>& own);
 
-/// The kinds of channel that an NCCL log says were set up, such as "NET/IB, P2P/CUMEM".
-std::string nccl_transports(std::string_view log);
-
 struct Listener {
   int descriptor;
   int port;
@@ -47,5 +44,8 @@ struct Listener {
 /// A listening socket, for IPv4 and, unless it is on loopback, IPv6. Port 0 takes a free one, so that two
 /// jobs never race for it.
 Listener listen_on(bool loopback_only, int port);
+
+/// Opens a TCP connection and closes it again. Returns what went wrong, or nothing if it opened.
+std::string try_connecting(const std::string& address, int port, double limit_s);
 
 }  // namespace lockstep

@@ -27,4 +27,9 @@ class Nvml {
   void* card_ = nullptr;
 };
 
+/// An epoch's telemetry from three readings: the clocks while the device was still busy, and the energy
+/// between its two ends. That energy is null for an epoch of under five seconds, but the counter is always
+/// given, so that it can be subtracted across several.
+Json epoch_telemetry(const Json& before, Json busy, const Json& after, double seconds);
+
 }  // namespace lockstep

@@ -10,8 +10,10 @@
 
 namespace lockstep {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuInventory, compiled, present, uuids, problem)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Seat, host, host_id, machine_id, cpus, threads_per_core, cpu_quota, gpus)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuInventory, compiled, present, uuids, problem, bus_ids)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OpenMpSettings, threads, threads_from_torchrun, binding)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Seat, host, host_id, machine_id, cpus, threads_per_core, cpu_quota, gpus,
+                                   openmp)
 
 namespace {
 
@@ -34,6 +36,53 @@ std::string describe_shared_gpu(const std::vector<Seat>& seats, const std::vecto
                          seats[rank].host);
   }
   return {};
+}
+
+/// NCCL tells the GPUs of a host apart by their bus ids, and refuses two ranks with the same one.
+std::string describe_mig_siblings(const std::vector<Seat>& seats, const std::vector<std::size_t>& indices) {
+  std::map<std::pair<std::string, std::string>, std::size_t> owners;
+  for (std::size_t rank = 0; rank < seats.size(); ++rank) {
+    const std::vector<std::string>& bus_ids = seats[rank].gpus.bus_ids;
+    if (indices[rank] >= bus_ids.size()) continue;
+    const auto [owner, fresh] = owners.emplace(std::pair(seats[rank].host_id, bus_ids[indices[rank]]), rank);
+    if (!fresh)
+      return fmt::format("ranks {} and {} have MIG slices of the GPU at {} on {}", owner->second, rank,
+                         owner->first.second, seats[rank].host);
+  }
+  return {};
+}
+
+/// Hiding a GPU with CUDA_VISIBLE_DEVICES does NCCL no harm, and looks the same from here as hiding it with a
+/// device cgroup, which does. So this is no more than a note.
+void note_isolated_gpus(const std::vector<Seat>& seats, Placement& placement) {
+  std::map<std::string, int> lone_gpus;
+  for (const Seat& seat : seats) {
+    if (seat.gpus.uuids.size() != 1 || ++lone_gpus[seat.host_id] < 2) continue;
+    placement.notes.push_back(
+        fmt::format("each rank on {} sees only its own GPU. Under srun --gpus-per-task that can make NCCL "
+                    "fail with 'invalid "
+                    "device ordinal', or do without NVLink; use --gpus-per-node instead",
+                    seat.host));
+    return;
+  }
+}
+
+void place_on_gpus(const Config& config, const std::vector<Seat>& seats, int rank, Placement& placement) {
+  const std::vector<std::size_t> indices = gpu_indices(seats);
+  placement.oversubscribed = describe_shared_gpu(seats, indices);
+  const bool shared = !placement.oversubscribed.empty();
+  const std::string obstacle = shared ? placement.oversubscribed : describe_mig_siblings(seats, indices);
+  if (config.backend == "nccl" && !obstacle.empty()) {
+    throw config.error(
+        "backend",
+        fmt::format("nccl needs a GPU for each rank, but {}; launch fewer ranks, or use gloo", obstacle));
+  }
+  placement.device = "cuda";
+  if (config.backend == "auto" && obstacle.empty()) placement.backend = "nccl";
+  placement.gpu = static_cast<int>(indices.at(static_cast<std::size_t>(rank)));
+  placement.reason = shared ? "ranks share a GPU" : "ranks have MIG slices of one GPU, which NCCL refuses";
+  if (obstacle.empty()) placement.reason = "every rank has a GPU of its own";
+  if (placement.backend == "nccl") note_isolated_gpus(seats, placement);
 }
 
 bool wants_gpu(const Config& config, const std::vector<Seat>& seats) {
@@ -87,11 +136,42 @@ std::vector<double> processor_shares(const std::vector<Seat>& seats, bool whole_
   return shares;
 }
 
+/// The key `threads` comes first, then a user's OMP_NUM_THREADS (the least, if ranks differ), then `share`.
+std::int64_t choose_threads(const Config& config, const std::vector<Seat>& seats, std::int64_t share,
+                            std::vector<std::string>& notes) {
+  // It may be a list, whose later numbers are for nested regions.
+  const auto count_in = [](const Seat& seat) {
+    const auto count = parse_integer(trim(seat.openmp.threads.substr(0, seat.openmp.threads.find(','))));
+    return count >= 1 && count <= 4096 ? count : std::nullopt;
+  };
+  const Seat* asking = nullptr;
+  const auto weight = [&](const Seat& seat) {
+    return std::tuple(seat.openmp.threads_from_torchrun, !count_in(seat), count_in(seat));
+  };
+  for (const Seat& seat : seats) {
+    if (!seat.openmp.threads.empty() && (asking == nullptr || weight(seat) < weight(*asking))) asking = &seat;
+  }
+  if (asking == nullptr) return config.threads.value_or(share);
+
+  const auto asked = count_in(*asking);
+  const bool honoured = asked && !config.threads && !asking->openmp.threads_from_torchrun;
+  const std::int64_t threads = honoured ? *asked : config.threads.value_or(share);
+  std::string fate = "is not a number from 1 to 4096, and is ignored";
+  if (asked)
+    fate = config.threads ? "gives way to the key 'threads'" : "is torchrun's default, and is ignored";
+  if (honoured) fate = "is honoured";
+  if (!config.threads || asked != threads) {
+    notes.push_back(fmt::format("OMP_NUM_THREADS={} {}: each worker has {}", asking->openmp.threads, fate,
+                                count_of(threads, "thread")));
+  }
+  return threads;
+}
+
 void place_threads(const Config& config, const std::vector<Seat>& seats, Placement& placement) {
   // The same on all ranks, since the slowest sets the pace. A GPU needs one thread to feed it.
   const double cores = placement.device == "cuda" ? 1 : std::ranges::min(processor_shares(seats, true));
-  placement.threads =
-      static_cast<int>(config.threads.value_or(std::max<std::int64_t>(1, static_cast<std::int64_t>(cores))));
+  placement.threads = static_cast<int>(choose_threads(
+      config, seats, std::max<std::int64_t>(1, static_cast<std::int64_t>(cores)), placement.notes));
   const std::vector<double> shares = processor_shares(seats, false);
   const auto tightest = std::ranges::min_element(shares);
   if (*tightest >= placement.threads || !placement.oversubscribed.empty()) return;
@@ -103,9 +183,11 @@ void place_threads(const Config& config, const std::vector<Seat>& seats, Placeme
 }  // namespace
 
 Seat own_seat(GpuInventory gpus) {
-  return {host_name(),    host_id(),          machine_id(),
-          allowed_cpus(), threads_per_core(), cpu_quota().value_or(0),
-          std::move(gpus)};
+  OpenMpSettings openmp = read_openmp_settings();
+  return {host_name(),        host_id(),
+          machine_id(),       cpus_before_binding(openmp),
+          threads_per_core(), cpu_quota().value_or(0),
+          std::move(gpus),    std::move(openmp)};
 }
 
 Json seat_to_json(const Seat& seat) { return nlohmann::json(seat); }
@@ -125,18 +207,7 @@ std::vector<Seat> seats_from_json(const std::vector<Json>& seats) {
 Placement place_rank(const Config& config, const std::vector<Seat>& seats, int rank) {
   Placement placement{.device = "cpu", .backend = config.backend == "auto" ? "gloo" : config.backend};
   if (wants_gpu(config, seats)) {
-    const std::vector<std::size_t> indices = gpu_indices(seats);
-    const std::string shared = describe_shared_gpu(seats, indices);
-    if (config.backend == "nccl" && !shared.empty()) {
-      throw config.error(
-          "backend",
-          fmt::format("nccl needs a GPU for each rank, but {}; launch fewer ranks, or use gloo", shared));
-    }
-    placement.device = "cuda";
-    if (config.backend == "auto" && shared.empty()) placement.backend = "nccl";
-    placement.gpu = static_cast<int>(indices.at(static_cast<std::size_t>(rank)));
-    placement.oversubscribed = shared;
-    placement.reason = shared.empty() ? "every rank has a GPU of its own" : "ranks share a GPU";
+    place_on_gpus(config, seats, rank, placement);
   } else if (config.device == "auto") {
     placement.reason = seats.front().gpus.compiled ? "there is no GPU" : "this build has no CUDA";
     placement.gpu_unused = std::ranges::any_of(seats, [](const Seat& seat) { return seat.gpus.present; });
@@ -149,6 +220,29 @@ Placement place_rank(const Config& config, const std::vector<Seat>& seats, int r
   placement.hosts = static_cast<int>(hosts.size());
   place_threads(config, seats, placement);
   return placement;
+}
+
+void check_thread_binding(const std::vector<Seat>& seats, const std::vector<Json>& bound_cpus,
+                          Placement& placement) {
+  std::vector<Seat> bound = seats;
+  for (std::size_t rank = 0; rank < seats.size(); ++rank) {
+    if (!seats[rank].openmp.binding.empty()) bound_cpus.at(rank).get_to(bound[rank].cpus);
+  }
+  const std::vector<double> before = processor_shares(seats, false);
+  const std::vector<double> after = processor_shares(bound, false);
+  for (std::size_t rank = 0; rank < seats.size(); ++rank) {
+    const Seat& seat = bound[rank];
+    // Ranks that are pinned to one core compete for it, though each may find a hardware thread there.
+    const bool overlaps = after[rank] < static_cast<double>(seat.cpus.size());
+    const int needed = placement.threads * (overlaps ? seat.threads_per_core : 1);
+    if (seat.openmp.binding.empty() || after[rank] >= needed || after[rank] >= before[rank] - 1e-6) continue;
+    placement.oversubscribed = fmt::format(
+        "{} pins workers of {} to {:.2g} processors each on {}, where {:.2g} are free for each",
+        seat.openmp.binding, count_of(placement.threads, "thread"), after[rank], seat.host, before[rank]);
+    placement.notes.push_back(placement.oversubscribed +
+                              "; unset it, or have the launcher bind each rank to cores of its own");
+    return;
+  }
 }
 
 }  // namespace lockstep

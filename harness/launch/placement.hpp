@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "config/config.hpp"
+#include "launch/openmp.hpp"
 
 namespace lockstep {
 
@@ -12,6 +13,7 @@ struct GpuInventory {
   bool present = false;                 ///< Whether the host has a GPU that is not hidden, usable or not.
   std::vector<std::string> uuids = {};  ///< Of the usable ones, by CUDA's index.
   std::string problem = {};
+  std::vector<std::string> bus_ids = {};  ///< Beside `uuids`. The MIG slices of a GPU have one.
 };
 
 /// What one rank tells the others about where it runs.
@@ -23,6 +25,7 @@ struct Seat {
   int threads_per_core = 1;
   double cpu_quota = 0;  ///< 0 for none.
   GpuInventory gpus;
+  OpenMpSettings openmp = {};
 };
 
 Seat own_seat(GpuInventory gpus);
@@ -41,9 +44,16 @@ struct Placement {
   int hosts = 1;
   std::string oversubscribed;  ///< Empty when every worker has processors and a GPU of its own.
   bool gpu_unused = false;
+  std::vector<std::string> notes = {};  ///< What the user should hear before the run begins.
 };
 
 /// Throws an InputError for a choice that cannot work.
 Placement place_rank(const Config& config, const std::vector<Seat>& seats, int rank);
+
+/// OpenMP pins each process's threads from the first processor on, whatever other ranks do. If that has left
+/// ranks on top of each other, this marks the placement as oversubscribed. `bound_cpus` is where each rank's
+/// compute threads have ended up.
+void check_thread_binding(const std::vector<Seat>& seats, const std::vector<Json>& bound_cpus,
+                          Placement& placement);
 
 }  // namespace lockstep

@@ -24,11 +24,18 @@ std::vector<Json> collective_points(const Case& each) {
 std::vector<Json> link_cells(const Table& links) {
   std::vector<Json> cells;
   for (const Json& row : links.rows) {
-    const auto add = [&](const char* from, const char* to, const char* gbps) {
-      cells.push_back({{"from", row[from]}, {"to", row[to]}, {"gbps", row[gbps]}, {"slow", row["slow"]}});
+    // Where hosts have several links, a slow cell says which cards its slowest one went through.
+    const bool names_cards = row["slow"] == true && number_at(row, "links") > 1;
+    const auto add = [&](const std::string& from, const std::string& to) {
+      const std::string cards = text_at(row, "card_" + from) + " → " + text_at(row, "card_" + to);
+      cells.push_back({{"from", row["host_" + from]},
+                       {"to", row["host_" + to]},
+                       {"gbps", row[fmt::format("gbps_{}_to_{}", from, to)]},
+                       {"slow", row["slow"]},
+                       {"cards", names_cards && row["card_a"].is_string() ? cards : ""}});
     };
-    add("host_a", "host_b", "gbps_a_to_b");
-    if (row["host_a"] != row["host_b"]) add("host_b", "host_a", "gbps_b_to_a");
+    add("a", "b");
+    if (row["host_a"] != row["host_b"]) add("b", "a");
   }
   return cells;
 }
@@ -67,7 +74,7 @@ void add_network_charts(Gallery& gallery) {
     const Table links = link_table({{each.repeats.back()}}, std::nullopt);
     add("links", "Links between hosts", {each.repeats.back()}, link_cells(links));
     const auto has_slow = [](const Table& part) {
-      return std::ranges::any_of(part.rows, [](const Json& row) { return row["slow"] == true; });
+      return std::ranges::any_of(part.rows, [](const Json& row) { return member(row, "slow") == true; });
     };
     if (has_slow(links) || std::ranges::any_of(links.parts, has_slow))
       gallery.findings.insert(gallery.findings.begin(), links.findings.begin(), links.findings.end());

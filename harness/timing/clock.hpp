@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "core/phases.hpp"
@@ -36,6 +37,17 @@ class Clock {
   /// Tells a profiler where a phase begins and ends.
   virtual void open_range(Phase /*phase*/) {}
   virtual void close_range() {}
+
+  using Wait = std::function<void()>;
+
+  /// Runs a wait for the device, at a point where the device may itself be waiting for other ranks.
+  void wait_for_peers(const Wait& wait) const { wrapper_ ? wrapper_(wait) : wait(); }
+
+  /// Has each such wait run inside `wrapper`, through which the watchdog learns of it.
+  void wrap_peer_waits(std::function<void(const Wait&)> wrapper) { wrapper_ = std::move(wrapper); }
+
+ private:
+  std::function<void(const Wait&)> wrapper_;
 };
 
 /// For work that is done when its call returns.

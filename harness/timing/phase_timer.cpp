@@ -18,7 +18,7 @@ void PhaseTimer::reserve(std::size_t events_per_step) {
 
 void PhaseTimer::start() {
   origin_->record();
-  origin_->wait();
+  clock_.wait_for_peers([this] { origin_->wait(); });
   origin_s_ = host_s_ = steady_seconds();
   cpu_s_ = cpu_seconds();
   phase_ = Phase::batch_load;
@@ -66,14 +66,34 @@ void PhaseTimer::end_step() {
   while (delivered_ < ended_) {
     const Entry& oldest = ring_[delivered_ % ring_steps];
     const bool full = ended_ - delivered_ == ring_steps;
-    if (!full && !oldest.events[oldest.boundaries.back().event]->reached()) break;
+    if (!oldest.events[oldest.boundaries.back().event]->reached()) {
+      if (!full) break;
+      await_oldest();
+    }
     deliver_oldest();
   }
 }
 
 void PhaseTimer::stop() {
   clock_.close_range();
-  while (delivered_ < ended_) deliver_oldest();
+  while (delivered_ < ended_) {
+    await_oldest();
+    deliver_oldest();
+  }
+}
+
+/// Follows the device from phase to phase. A device that is stuck in `agg` waits for other ranks, and one
+/// that is stuck anywhere else is what they wait for.
+void PhaseTimer::await_oldest() {
+  const Entry& entry = ring_[delivered_ % ring_steps];
+  for (const Boundary& boundary : entry.boundaries) {
+    Event& event = *entry.events[boundary.event];
+    if (boundary.ends == Phase::agg) {
+      clock_.wait_for_peers([&event] { event.wait(); });
+    } else {
+      event.wait();
+    }
+  }
 }
 
 std::size_t PhaseTimer::open_span(const Span& span) {
@@ -95,8 +115,8 @@ void PhaseTimer::deliver_oldest() {
   const std::size_t place = delivered_++ % ring_steps;
   Entry& entry = ring_[place];
   StepTimes& times = entry.times;
+  // It has been reached. `agg` has joined every other queue, so the spans' events are reached too.
   std::unique_ptr<Event>& last = entry.events[entry.boundaries.back().event];
-  last->wait();  // `agg` has joined every other queue, so the spans' events are reached too.
   const auto time_of = [&](std::size_t event) {
     return origin_s_ + entry.events[event]->seconds_since(*origin_);
   };

@@ -59,6 +59,7 @@ class PhaseTimer {
   std::size_t record(Entry& entry);
   void inject_once();
   void close_phase();
+  void await_oldest();
   void deliver_oldest();
 
   Clock& clock_;

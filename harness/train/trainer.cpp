@@ -8,6 +8,7 @@
 #include "core/checksum.hpp"
 #include "core/stats.hpp"
 #include "launch/host.hpp"
+#include "launch/nvml.hpp"
 #include "train/loading.hpp"
 #include "train/safetensors.hpp"
 
@@ -82,6 +83,8 @@ std::optional<Stop> Trainer::run(const Save& save) {
   }
   if (!stop && evaluated_step_ != step_) evaluate();
   if (!stop && learner_.aggregator().method().local) learner_.average_parameters();
+  rig_.device
+      .synchronize();  // Here the watchdog knows of the wait; in a later copy to the host it would not.
   progress_.reset();
   return stop;
 }
@@ -121,10 +124,10 @@ std::optional<Stop> Trainer::run_stretch() {
   rig_.device.forbid_synchronizing(false);
   const Json busy = rig_.device.telemetry();
   timer_.stop();
-  Json event = {
-      {"epoch", epoch}, {"wall_s", steady_seconds() - began_s}, {"peak_memory_bytes", peak_memory_bytes()}};
+  const double wall_s = steady_seconds() - began_s;
+  Json event = {{"epoch", epoch}, {"wall_s", wall_s}, {"peak_memory_bytes", peak_memory_bytes()}};
   rig_.group.report_to(nullptr);
-  if (!busy.is_null()) event["gpu"] = epoch_telemetry(before, busy, rig_.device.telemetry());
+  if (!busy.is_null()) event["gpu"] = epoch_telemetry(before, busy, rig_.device.telemetry(), wall_s);
   rig_.journal.event("train", event);
   return stop;
 }

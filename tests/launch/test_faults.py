@@ -1,4 +1,5 @@
 import random
+import re
 import signal
 import time
 from pathlib import Path
@@ -48,6 +49,13 @@ def test_the_others_name_a_killed_or_frozen_rank(fault, victim, start_ranks):
     assert row["status"] == "incomplete"
     assert row["samples"] > 0
     assert "left out: its status is incomplete" in run("analyzer", "speedup", "out").stdout
+
+
+def test_a_rank_that_is_alive_but_stuck_is_named(start_ranks):
+    stuck = harness({"timeout_s": TIMEOUT_S, "inject.rank": 1, "inject.delay_ms": 30_000})
+    assert re.search(
+        r"error: rank 1 on \S+ is alive", output_after_failure(start_ranks([stuck] * 3)[0], allowance_s=10)
+    )
 
 
 @pytest.mark.parametrize("absent", [0, 2])

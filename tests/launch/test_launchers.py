@@ -111,6 +111,26 @@ def test_two_launches_in_one_attempt_of_torchrun(expected):
     assert [Archive(path).fingerprints() for path in Path("out").rglob("metrics_*.zip")] == [expected] * 2
 
 
+@pytest.mark.parametrize(("variables", "fate"), [({"OMP_NUM_THREADS": "1"}, "is honoured"), ({}, "is torchrun's")])
+def test_omp_num_threads_is_told_from_torchruns_default(variables, fate):
+    environment = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"} | variables
+    words = ["harness", "--config", "mlp.yaml", "--set", "train.max_steps=2"]
+    assert f"OMP_NUM_THREADS=1 {fate}" in run(*TORCHRUN, "sh", "-c", '"$@"; exit', "sh", *words, env=environment).stderr
+
+
+def test_omp_num_threads_sets_the_threads():
+    run("env", "OMP_NUM_THREADS=3", "harness", "--config", "mlp.yaml", "--output", "out", "--set", "train.max_steps=2")
+    assert Archive("out/metrics_gloo-1.zip").manifest["config"]["threads"] == 3
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="this needs two processors")
+@pytest.mark.parametrize("binding", ["OMP_PROC_BIND=true", "OMP_PLACES=threads"])
+def test_ranks_that_openmp_pins_to_one_processor_are_warned_of(binding):
+    assert f"{binding} pins workers" in run(*mpirun(2), "env", binding, *harness()).stderr
+    assert "oversubscribed" in analyze("runs", "out")[0]["warnings"]
+    assert "pins" not in run("env", binding, *harness()).stderr
+
+
 @pytest.mark.skipif(not shutil.which("mpiexec.hydra"), reason="MPICH is not installed")
 def test_mpich(expected):
     run("mpiexec.hydra", "-n", 2, *harness())

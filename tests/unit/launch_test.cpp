@@ -3,6 +3,8 @@
 #include <future>
 #include <set>
 
+#include "core/text.hpp"
+#include "launch/cards.hpp"
 #include "launch/host.hpp"
 #include "launch/launcher.hpp"
 #include "launch/local_socket.hpp"
@@ -34,6 +36,20 @@ TEST(Placement, ARankThatSeesOneGpuUsesDeviceZero) {
       place_rank({}, {seat_on("a", {"0"}), seat_on("a", {"1"}), seat_on("a", {"2"}), seat_on("a", {"3"})}, 3);
   EXPECT_EQ(placement.gpu, 0);
   EXPECT_EQ(placement.backend, "nccl");
+  EXPECT_THAT(placement.notes, testing::ElementsAre(testing::HasSubstr("use --gpus-per-node")));
+  EXPECT_THAT(place_rank({}, {seat_on("a", {"0"}), seat_on("b", {"1"})}, 0).notes, testing::IsEmpty());
+}
+
+TEST(Placement, MigSlicesOfOneGpuMeanGloo) {
+  std::vector<Seat> seats = {seat_on("a", {"slice 1"}), seat_on("b", {"slice 2"})};
+  for (Seat& seat : seats) seat.gpus.bus_ids = {"0000:17:00"};
+  EXPECT_EQ(place_rank({}, seats, 0).backend, "nccl") << "every host has a GPU at that bus id";
+  seats[1].host_id = "a";
+  seats = seats_from_json({seat_to_json(seats[0]), seat_to_json(seats[1])});
+  EXPECT_EQ(place_rank({}, seats, 0).backend, "gloo");
+  EXPECT_EQ(place_rank({}, seats, 0).oversubscribed, "");
+  EXPECT_THAT([&] { place_rank({.backend = "nccl"}, seats, 0); },
+              refused_with("ranks 0 and 1 have MIG slices"));
 }
 
 TEST(Placement, ASharedGpuMeansGlooAndOversubscription) {
@@ -63,6 +79,36 @@ TEST(Placement, ThreadsFollowAffinityQuotaAndLocalRanks) {
   EXPECT_EQ(place_rank({}, {seat, seat}, 0).threads, 2);
   EXPECT_EQ(place_rank({.threads = 2}, {seat, seat}, 0).oversubscribed, "");
   EXPECT_NE(place_rank({.threads = 3}, {seat, seat}, 0).oversubscribed, "");
+}
+
+TEST(Placement, OmpNumThreadsCountsUnlessTorchrunOrTheConfigSetsTheThreads) {
+  const auto place = [](const OpenMpSettings& openmp, MaybeCount threads = {}) {
+    Seat seat = seat_on("a", {});
+    seat.openmp = openmp;
+    const Placement placement = place_rank({.threads = threads}, {seat_on("b", {}), seat}, 0);
+    return fmt::format("{} {}", placement.threads, join(placement.notes));
+  };
+  EXPECT_EQ(place({}), "4 ");
+  EXPECT_THAT(place({"2,1"}), testing::StartsWith("2 OMP_NUM_THREADS=2,1 is honoured"));
+  EXPECT_THAT(place({"1", true}), testing::StartsWith("4 OMP_NUM_THREADS=1 is torchrun's default"));
+  EXPECT_THAT(place({"1"}, 3), testing::StartsWith("3 OMP_NUM_THREADS=1 gives way to the key"));
+  EXPECT_THAT(place({"0"}), testing::StartsWith("4 OMP_NUM_THREADS=0 is not a number from 1"));
+  EXPECT_EQ(place({"3"}, 3), "3 ");
+}
+
+TEST(Placement, ThreadsThatArePinnedOnTopOfEachOtherAreOversubscribed) {
+  Seat seat = seat_on("a", {});
+  seat.threads_per_core = 2;
+  seat.openmp.binding = "OMP_PLACES=cores";
+  const auto crowding = [&](const std::vector<int>& first, const std::vector<int>& second) {
+    Placement placement;
+    check_thread_binding({seat, seat}, {Json(first), Json(second)}, placement);
+    return placement.oversubscribed;
+  };
+  EXPECT_THAT(crowding({0}, {0}), testing::HasSubstr("OMP_PLACES=cores"));
+  EXPECT_THAT(crowding({0, 2}, {0, 2}), testing::HasSubstr("OMP_PLACES=cores"));
+  EXPECT_EQ(crowding({0}, {1}), "");
+  EXPECT_EQ(crowding(seat.cpus, seat.cpus), "");
 }
 
 TEST(Host, TheTightestCgroupQuotaCounts) {
@@ -138,26 +184,69 @@ TEST(Network, ASubnetHoldsAddressesOfItsOwnKindOnly) {
   EXPECT_EQ(choose_address({"172.17.0.1", "fd00:1::1"}, {{"docker0", "172.17.0.1", 16}, six}), "fd00:1::1");
 }
 
-TEST(Pairing, EveryHostPairOnceAndNoHostTwiceInARound) {
+TEST(Pairing, EveryRankMeetsEveryOtherHostAndNoHostIsTwiceInARound) {
   for (int hosts = 2; hosts < 9; ++hosts) {
-    std::vector<Seat> seats;
-    while (std::ssize(seats) < 2L * hosts) seats.push_back(seat_on(std::to_string(seats.size() / 2), {}));
-    std::set<RankPair> pairs;
-    for (const std::vector<RankPair>& round : link_rounds(seats)) {
+    std::vector<Seat> seats;  // Three ranks on the first host, and two on each other.
+    while (std::ssize(seats) <= 2L * hosts)
+      seats.push_back(seat_on(std::to_string(seats.size() % hosts), {}));
+    std::set<std::pair<int, int>> rank_met_host;
+    for (const std::vector<LinkTurn>& round : link_rounds(seats)) {
       std::set<int> busy;
-      for (const RankPair& pair : round)
-        EXPECT_TRUE(pairs.insert(pair).second && busy.insert(pair.first).second &&
-                    busy.insert(pair.second).second);
+      for (const LinkTurn& turn : round) {
+        EXPECT_TRUE(busy.insert(turn.first % hosts).second && busy.insert(turn.second % hosts).second);
+        rank_met_host.insert({{turn.first, turn.second % hosts}, {turn.second, turn.first % hosts}});
+      }
     }
-    EXPECT_EQ(std::ssize(pairs), hosts * (hosts - 1) / 2);
+    EXPECT_EQ(rank_met_host.size(), seats.size() * (hosts - 1));
   }
+  EXPECT_EQ(link_rounds({seat_on("a", {}), seat_on("b", {})}, 4).size(), 4);
+  EXPECT_EQ(link_rounds(std::vector(8, seat_on("a", {}))).size(), 1);
 }
 
-TEST(Nccl, TransportsAreReadFromItsLog) {
-  EXPECT_EQ(nccl_transports("h:1:2 [0] NCCL INFO Channel 00/0 : 0[0] -> 1[1] via P2P/CUMEM\n"
-                            "h:1:2 [0] NCCL INFO Channel 01/0 : 3[1] -> 0[0] [receive] via NET/IB/2/GDRDMA\n"
-                            "h:1:2 [0] NCCL INFO Connected all rings\n"),
-            "NET/IB/GDRDMA, P2P/CUMEM");
+TEST(Cards, PairBySubnetBeforeName) {
+  const auto pairs = pair_cards(
+      {{"eth0", "10.0.0.1", 24}, {"ib0", "10.1.0.1", 24}, {"rail", "10.8.1.1", 31}, {"lone", "10.9.0.1", 24}},
+      {{"eth0", "10.0.0.2", 24},
+       {"ib0", "10.2.0.2", 24},
+       {"ibp5s0", "10.1.0.2", 24},
+       {"rail", "10.8.2.1", 31}});
+  Names names;
+  for (const auto& [first, second] : pairs) names.push_back(first.name + "-" + second.name);
+  EXPECT_EQ(names, (Names{"eth0-eth0", "ib0-ibp5s0", "rail-rail", "ib0-ib0"}));
+}
+
+TEST(Cards, CountersShowWhichCardsCarriedAMessage) {
+  const Scratch root;
+  root.write("sys/class/infiniband/mlx5_0/ports/1/state", "4: ACTIVE\n");
+  root.write("sys/class/infiniband/mlx5_1/ports/1/state", "1: DOWN\n");
+  EXPECT_EQ(rdma_ports(root / ""), Names{"mlx5_0:1"});
+  const Names cards = {"eth0", "eth1", "mlx5_0:1"};
+  const Traffic before = card_traffic(cards, root / "");
+  root.write("sys/class/infiniband/mlx5_0/ports/1/counters/port_xmit_data", "250\n");
+  root.write("sys/class/net/eth0/statistics/rx_bytes", "1000\n");
+  root.write("sys/class/net/eth1/statistics/tx_bytes", "10\n");
+  const Traffic after = card_traffic(cards, root / "");
+  EXPECT_EQ(busy_cards(before, after, 2000, ""), (Names{"eth0", "mlx5_0:1"}));
+  EXPECT_EQ(busy_cards(before, after, 1000, "eth0"), Names{"eth0"});
+  EXPECT_EQ(busy_cards(before, after, 10'000, "eth1"), Names{});
+}
+
+TEST(Cards, ThoseThatNoLinkWentThroughAreNamed) {
+  EXPECT_EQ(describe_untested({{"a", {"x", "y"}, {"y", "x"}}, {"b", {"x", "y"}, {"x", "y"}}}), "");
+  EXPECT_EQ(
+      describe_untested({{"a", {"x", "y"}, {"x"}}, {"b", {"x"}, {"x"}}, {"c", {"x", "y"}, {"x"}, false}}),
+      "it is not known whether a link went through y on c; no link went through y on a; only 1 of 2 cards "
+      "are up on b");
+}
+
+TEST(Nvml, EnergyIsGivenOnlyOverALongEnoughSpan) {
+  const auto energy = [](double to_j, double seconds) {
+    return epoch_telemetry({{"energy_j", 100}}, Json::object(), {{"energy_j", to_j}}, seconds);
+  };
+  EXPECT_EQ(energy(1600, 5)["energy_j"], 1500);
+  EXPECT_TRUE(energy(130, 0.1)["energy_j"].is_null());
+  EXPECT_EQ(energy(130, 0.1)["energy_counter_j"], 130);
+  EXPECT_TRUE(energy(100, 60)["energy_j"].is_null()) << "a counter that stands still measures nothing";
 }
 
 TEST(Nvml, ReadsWhatACardHasAndSurvivesItsAbsence) {

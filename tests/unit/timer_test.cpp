@@ -58,6 +58,22 @@ TEST_F(TimerTest, TheHostWaitsOnlyWhenTheRingIsFullAndEveryStepSurvivesTheWrap) 
   EXPECT_EQ(stream.open_ranges, 0);
 }
 
+TEST_F(TimerTest, OnlyTheWaitForAggIsAWaitForOtherRanks) {
+  double waited_for_peers_s = 0;
+  stream.wrap_peer_waits([&](const Clock::Wait& wait) {
+    const double from_s = stream.host_s;
+    wait();
+    waited_for_peers_s += stream.host_s - from_s;
+  });
+  stream.launch(0, 100);  // A collective from before the first step.
+  PhaseTimer timer = make_timer({Phase::agg, 1});
+  timer.start();
+  for (int step = 0; step < 20; ++step) run_step(timer, 0, 7);
+  timer.stop();
+  EXPECT_NEAR(waited_for_peers_s, 100 + 20, 1e-6);
+  EXPECT_NEAR(stream.host_s, 100 + 20 * 8, 1e-6);
+}
+
 TEST_F(TimerTest, PhasesTileTheTimeWhenTheDeviceIdles) {
   PhaseTimer timer = make_timer();
   timer.start();

@@ -56,7 +56,9 @@ class CudaDevice : public Device {
   c10::Device where() const override { return {c10::kCUDA, index_}; }
   Clock& clock() override { return clock_; }
   std::unique_ptr<Fence> fence() override { return std::make_unique<CudaFence>(); }
-  void synchronize() override { c10::cuda::getCurrentCUDAStream(index_).synchronize(); }
+  void synchronize() override {
+    clock_.wait_for_peers([this] { c10::cuda::getCurrentCUDAStream(index_).synchronize(); });
+  }
   Json telemetry() override { return nvml_.readings(); }
 
   // The current device and the current stream are each thread's own.
@@ -105,10 +107,13 @@ GpuInventory probe_gpus() {
     cudaDeviceProp properties{};
     status = cudaGetDeviceProperties(&properties, index);
     gpus.uuids.push_back(uuid_text(properties.uuid));
+    gpus.bus_ids.push_back(fmt::format("{:04x}:{:02x}:{:02x}", properties.pciDomainID, properties.pciBusID,
+                                       properties.pciDeviceID));
   }
   if (status == cudaSuccess && count > 0) return gpus;
   cudaGetLastError();
   gpus.uuids.clear();
+  gpus.bus_ids.clear();
   gpus.problem = gpus.present ? fmt::format("{} (this build is for CUDA {})", cudaGetErrorString(status),
                                             CUDART_VERSION / 1000)
                               : "no GPU is visible";

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "comm/backend.hpp"
+#include "comm/session.hpp"
+
+namespace lockstep {
+
+/// A Gloo group of two ranks, over another interface than the session's. `place` is 0 for one of them and 1
+/// for the other, and `store` is theirs alone.
+std::unique_ptr<Backend> make_gloo_pair(Session& session, const Store& store, int place,
+                                        const Interface& interface);
+
+}  // namespace lockstep
