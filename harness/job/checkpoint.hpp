@@ -1,26 +1,39 @@
 #pragma once
 
+#include "archive/history.hpp"
 #include "archive/layout.hpp"
 #include "train/trainer.hpp"
 
 namespace lockstep {
 
-/// Every rank calls this. Rank 0 writes one file with all their state and their journals so far.
-void save_checkpoint(const Rig& rig, const Layout& layout, const std::string& run_id,
-                     const Snapshot& snapshot);
+constexpr const char* shared_state_member = "shared.safetensors";
 
-/// One rank's part of the checkpoint that a launch goes on from.
-struct Resumption {
-  std::string place;
-  std::string run_id;
-  int repeat = 1;
-  Json config;
-  double time_s = 0;  ///< The rank's own time when it was saved.
-  Snapshot snapshot;
-  std::string journal;
+inline std::string rank_member(int rank, const char* extension) {
+  return fmt::format("ranks/{}.{}", rank, extension);
+}
+
+/// Writes one launch's checkpoints, each in place of the one before.
+class CheckpointWriter {
+ public:
+  CheckpointWriter(const Rig& rig, const Layout& layout, std::string run_id)
+      : rig_(rig), layout_(layout), run_id_(std::move(run_id)) {}
+
+  /// Every rank calls this, and rank 0 writes all their state. A launch's last checkpoint holds their
+  /// journals too. The earlier ones keep those in a history file beside them.
+  void save(const Snapshot& snapshot);
+
+ private:
+  std::string unsaved_journal(bool whole);
+  void write(const Snapshot& snapshot, const std::string& journal, const std::vector<Json>& times_s,
+             const std::string& turn);
+  void remove_other_histories() const;
+
+  const Rig& rig_;
+  const Layout& layout_;
+  std::string run_id_;
+  std::size_t saved_journal_bytes_ = 0;
+  std::string history_name_;
+  std::optional<HistoryWriter> history_;
 };
-
-/// Every rank calls this. The newest checkpoint under the output folder is sent from whichever host has it.
-Resumption fetch_checkpoint(Session& session, Communicator& host, const Layout& layout, const Config& config);
 
 }  // namespace lockstep

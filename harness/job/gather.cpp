@@ -58,7 +58,8 @@ std::optional<Run> gather_archive(Session& session, Communicator& host,
   make_folder(archive.parent_path());
   ArchiveWriter writer(archive);
   MlbenchWriter mlbench;
-  const fs::path incoming = archive.parent_path() / fmt::format(".incoming.{}", getpid());
+  const fs::path incoming =
+      archive.parent_path() / fmt::format(".{}.{}.partial", archive.filename().string(), getpid());
   for (const JournalCopy& journal : journals) {
     if (journal.holder != 0) {
       session.announce(turn + std::to_string(journal.rank));

@@ -10,6 +10,7 @@
 #include "core/text.hpp"
 #include "core/version.hpp"
 #include "job/agreement.hpp"
+#include "job/checkpoint.hpp"
 #include "job/gather.hpp"
 #include "job/trials.hpp"
 #include "launch/host.hpp"
@@ -42,6 +43,7 @@ Job::Job(Session& session, Request request)
 int Job::run() {
   place();
   connect();
+  session_.agree([this] { remove_abandoned_files(layout_); });
   if (request_.resume) {
     resumption_ = fetch_checkpoint(session_, *host_, layout_, config_);
     layout_.repeat = resumption_->repeat;
@@ -63,9 +65,8 @@ int Job::run() {
       if (const auto failure = journal_->failure()) throw RunError("{}", *failure);
     });
   } catch (const AgreedError& error) {
-    // Bad input measured nothing, so it leaves nothing; a resumed run's journal stays.
     if (error.status() == exit_status::bad_input) {
-      if (!resumption_) remove_journal();
+      withdraw();
       throw;
     }
     if (!rig_) throw;
@@ -129,7 +130,7 @@ bool Job::already_complete() const {
   session_.agree([&] {
     if (session_.rank() != 0 || !fs::exists(layout_.archive())) return;
     const Run done = read_archive(Members(layout_.archive()));
-    complete = done.complete() && done.config == flatten(config_);
+    complete = done.complete() && is_same_request(done.config, config_);
     if (complete) fmt::print(stderr, "{} is complete; there is nothing to resume\n", done.path);
   });
   return session_.share(complete).front();
@@ -143,10 +144,14 @@ void Job::open_journal() {
       session_.share({layout_.repeat, resumption_ ? resumption_->run_id : fresh_run_id()}).front();
   layout_.repeat = claim[0];
   run_id_ = claim[1];
-  session_.agree([this] {
-    const fs::path path = layout_.journal(session_.rank(), run_id_);
+  const fs::path path = layout_.journal(session_.rank(), run_id_);
+  session_.agree([&] {
     make_folder(layout_.journals());
-    if (resumption_) write_file(path, resumption_->journal);
+    claim_.emplace(path);
+  });
+  // Only now that every rank holds its journal is it certain that no other launch is writing this run.
+  session_.agree([&] {
+    if (resumption_) claim_->rewind_to(std::exchange(resumption_->journal, {}));
     journal_ = std::make_unique<Journal>(path);
   });
   const double origin_s = resumption_ ? steady_seconds() - resumption_->time_s : request_.launched_s;
@@ -197,7 +202,9 @@ std::optional<Stop> Job::perform() {
   }
   session_.agree([this] {
     trainer_ = std::make_unique<Trainer>(*rig_);
-    if (resumption_) trainer_->restore(std::exchange(resumption_->snapshot, {}), resumption_->place);
+    if (!resumption_) return;
+    trainer_->restore(std::exchange(resumption_->snapshot, {}),
+                      {resumption_->place, resumption_->config, layout_.journal(session_.rank(), run_id_)});
   });
   Json setup = trainer_->describe();
   require_alike(session_, "dataset", setup["data"]);
@@ -208,8 +215,8 @@ std::optional<Stop> Job::perform() {
                         where));
 
   Watchdog::catch_signals();
-  std::optional<Stop> stop =
-      trainer_->run([this](const Snapshot& snapshot) { save_checkpoint(*rig_, layout_, run_id_, snapshot); });
+  CheckpointWriter checkpoints(*rig_, layout_, run_id_);
+  std::optional<Stop> stop = trainer_->run([&](const Snapshot& snapshot) { checkpoints.save(snapshot); });
   fingerprint_ = trainer_->fingerprint();
   session_.agree([&] {
     if (!stop && config_.save_weights && session_.rank() == 0)
@@ -234,17 +241,27 @@ void Job::pack() {
     journals[rank] = {rank, rank, layout_.journal(rank, run_id_)};
   const std::optional<Run> run = gather_archive(session_, *host_, journals, layout_.archive());
   session_.share({});
-  remove_journal();
+  std::error_code ignored;
+  fs::remove(layout_.journal(session_.rank(), run_id_), ignored);
+  remove_empty_folders();
   if (run) fmt::print("{}", run_summary(*run));
+  static_cast<void>(std::fflush(stdout));  // Before any error, which goes to the other stream.
 }
 
-void Job::remove_journal() {
-  std::error_code ignored;
-  const bool claimed = !run_id_.empty();
-  if (claimed) fs::remove(layout_.journal(session_.rank(), run_id_), ignored);
+/// Bad input measured nothing, so the output folder is left as this launch found it.
+void Job::withdraw() {
+  finished_ = true;
+  if (journal_) journal_->flush();
+  if (claim_) claim_->undo();
+  remove_empty_folders();
+}
+
+void Job::remove_empty_folders() {
   session_.share({});
-  if (claimed) fs::remove(layout_.journals(), ignored);
-  if (claimed && layout_.repeat > 1) fs::remove(layout_.folder(), ignored);  // Only if it is empty.
+  if (run_id_.empty()) return;
+  std::error_code not_empty;
+  fs::remove(layout_.journals(), not_empty);
+  if (layout_.repeat > 1) fs::remove(layout_.folder(), not_empty);
 }
 
 void Job::abort(const std::exception& error) {

@@ -2,7 +2,8 @@
 
 #include <atomic>
 
-#include "job/checkpoint.hpp"
+#include "archive/journal_claim.hpp"
+#include "job/resumption.hpp"
 
 namespace lockstep {
 
@@ -36,7 +37,8 @@ class Job {
   std::optional<Stop> perform();
   void finish(const std::string& status, const std::string& error);
   void pack();
-  void remove_journal();
+  void withdraw();
+  void remove_empty_folders();
 
   Session& session_;
   Request request_;
@@ -51,6 +53,7 @@ class Job {
   std::optional<Resumption> resumption_;
   std::unique_ptr<Communicator> host_;
   std::unique_ptr<Communicator> gpu_group_;
+  std::optional<JournalClaim> claim_;
   std::unique_ptr<Journal> journal_;
   std::unique_ptr<Rig> rig_;
   std::unique_ptr<Trainer> trainer_;

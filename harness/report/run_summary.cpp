@@ -34,7 +34,11 @@ std::string run_summary(const Run& run) {
           field.detail || field.name == "backend" || field.name == "workers" || field.name == "group";
     if (run.total_s) table.find(headline(run));
   }
-  return fmt::format("\n{}\nWrote {}\n", render(table, Format::table), printable(run.path));
+  const std::string ending =
+      run.complete() ? "Wrote "
+                     : fmt::format("The run {}: {}. What it measured until then is in ",
+                                   run.status == "failed" ? "failed" : "is incomplete", printable(run.error));
+  return fmt::format("\n{}\n{}{}\n", render(table, Format::table), ending, printable(run.path));
 }
 
 }  // namespace lockstep

@@ -2,6 +2,7 @@
 
 #include <ATen/ops/tensor.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "comm/transfer.hpp"
@@ -45,6 +46,19 @@ Trainer::Trainer(const Rig& rig)
                  events_per_bucket * learner_.aggregator().buckets());
   if (dataset_.synthetic)
     rig.warn("synthetic", "the data is synthetic, so its accuracy says nothing about a real task");
+  warn_of_split_batch_norm();
+}
+
+/// Strong scaling keeps the global batch, so users expect one worker's results from any number.
+void Trainer::warn_of_split_batch_norm() const {
+  const auto is_batch_norm = [](const auto& buffer) { return buffer.first.ends_with("running_mean"); };
+  if (config_.train.scaling != "strong" || rig_.group.size() == 1 || config_.train.freeze_norm ||
+      std::ranges::none_of(learner_.model().buffers, is_batch_norm))
+    return;
+  rig_.warn(
+      "batch_norm",
+      "batch norm uses each worker's own part of the batch, as in PyTorch without SyncBatchNorm, so the "
+      "loss and the accuracy differ by worker count although the global batch is the same");
 }
 
 Json Trainer::describe() const {
@@ -79,7 +93,7 @@ std::optional<Stop> Trainer::run(const Save& save) {
     const std::int64_t epoch = epoch_of(step_ - 1);
     if (!stop && (finished() || epoch % config_.train.evaluate_every == 0)) evaluate();
     const MaybeCount every = config_.checkpoint.every_epochs;
-    if (stop || (every && (finished() || epoch % *every == 0))) checkpoint(save);
+    if (stop || (every && (finished() || epoch % *every == 0))) checkpoint(save, stop || finished());
   }
   if (!stop && evaluated_step_ != step_) evaluate();
   if (!stop && learner_.aggregator().method().local) learner_.average_parameters();
@@ -194,10 +208,10 @@ void Trainer::evaluate() {
   }
   if (step_ % learner_.sharding().steps_per_epoch() == 0) schedule_.observe(step_, loss);
   evaluated_step_ = step_;
-  goal_met_ = config_.train.target_accuracy && percent >= *config_.train.target_accuracy - 1e-9;
+  goal_met_ = meets_goal(config_, percent);
 }
 
-void Trainer::checkpoint(const Save& save) {
+void Trainer::checkpoint(const Save& save, bool last) {
   const double began_s = steady_seconds();
   const Json position = {{"step", step_},
                          {"evaluated_step", evaluated_step_},
@@ -206,13 +220,14 @@ void Trainer::checkpoint(const Save& save) {
                          {"model_id", learner_.model().id},
                          {"goal_met", goal_met_ ? or_null(config_.train.target_accuracy) : Json()}};
   save({position, rig_.group.rank() == 0 ? encode_safetensors(learner_.shared_state()) : "",
-        encode_safetensors(learner_.own_state())});
+        encode_safetensors(learner_.own_state()), last});
   rig_.journal.event(
       "checkpoint",
       {{"step", step_}, {"at_s", began_s - rig_.origin_s}, {"seconds", steady_seconds() - began_s}});
 }
 
-void Trainer::restore(const Snapshot& snapshot, const std::string& place) {
+void Trainer::restore(const Snapshot& snapshot, const EarlierTraining& earlier) {
+  const std::string& place = earlier.checkpoint;
   const Json& position = snapshot.position;
   if (text_at(position, "data_id") != data_id_)
     throw InputError("{} was trained on other data than this; give the same --data", place);
@@ -223,8 +238,7 @@ void Trainer::restore(const Snapshot& snapshot, const std::string& place) {
   schedule_.restore(position.at("schedule"));
   first_step_ = step_ = position.at("step");
   evaluated_step_ = position.at("evaluated_step");
-  goal_met_ =
-      config_.train.target_accuracy && number_at(position, "goal_met") >= config_.train.target_accuracy;
+  goal_met_ = check_continuation(config_, earlier, step_, dataset_.train.size(), rig_.group.size());
 }
 
 NamedTensors Trainer::weights() const {

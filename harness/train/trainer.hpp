@@ -1,5 +1,6 @@
 #pragma once
 
+#include "train/continuation.hpp"
 #include "train/learner.hpp"
 #include "train/progress.hpp"
 #include "train/rig.hpp"
@@ -12,6 +13,7 @@ struct Snapshot {
   Json position;       ///< The step, the schedule and the like; equal on all ranks.
   std::string shared;  ///< Tensors that are equal on all ranks; only rank 0 gives them.
   std::string own;
+  bool last = false;  ///< Whether the launch trains no further.
 };
 
 /// Runs the epochs: timed stretches of steps, with evaluations and checkpoints between them.
@@ -21,7 +23,7 @@ class Trainer {
 
   /// Talks to no other rank, and neither does restore().
   explicit Trainer(const Rig& rig);
-  void restore(const Snapshot& snapshot, const std::string& place);
+  void restore(const Snapshot& snapshot, const EarlierTraining& earlier);
 
   /// What the "setup" event says of the model and the data.
   Json describe() const;
@@ -35,11 +37,12 @@ class Trainer {
   std::string fingerprint() const;
 
  private:
+  void warn_of_split_batch_norm() const;
   std::optional<Stop> run_stretch();
   void record(const StepTimes& times);
   void check_health();
   void evaluate();
-  void checkpoint(const Save& save);
+  void checkpoint(const Save& save, bool last);
   std::int64_t epoch_of(std::int64_t step) const { return step / learner_.sharding().steps_per_epoch() + 1; }
   bool finished() const { return goal_met_ || step_ >= learner_.sharding().total_steps(); }
 

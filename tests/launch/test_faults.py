@@ -1,7 +1,9 @@
+import json
 import random
 import re
 import signal
 import time
+import zipfile
 from pathlib import Path
 
 import psutil
@@ -99,10 +101,11 @@ def test_a_kill_at_a_random_moment_leaves_no_hang_orphan_or_unreadable_result(se
         (row,) = analyze("runs", "out", "--strict")
         assert row["status"] == "incomplete" or row["epochs"] == settings["train.epochs"]
     if list(Path().rglob("checkpoint_*.ckpt")):
-        assert (
-            train(2, settings | {"train.epochs": 1, "timeout_s": 60}, "--resume", output="out").manifest["status"]
-            == "complete"
-        )
+        with zipfile.ZipFile("out/checkpoint_{backend}-2.ckpt".format(**settings)) as checkpoint:
+            steps = json.loads(checkpoint.read("checkpoint.json"))["position"]["step"] + 1
+        longer = {"train.epochs": 1000, "train.max_steps": steps, "timeout_s": 60}
+        assert list(train(2, settings | longer, "--resume", output="out").table()["step"]) == list(range(steps))
+        assert not [*Path().rglob(".*.partial"), *Path().rglob("*.history")]
 
 
 def test_ranks_that_differ_are_named_before_training(start_ranks):
@@ -120,6 +123,7 @@ def test_ranks_that_differ_are_named_before_training(start_ranks):
 def test_a_loss_that_is_not_finite_fails_the_run_with_its_step():
     done = run(*mpirun(2), *harness({"model": "mlp", "optimizer.learning_rate": 1e12}), status=1)
     assert done.stderr.count("error: the loss is not finite at step") == 1
+    assert done.stdout.splitlines()[-1].startswith("The run failed: the loss is not finite")
     (row,) = analyze("runs", "out/metrics_gloo-2.zip")
     assert row["status"] == "failed"
     assert "at step" in row["error"]

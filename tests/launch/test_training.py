@@ -203,3 +203,12 @@ def test_several_threads_repeat_exactly_and_agree_with_one():
     one, first, second = (train(1, settings | {"threads": threads}) for threads in (1, 2, 2))
     assert first.fingerprints() == second.fingerprints()
     assert first.losses() == pytest.approx(one.losses(), rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("settings", "warned"),
+    [({}, True), ({"train.freeze_norm": "true"}, False), ({"model": "mlp"}, False), ({"train.scaling": "weak"}, False)],
+)
+def test_strong_scaling_says_when_batch_norm_makes_the_worker_count_matter(settings, warned):
+    train(2, {"train.scaling": "strong", "train.max_steps": 5} | settings, output="out")
+    assert ("batch norm uses each worker's own part" in run("analyzer", "runs", "out").stdout) == warned

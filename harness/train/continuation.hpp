@@ -1,0 +1,26 @@
+#pragma once
+
+#include "config/config.hpp"
+#include "core/files.hpp"
+
+namespace lockstep {
+
+/// What a run did before the checkpoint that it is resumed from.
+struct EarlierTraining {
+  std::string checkpoint;  ///< Its path, for messages.
+  Json config;             ///< By dotted key.
+  fs::path journal;
+};
+
+/// A resume may move a run's end and its goal, but only if an unbroken run with the new ones would have done
+/// the same `steps`. Otherwise its archive would be taken for a repeat of such a run, and this throws an
+/// InputError. Returns whether the last evaluation, at that very step, already meets the goal.
+bool check_continuation(const Config& config, const EarlierTraining& earlier, std::int64_t steps,
+                        std::int64_t train_samples, int workers);
+
+/// Whether an evaluation's share of right answers, in percent, meets the config's goal.
+inline bool meets_goal(const Config& config, double percent) {
+  return config.train.target_accuracy && percent >= *config.train.target_accuracy - 1e-9;
+}
+
+}  // namespace lockstep
