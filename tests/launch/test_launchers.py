@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 
+from lockstep_bench.check.launching import free_port
 from support.programs import (
     NETNS,
     ROOT,
     Archive,
     analyze,
     flags,
-    free_port,
     harness,
     mpirun,
     need_namespaces,
