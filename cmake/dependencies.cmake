@@ -8,7 +8,7 @@ find_package(cxxopts 3.1 REQUIRED)
 find_path(BOOST_MATH_INCLUDE boost/math/distributions/students_t.hpp REQUIRED)
 pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp)
-pkg_check_modules(images REQUIRED IMPORTED_TARGET libturbojpeg libjpeg libpng libtiff-4 libwebp libwebpdemux)
+pkg_check_modules(images REQUIRED IMPORTED_TARGET libjpeg libpng libtiff-4>=4.5 libwebp libwebpdemux)
 find_package(GIF 5 REQUIRED) # giflib ships no pkg-config file.
 target_link_libraries(PkgConfig::images INTERFACE GIF::GIF)
 

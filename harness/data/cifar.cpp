@@ -1,17 +1,14 @@
 #include "data/cifar.hpp"
 
-#include <archive.h>
-#include <archive_entry.h>
-
 #include <algorithm>
 #include <array>
 #include <map>
-#include <memory>
 
 #include "core/limits.hpp"
 #include "core/names.hpp"
 #include "core/text.hpp"
 #include "data/file_kind.hpp"
+#include "data/packed_files.hpp"
 #include "data/pickle.hpp"
 
 namespace lockstep {
@@ -78,36 +75,13 @@ CifarFiles files_in_archive(const fs::path& path) {
     throw InputError("{}: is one of CIFAR's files; name the folder that holds them all", path.string());
   if (!kind.is_archive && !path.string().ends_with(".tar") && !path.string().ends_with("gz"))
     throw unreadable_dataset(path, kind);
-  const std::unique_ptr<archive, int (*)(archive*)> reader(archive_read_new(), archive_read_free);
-  const auto damaged = [&] {
-    const char* reason = archive_error_string(reader.get());
-    return InputError(
-        "{}: cannot be unpacked ({}); if it is CIFAR's archive, download it again with scripts/fetch-data",
-        path.string(), reason == nullptr ? "cut short" : reason);
-  };
-  archive_read_support_filter_gzip(reader.get());
-  archive_read_support_filter_xz(reader.get());
-  archive_read_support_filter_bzip2(reader.get());
-  archive_read_support_filter_zstd(reader.get());
-  archive_read_support_format_zip(reader.get());
-  archive_read_support_format_tar(reader.get());
-  if (archive_read_open_filename(reader.get(), path.c_str(), limits::mebibyte) != ARCHIVE_OK) throw damaged();
-
   CifarFiles files;
-  archive_entry* entry = nullptr;
-  for (int status = 0; (status = archive_read_next_header(reader.get(), &entry)) != ARCHIVE_EOF;) {
-    if (status < ARCHIVE_WARN) throw damaged();
-    const char* stored = archive_entry_pathname(entry);
-    const std::string name = fs::path(stored == nullptr ? "" : stored).filename();
-    if (archive_entry_filetype(entry) != AE_IFREG || layout_with(name) == nullptr) continue;
-    const auto size = static_cast<std::size_t>(archive_entry_size(entry));
-    if (size > limits::dataset_file_bytes)
-      throw InputError("{}: {} is larger than {} bytes, which is the limit", path.string(), name,
-                       limits::dataset_file_bytes);
+  for (PackedFiles packed(path); packed.next();) {
+    const std::string name = packed.name().filename();
+    if (!packed.is_ordinary_file() || layout_with(name) == nullptr) continue;
     if (files.contains(name))
       throw InputError("{}: holds {} twice; unpack it, and name one dataset", path.string(), name);
-    std::string& bytes = files[name] = std::string(size, '\0');
-    if (archive_read_data(reader.get(), bytes.data(), size) != std::ssize(bytes)) throw damaged();
+    files[name] = packed.read();
   }
   return files;
 }
@@ -156,13 +130,10 @@ bool holds_cifar(const fs::path& folder) {
   });
 }
 
-Dataset read_cifar(const fs::path& path) {
+std::optional<Dataset> read_cifar(const fs::path& path) {
   CifarFiles files = fs::is_directory(path) ? files_in_folder(path) : files_in_archive(path);
   const CifarLayout* layout = files.empty() ? nullptr : layout_with(files.rbegin()->first);
-  if (layout == nullptr)
-    throw InputError(
-        "{}: holds none of CIFAR's files; if it holds another dataset, unpack it and name the folder",
-        path.string());
+  if (layout == nullptr) return std::nullopt;
 
   Dataset dataset{.name = fmt::format("cifar{}", layout->classes), .classes = layout->classes};
   const auto add = [&](const std::string& name, Split& split) {

@@ -4,9 +4,10 @@
 
 namespace lockstep {
 
-/// CIFAR-10 or CIFAR-100, binary or pickled, from a folder or an archive.
 bool holds_cifar(const fs::path& folder);
-Dataset read_cifar(const fs::path& path);
+
+/// CIFAR-10 or CIFAR-100, binary or pickled, from a folder or an archive. Nothing if that holds other files.
+std::optional<Dataset> read_cifar(const fs::path& path);
 
 /// Appends the records of one CIFAR file. `place` is for errors.
 void parse_cifar_binary(std::string_view bytes, std::int64_t classes, const std::string& place, Split& split);

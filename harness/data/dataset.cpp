@@ -12,6 +12,7 @@
 #include "data/image_folders.hpp"
 #include "data/memory.hpp"
 #include "data/mnist.hpp"
+#include "data/packed_files.hpp"
 #include "data/parallel.hpp"
 
 namespace lockstep {
@@ -65,8 +66,8 @@ fs::path find_dataset(const fs::path& folder, std::vector<fs::path>& searched) {
       if (other_kind || fs::is_empty(file)) continue;
       const FileKind kind = kind_of_file(file);
       if (kind.is_archive) {
-        other_kind = InputError("{}: is {}; name it if it is CIFAR's, or else unpack it",
-                                printable(file.string()), kind.description);
+        other_kind = InputError("{}: is {}; name that file itself, or unpack it", printable(file.string()),
+                                kind.description);
       } else if (!kind.description.empty()) {
         other_kind = unreadable_dataset(file, kind);
       }
@@ -93,6 +94,41 @@ Dataset resized(Dataset source, MaybeCount side, const LoadOptions& options) {
   return dataset;
 }
 
+void refuse_test_fraction(const Config& config) {
+  if (config.data.test_fraction)
+    throw config.error("data.test_fraction", "is for image folders without a test set; unset it");
+}
+
+Dataset read_folder(const fs::path& folder, const Config& config, const LoadOptions& options) {
+  std::vector<fs::path> searched;
+  fs::path path = find_dataset(folder, searched);
+  if (path.empty() && !config.data.test_fraction) refuse_folder(folder, searched);
+  if (path.empty()) path = folder;
+  if (!holds_cifar(path) && (holds_image_folders(path) || !holds_mnist(path)))
+    return read_images(list_image_folders(path, config), config.data.image_size, options);
+  refuse_test_fraction(config);
+  std::optional<Dataset> cifar = read_cifar(path);
+  return resized(cifar ? std::move(*cifar) : read_mnist(path, options), config.data.image_size, options);
+}
+
+Dataset read_packed(const fs::path& path, const Config& config, const LoadOptions& options) {
+  options.say(fmt::format("Unpacking {} into a temporary folder", printable(path.string())));
+  const UnpackedCopy copy(path);
+  // An archive of class folders has them in a top folder, which is not itself a class.
+  const std::vector<fs::path> top = list_folder(copy.folder());
+  const bool wrapped = top.size() == 1 && fs::is_directory(top.front()) && !holds_dataset(copy.folder());
+  try {
+    return read_folder(wrapped ? top.front() : copy.folder(), config, options);
+  } catch (const InputError& problem) {
+    // The user knows the files by their place in the archive.
+    std::string message = problem.what();
+    const std::string temporary = copy.folder();
+    for (std::size_t at = 0; (at = message.find(temporary, at)) != std::string::npos; ++at)
+      message.replace(at, temporary.size(), path.string());
+    throw InputError("{}", message);
+  }
+}
+
 }  // namespace
 
 std::string Dataset::id() const {
@@ -104,27 +140,21 @@ std::string Dataset::id() const {
 
 Dataset load_dataset(const Config& config, const LoadOptions& options) {
   const DataConfig& data = config.data;
-  fs::path path = data.path;
+  const fs::path path = data.path;
   if (!path.empty() && !fs::exists(path)) {
     throw config.error("data.path", fmt::format("'{}' does not exist; scripts/fetch-data downloads CIFAR-10",
                                                 path.string()));
   }
-  if (fs::is_directory(path)) {
-    std::vector<fs::path> searched;
-    const fs::path found = find_dataset(path, searched);
-    if (found.empty() && !data.test_fraction) refuse_folder(path, searched);
-    if (!found.empty()) path = found;
-    if (!holds_cifar(path) && (holds_image_folders(path) || !holds_mnist(path)))
-      return read_images(list_image_folders(path, config), data.image_size, options);
-  }
-  if (data.test_fraction)
-    throw config.error("data.test_fraction", "is for image folders without a test set; unset it");
+  if (fs::is_directory(path)) return read_folder(path, config, options);
   if (path.empty()) {
+    refuse_test_fraction(config);
     return synthetic_dataset(data.synthetic_train_samples, data.synthetic_test_samples,
                              data.image_size.value_or(32), options);
   }
-  const bool is_mnist = fs::is_directory(path) && !holds_cifar(path);
-  return resized(is_mnist ? read_mnist(path, options) : read_cifar(path), data.image_size, options);
+  std::optional<Dataset> cifar = read_cifar(path);
+  if (!cifar) return read_packed(path, config, options);
+  refuse_test_fraction(config);
+  return resized(std::move(*cifar), data.image_size, options);
 }
 
 }  // namespace lockstep

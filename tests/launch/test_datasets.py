@@ -126,7 +126,6 @@ def test_other_formats_are_named_for_what_they_are():
         "hub/README.md": "is not a dataset that the harness knows",
         "arrays.npz": "is a NumPy archive",
         "packed": "images.tar.gz: is a gzip archive",
-        "packed/images.tar.gz": "unpack it",
     }.items():
         stderr = refusal(path)
         assert cause in stderr

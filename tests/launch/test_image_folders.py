@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tarfile
 import tempfile
 from pathlib import Path
 
@@ -235,3 +236,27 @@ def test_images_beyond_memory_are_refused_before_they_are_decoded():
 def test_one_rank_reports_the_decoding():
     write("d", images("train/a/0.png", "train/b/0.png", "test/a/0.png"))
     assert run(*mpirun(2), *one_step("d")).stderr.count("Decoding 3 images to 8x8 pixels") == 1
+
+
+@pytest.mark.parametrize("kind", ["zip", "xztar"])
+def test_a_packed_folder_reads_as_the_folder_and_leaves_no_copy(kind, monkeypatch):
+    Path("scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(Path("scratch").resolve()))
+    write("d/pets", images(*(f"{split}/{name}/0.png" for split in ("train", "test") for name in ("猫", "chien é"))))
+    assert loaded(shutil.make_archive("pets", kind, "d"))["id"] == torchvision_id("d/pets")
+    held_out = {"data.test_fraction": 0.5}
+    write("e/pets", images("a/0.png", "a/1.png", "b/0.png", "b/1.png"))
+    assert loaded(shutil.make_archive("unsplit", kind, "e"), held_out) == loaded("e/pets", held_out)
+    write("d/pets", {"train/猫/1.png": "no image"})
+    packed = shutil.make_archive("broken", kind, "d")
+    assert f"{packed}/pets/train/猫/1.png" in refusal(packed)
+    assert not list(Path("scratch").glob("lockstep-*"))
+
+
+def test_a_packed_folder_writes_nothing_outside_its_copy(monkeypatch):
+    Path("scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(Path("scratch").resolve()))
+    with tarfile.open("odd.tar", "w") as archive:
+        archive.addfile(tarfile.TarInfo("train/../../outside"))
+    assert "'../outside' is a link, comes twice or lies outside it" in refusal("odd.tar")
+    assert not Path("scratch/outside").exists()
