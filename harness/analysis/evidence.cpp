@@ -1,6 +1,7 @@
 #include "analysis/evidence.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "analysis/cases.hpp"
 
@@ -42,6 +43,16 @@ std::vector<Evidence> gather_evidence(const RunList& runs) {
 
 Evidence Evidence::without(const std::function<bool(const Run&)>& unwanted) const {
   return {runs_where(training_, std::not_fn(unwanted)), sweeps_};
+}
+
+Names Evidence::unlike_settings() const {
+  const Settings usual = settings_of(sample());
+  std::set<std::string> keys;
+  for (const Run* run : training_) {
+    for (const Difference& each : with_roles(differences(settings_of(*run), usual), {Role::step}))
+      keys.insert(each.key);
+  }
+  return {keys.begin(), keys.end()};
 }
 
 std::optional<Profile> Evidence::profile(const std::string& method) const {

@@ -13,6 +13,9 @@ class Evidence {
   const Run& sample() const { return *training_.front(); }
   Evidence without(const std::function<bool(const Run&)>& unwanted) const;
 
+  /// The settings that change what a step costs, and in which the training runs differ.
+  Names unlike_settings() const;
+
   /// Measured with the most workers if the method was run at all, and else derived from another's compute.
   std::optional<Profile> profile(const std::string& method) const;
 

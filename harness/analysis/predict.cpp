@@ -290,6 +290,10 @@ Table prediction_table(const Study& study, const Scenarios& scenarios) {
     }
     Forecast(evidence, scenarios, labels, table).add_rows(errors.empty() ? 0 : greatest(errors));
     const std::string name = labels.series(evidence.sample());
+    if (const Names unlike = evidence.unlike_settings(); !unlike.empty())
+      table.warn(
+          fmt::format("{}: these predictions mix runs that differ in {}; choose one value with --where", name,
+                      join(unlike)));
     if (errors.empty())
       table.warn(name + ": no run could be held out, so the error of these predictions is unknown");
     if (!errors.empty())

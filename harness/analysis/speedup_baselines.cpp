@@ -74,9 +74,9 @@ Names warn_of_unlike_baseline(Table& table, const std::string& name, const Run& 
   const auto shown = [](const std::string& value) { return value.empty() ? "unset" : value; };
   Names keys;
   for (const auto& [key, value, baseline_value] : differences(settings_of(run), settings_of(baseline))) {
-    if (!has_role(key, {Role::delay, Role::step, Role::machine, Role::software}) &&
-        !(basis == "time_to_target" && role_of(key) == Role::recipe))
-      continue;
+    const bool matters = has_role(key, {Role::delay, Role::step, Role::machine, Role::software}) ||
+                         (basis == "time_to_target" && role_of(key) == Role::recipe);
+    if (!matters) continue;
     table.warn(
         fmt::format("{} has {} {}, but its baseline has {}, so the speedup is not from the workers alone",
                     name, key, shown(value), shown(baseline_value)));

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/text.hpp"
+#include "core/time.hpp"
 #include "formats/readers.hpp"
 
 namespace lockstep {
@@ -22,6 +24,10 @@ std::optional<Run> read_case_record(const fs::path& path) {
               std::clamp<double>(number_at(*record, "workers").value_or(0), 0, limits::workers))};
   if (std::ranges::count(stage_names, run.stage) == 0)
     throw InputError("{}: names no stage that a case can reach", path.string());
+  // Dates are put in order as text.
+  if (const std::string date = text_at(*record, "date");
+      !date.empty() && (date.size() != 10 || !parse_timestamp(date + " 00:00:00")))
+    throw InputError("{}: its date '{}' is not a date like 2026-03-02", path.string(), printable(date));
   if (member(*record, "settings").is_object()) run.config = member(*record, "settings");
   run.workload["case"] = member(*record, "case");
   for (const char* key : {"suite", "date", "case", "run_id", "tags"}) run.facts[key] = member(*record, key);

@@ -1,7 +1,9 @@
 #include "report/render.hpp"
 
 #include <algorithm>
+#include <clocale>
 #include <cmath>
+#include <cwchar>
 
 #include "core/text.hpp"
 
@@ -45,8 +47,17 @@ std::string cell_text(const Json& value, Unit unit) {
   return value.is_number_integer() ? value.dump() : fmt::format("{:.8g}", number);
 }
 
+/// In a terminal's columns, of which a Chinese or Japanese character takes two.
 std::size_t shown_width(std::string_view text) {
-  return std::ranges::count_if(text, [](unsigned char c) { return (c & 0xc0U) != 0x80U; });
+  const auto characters = std::ranges::count_if(text, [](unsigned char c) { return (c & 0xc0U) != 0x80U; });
+  if (characters == std::ssize(text)) return text.size();
+  static auto* const utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+  auto* const before = uselocale(utf8);
+  std::wstring wide(text.size() + 1, L'\0');
+  const bool valid = std::mbstowcs(wide.data(), std::string(text).c_str(), wide.size()) <= text.size();
+  const int columns = valid ? wcswidth(wide.data(), wide.size()) : -1;
+  uselocale(before);
+  return columns < 0 ? characters : columns;
 }
 
 /// Text that Markdown shows as it is. An underscore within a word has no meaning there.

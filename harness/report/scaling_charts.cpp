@@ -111,6 +111,11 @@ Json prediction_chart(const Study& study, const Rows& measured) {
       chart_spec("predictions", "Throughput speedup of allreduce: predicted and measured", study.runs, rows);
   if (std::ranges::none_of(study.runs, [](const Run* run) { return spans_hosts(*run); }))
     annotate(spec, "The link was measured within one host; a real network may be far slower.");
+  for (const Evidence& evidence : gather_evidence(study.runs)) {
+    if (const Names unlike = evidence.unlike_settings(); !unlike.empty())
+      annotate(spec, fmt::format("The predictions for {} mix runs that differ in {}.",
+                                 evidence.sample().backend, join(unlike)));
+  }
   return spec;
 }
 

@@ -262,3 +262,27 @@ def test_a_key_that_an_older_archive_lacks_parts_it_only_from_runs_that_set_the_
     rows = {row["workers"]: row for row in analyze("speedup", ".")}
     assert (rows[1]["repeats"], rows[2]["speedup"], rows[2]["data.image_size"]) == (2, None, 64)
     assert "one differs in data.image_size" in run("analyzer", "speedup", ".").stdout
+
+
+def test_predictions_name_a_mix_of_optimizers():
+    for workers, name in ((1, "sgd"), (2, "adam"), (4, "adam")):
+        Constructed(workers, config={"optimizer.name": name}).write(Path())
+    words = ["analyzer", "predict", ".", "--workers", 8]
+    assert "mix runs that differ in optimizer.name" in run(*words).stdout
+    assert "mix runs" not in run(*words, "--where", "optimizer.name=adam").stdout
+
+
+def test_wide_characters_in_a_cases_name_keep_the_columns_straight(nights):
+    nights.run([1], ["基线", "abcd"], repeats=1, noise=0)
+    wide, plain = (
+        next(line for line in run("analyzer", "history", "nightly").stdout.splitlines() if line.startswith(name))
+        for name in ("基线", "abcd")
+    )
+    assert wide.removeprefix("基线") == plain.removeprefix("abcd")
+
+
+@pytest.mark.parametrize("date", ["01/03/2026", "2026-3-1", "1 Mar 2026"])
+def test_a_record_whose_date_would_sort_wrongly_is_refused(date, nights):
+    nights.launch(1, "a")
+    nights.edit_record(1, "a", 1, date=date)
+    assert f"its date '{date}' is not a date like" in run("analyzer", "history", "nightly", "--strict", status=2).stderr

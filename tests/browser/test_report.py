@@ -253,7 +253,7 @@ def test_a_baseline_with_another_optimizer_is_flagged_beside_every_figure(page, 
     assert len(figures) == 2
     assert all("Its baseline differs in optimizer.name" in line for line in figures)
     page.find("#view-scaling").click()
-    for chart in ("scaling", "lost_speedup"):
+    for chart in ("scaling", "predictions", "lost_speedup"):
         assert "optimizer.name" in page.texts(f"[data-chart^={chart}]")[0]
 
 
