@@ -1,6 +1,7 @@
 #include "models/model.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "core/files.hpp"
 #include "core/names.hpp"
@@ -28,7 +29,25 @@ const std::vector<ModelEntry>& model_table() {
   return table;
 }
 
+TensorList Model::state_dict() const {
+  TensorList all = current_buffers();
+  all.insert(all.end(), parameters.begin(), parameters.end());
+  all.insert(all.end(), other_parameters.begin(), other_parameters.end());
+  return all;
+}
+
 std::int64_t Model::parameter_count() const {
+  std::set<const void*> seen;
+  std::int64_t count = 0;
+  for (const TensorList* list : {&parameters, &other_parameters}) {
+    for (const auto& [name, tensor] : *list) {
+      if (seen.insert(tensor.unsafeGetTensorImpl()).second) count += tensor.numel();
+    }
+  }
+  return count;
+}
+
+std::int64_t Model::trainable_count() const {
   std::int64_t count = 0;
   for (const auto& [name, tensor] : parameters) count += tensor.numel();
   return count;

@@ -14,22 +14,47 @@ namespace lockstep {
 /// What one forward pass needs to know.
 struct Pass {
   bool training = false;
-  bool freeze_norm = false;  ///< Batch norm uses its running statistics even in training.
-  bool tuned = false;        ///< Whether Lockstep's own kernels may be used.
-  Random* random = nullptr;  ///< Given in training.
+  bool freeze_norm = false;                      ///< Batch norm uses its running statistics even in training.
+  bool tuned = false;                            ///< Whether Lockstep's own kernels may be used.
+  Random* random = nullptr;                      ///< Given in training.
+  std::vector<at::Tensor>* auxiliary = nullptr;  ///< Receives the scores of auxiliary classifiers.
 };
 
 using Layer = std::function<at::Tensor(const at::Tensor&, const Pass&)>;
 using TensorList = std::vector<std::pair<std::string, at::Tensor>>;
 
+/// What an auxiliary classifier's loss counts for beside the main one. It is the GoogLeNet paper's weight.
+constexpr double auxiliary_loss_weight = 0.3;
+
+struct ModelWarning {
+  std::string name;
+  std::string text;
+};
+
 struct Model {
   std::string family;
   std::string id;         ///< For a file, a checksum of it.
-  TensorList parameters;  ///< In the order of the forward pass.
+  TensorList parameters;  ///< Those that train, each once, in the order of the forward pass.
   TensorList buffers;
   Layer forward;
 
+  // Only a model from a file sets the rest.
+  TensorList other_parameters;               ///< The frozen ones, and the further names of tied ones.
+  std::function<TensorList()> read_buffers;  ///< Replaces `buffers`, since a script may assign new ones.
+  std::optional<double> counted_flops;
+  bool channels_last = true;         ///< The memory format of the images and of the 4-D parameters.
+  bool may_skip_parameters = false;  ///< Whether a pass may leave a parameter without a gradient.
+  bool evaluates_in_training_mode = false;
+  std::vector<ModelWarning> warnings;
+
+  TensorList current_buffers() const { return read_buffers ? read_buffers() : buffers; }
+
+  /// Every tensor that PyTorch's `state_dict()` has, under each of its names.
+  TensorList state_dict() const;
+
+  /// As PyTorch counts them: frozen parameters too, and tied ones once.
   std::int64_t parameter_count() const;
+  std::int64_t trainable_count() const;
 };
 
 struct ModelRequest {
@@ -39,6 +64,7 @@ struct ModelRequest {
   c10::Device device = c10::kCPU;
   std::optional<std::int64_t> seed =
       {};  ///< Without one the weights are zeros, which is enough for counting.
+  bool freeze_norm = false;
 };
 
 class Builder;
@@ -57,7 +83,12 @@ Model make_model(const std::string& name, const ModelRequest& request);
 Model load_torchscript(const std::string& path, const ModelRequest& request);
 
 /// Two for each multiply-add of the convolutions and matrix products, for one image.
-/// Throws if the model does not turn such an image into one score a class.
 double forward_flops(const Model& model, const ModelRequest& request);
+
+/// The same count for the operators that `work` runs. A fused operator counts as the products that it fuses.
+double count_flops(const std::function<void()>& work);
+
+/// For each parameter, whether backpropagation from `result` would reach it. The host alone works this out.
+std::vector<bool> parameters_behind(const at::Tensor& result, const TensorList& parameters);
 
 }  // namespace lockstep

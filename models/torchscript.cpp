@@ -1,12 +1,13 @@
+#include <ATen/ops/cat.h>
+#include <fmt/ranges.h>
 #include <torch/csrc/jit/python/update_graph_executor_opt.h>
-#include <torch/csrc/jit/serialization/import.h>
 
-#include <set>
+#include <map>
 
 #include "core/checksum.hpp"
 #include "core/error.hpp"
 #include "core/files.hpp"
-#include "models/model.hpp"
+#include "models/script.hpp"
 
 namespace lockstep {
 namespace {
@@ -19,41 +20,178 @@ void set_script_mode(torch::jit::Module& module, const Pass& pass) {
   }
 }
 
+std::string first_few(const std::vector<std::string>& names) {
+  constexpr std::ptrdiff_t shown = 3;
+  if (std::ssize(names) <= shown) return fmt::format("{}", fmt::join(names, ", "));
+  return fmt::format("{} and {} more", fmt::join(names.begin(), names.begin() + shown, ", "),
+                     std::ssize(names) - shown);
+}
+
+void take_parameters(const torch::jit::Module& module, Model& model) {
+  model.parameters = trainable_parameters(module, &model.other_parameters);
+  if (model.parameters.empty())
+    throw InputError(
+        "it has no parameters to train; save it without torch.jit.freeze, and with requires_grad on");
+  std::map<const void*, std::string> owners;
+  std::vector<std::string> sharing;
+  for (const auto& [name, tensor] : model.parameters) {
+    if (tensor.scalar_type() != at::kFloat)
+      throw InputError("{} is not float32; save the model so, and set precision", name);
+    const auto [owner, first] = owners.emplace(tensor.const_data_ptr(), name);
+    if (!first) sharing.push_back(fmt::format("{} with {}", name, owner->second));
+  }
+  if (sharing.empty()) return;
+  model.warnings.push_back(
+      {"untied_parameters",
+       fmt::format(
+           "separate parameters share their memory ({}), but each trains on its own here; to tie them, "
+           "use one Parameter in both places",
+           first_few(sharing))});
+}
+
+void take_buffers(const torch::jit::Module& module, Model& model) {
+  model.read_buffers = [module] {
+    TensorList buffers;
+    for (const auto& buffer : module.named_buffers()) buffers.emplace_back(buffer.name, buffer.value);
+    return buffers;
+  };
+  // Averaging and resuming write to the buffers, and the result of `expand()` cannot be written to.
+  for (const auto& [name, buffer] : model.read_buffers()) {
+    if (!buffer.is_non_overlapping_and_dense()) buffer.set_data(buffer.contiguous());
+  }
+}
+
+/// Channels-last is the faster format for convolutions, so it is used unless the model cannot take it.
+ScriptProbe choose_memory_format(const torch::jit::Module& module, const ScriptCode& code,
+                                 const ModelRequest& request, Model& model) {
+  std::string reason = "calls as_strided, whose result depends on the memory format";
+  if (!code.reads_strides) {
+    try {
+      return probe_script(module, request, /*channels_last=*/true);
+    } catch (const InputError&) {
+      // If the format is not the cause, the next probe fails too, and its error is the one to show.
+      reason = "fails on channels-last tensors, most often in a .view() that could be a .reshape()";
+    }
+  }
+  model.channels_last = false;
+  model.warnings.push_back(
+      {"contiguous_input",
+       fmt::format("the model {}, so its images and weights are contiguous (NCHW), which is often slower",
+                   reason)});
+  return probe_script(module, request, /*channels_last=*/false);
+}
+
+void check_trace(const ScriptCode& code, const ModelRequest& request, Model& model) {
+  if (request.freeze_norm && code.always_training.contains("batch norm")) {
+    throw InputError(
+        "it was traced in training mode, so train.freeze_norm cannot freeze its batch norm; save it with "
+        "torch.jit.script");
+  }
+  std::vector<std::string> effects;
+  if (!code.always_training.empty()) {
+    effects.push_back(fmt::format("{} in training mode, also for the test accuracy",
+                                  fmt::join(code.always_training, " and ")));
+  }
+  if (!code.never_training.empty()) {
+    effects.push_back(fmt::format("{} in evaluation mode, also in the timed training steps",
+                                  fmt::join(code.never_training, " and ")));
+  }
+  if (effects.empty()) return;
+  model.evaluates_in_training_mode = !code.always_training.empty();
+  model.warnings.push_back(
+      {"traced_mode",
+       fmt::format(
+           "the model was traced, and the trace keeps {}; save it with torch.jit.script to get both modes",
+           fmt::join(effects, ", and "))});
+}
+
+void check_outputs(const ScriptProbe& probe, const ModelRequest& request, Model& model) {
+  if (probe.outputs > request.classes) {
+    model.warnings.push_back(
+        {"extra_classes",
+         fmt::format(
+             "the model scores {} classes and the data has {}; all of its head is trained, counted and sent",
+             probe.outputs, request.classes)});
+  }
+  const OutputRoles& roles = probe.roles;
+  if (roles.auxiliary.empty() && roles.ignored.empty()) return;
+  std::string text =
+      fmt::format("the model returns several tensors, and {} is taken as its scores", roles.scores);
+  if (!roles.auxiliary.empty()) {
+    text += fmt::format("; the training loss adds {} times the cross-entropy of {}", auxiliary_loss_weight,
+                        first_few(roles.auxiliary));
+  }
+  if (!roles.ignored.empty()) text += "; the loss leaves out " + first_few(roles.ignored);
+  model.warnings.push_back({"several_outputs", text});
+}
+
+void check_usage(const ScriptCode& code, const ScriptProbe& probe, Model& model) {
+  if (!code.branches_on_values && probe.unused_parameters.size() == model.parameters.size())
+    throw InputError(
+        "its scores depend on no parameter that trains; look for detach() or torch.no_grad() in it");
+  model.may_skip_parameters = code.branches_on_values || !probe.unused_parameters.empty();
+  if (!model.may_skip_parameters) return;
+  const std::string finding = code.branches_on_values
+                                  ? "the model branches on values, so a step may skip parameters"
+                                  : "no gradient reaches " + first_few(probe.unused_parameters);
+  model.warnings.push_back(
+      {"unused_parameters",
+       finding + "; as with DDP's find_unused_parameters, a small all-reduce in each step finds "
+                 "the unused ones, which stay as they are"});
+}
+
+Model adopt_script(const torch::jit::Module& module, const ModelRequest& request) {
+  if (!module.find_method("forward")) throw InputError("it has no forward method");
+  Model model{.family = "torchscript"};
+  take_parameters(module, model);
+  take_buffers(module, model);
+  const ScriptCode code = inspect_script(module);
+  check_trace(code, request, model);
+  const ScriptProbe probe = choose_memory_format(module, code, request, model);
+  check_outputs(probe, request, model);
+  check_usage(code, probe, model);
+  model.counted_flops = probe.flops;
+  model.forward = [caller = ScriptCaller(module), probe](const at::Tensor& images, const Pass& pass) mutable {
+    if (probe.takes_one_image || pass.training || images.size(0) > 1)
+      return pick_scores(caller(images, pass), probe.roles, pass.auxiliary);
+    // The test set's last batch may be a single image.
+    return pick_scores(caller(at::cat({images, images}), pass), probe.roles, nullptr).narrow(0, 0, 1);
+  };
+  return model;
+}
+
 }  // namespace
+
+TensorList ScriptCaller::operator()(const at::Tensor& images, const Pass& pass) {
+  // The optimizing executor recompiles after some steps, and fuses away the order of the gradients.
+  const torch::jit::GraphOptimizerEnabledGuard as_written(false);
+  if (std::exchange(training_, pass.training) != pass.training) set_script_mode(module_, pass);
+  return tensors_in_output(module_({images}));  // Unlike forward(), this runs the module's hooks.
+}
+
+TensorList trainable_parameters(const torch::jit::Module& module, TensorList* others) {
+  TensorList trainable;
+  std::set<const void*> seen;  // Tied weights appear under each of their names.
+  for (const auto& [name, tensor] : module.named_parameters()) {
+    if (tensor.requires_grad() && tensor.numel() > 0 && seen.insert(tensor.unsafeGetTensorImpl()).second) {
+      trainable.emplace_back(name, tensor);
+    } else if (others != nullptr) {
+      others->emplace_back(name, tensor);
+    }
+  }
+  return trainable;
+}
 
 Model load_torchscript(const std::string& path, const ModelRequest& request) {
   const std::string bytes = read_file(path, std::size_t{1} << 36);
-  torch::jit::Module module;
+  const torch::jit::Module module = open_script(path, bytes, request.device);
   try {
-    module = torch::jit::load(path, request.device);
-  } catch (const std::exception&) {
-    throw InputError(
-        "'{}' is not a TorchScript file that this LibTorch reads; save it with "
-        "torch.jit.script(model).save(...), not torch.save",
-        path);
+    Model model = adopt_script(module, request);
+    model.id = fmt::format("{:08x}", crc32_of(bytes));
+    return model;
+  } catch (const InputError& error) {
+    throw InputError("'{}': {}", path, error.what());
   }
-  Model model{.family = "torchscript", .id = fmt::format("{:08x}", crc32_of(bytes))};
-  std::set<const void*> seen;  // Tied weights appear under each of their names.
-  for (const auto& parameter : module.named_parameters()) {
-    if (!parameter.value.requires_grad() || parameter.value.numel() == 0 ||
-        !seen.insert(parameter.value.unsafeGetTensorImpl()).second)
-      continue;
-    if (parameter.value.scalar_type() != at::kFloat)
-      throw InputError("'{}': {} is not float32; save the model so, and set precision", path, parameter.name);
-    model.parameters.emplace_back(parameter.name, parameter.value);
-  }
-  if (model.parameters.empty()) throw InputError("'{}' has no parameters to train; was it frozen?", path);
-  for (const auto& buffer : module.named_buffers()) model.buffers.emplace_back(buffer.name, buffer.value);
-
-  model.forward = [module, mode = std::optional<bool>()](const at::Tensor& images, const Pass& pass) mutable {
-    // The optimizing executor recompiles after some steps, and fuses away the order of the gradients.
-    const torch::jit::GraphOptimizerEnabledGuard as_written(false);
-    if (std::exchange(mode, pass.training) != pass.training) set_script_mode(module, pass);
-    const c10::IValue scores = module.forward({images});
-    if (!scores.isTensor()) throw InputError("its forward method must return one tensor of class scores");
-    return scores.toTensor();
-  };
-  return model;
 }
 
 }  // namespace lockstep

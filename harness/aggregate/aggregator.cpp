@@ -37,7 +37,14 @@ void Aggregator::expect_gradients() {
   for (Part& bucket : buckets_) bucket.missing = bucket.tensors;
 }
 
-/// Buckets start in index order on every rank. One with a tensor that got no gradient, as in a dropped
+void Aggregator::expect_only(const std::vector<bool>& reached) {
+  if (!overlaps_) return;
+  for (std::size_t tensor = 0; tensor < reached.size(); ++tensor) {
+    if (!reached[tensor]) gradient_ready(tensor);
+  }
+}
+
+/// Buckets start in index order on every rank. One that expects a gradient in vain, as from a dropped
 /// block, holds up the later ones until finish(), and its zeros are reduced like any other value.
 void Aggregator::gradient_ready(std::size_t tensor) {
   if (!expecting_) return;

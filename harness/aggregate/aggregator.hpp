@@ -23,6 +23,9 @@ class Aggregator {
   /// Called before the step's last backward pass; earlier ones only accumulate.
   void expect_gradients();
 
+  /// Called between that and the pass, if it will not reach every tensor, so that no bucket waits in vain.
+  void expect_only(const std::vector<bool>& reached);
+
   /// Called after that pass. On return the gradients are what the optimizer should step on.
   void finish();
 

@@ -11,9 +11,10 @@ namespace {
 /// In elements: cuDNN and vector loads want 16 bytes.
 constexpr std::int64_t slot_alignment = 4;
 
-at::Tensor shaped_like(const at::Tensor& buffer, const Slot& slot, const at::Tensor& tensor) {
+at::Tensor shaped_like(const at::Tensor& buffer, const Slot& slot, const at::Tensor& tensor,
+                       bool channels_last) {
   const at::Tensor span = buffer.narrow(0, slot.offset, slot.count);
-  if (tensor.dim() != 4) return span.view(tensor.sizes());
+  if (tensor.dim() != 4 || !channels_last) return span.view(tensor.sizes());
   return span.view({tensor.size(0), tensor.size(2), tensor.size(3), tensor.size(1)}).permute({0, 3, 1, 2});
 }
 
@@ -28,7 +29,7 @@ class GradientHook : public torch::autograd::PostAccumulateGradHook {
 
 }  // namespace
 
-FlatParameters::FlatParameters(std::vector<at::Tensor> tensors, c10::Device device)
+FlatParameters::FlatParameters(std::vector<at::Tensor> tensors, c10::Device device, bool channels_last)
     : tensors_(std::move(tensors)) {
   std::int64_t end = 0;
   for (const at::Tensor& tensor : tensors_) {
@@ -41,10 +42,10 @@ FlatParameters::FlatParameters(std::vector<at::Tensor> tensors, c10::Device devi
   const at::NoGradGuard no_grad;
   for (std::size_t index = 0; index < tensors_.size(); ++index) {
     const at::Tensor& tensor = tensors_[index];
-    tensor.set_data(shaped_like(parameters_, slots_[index], tensor).copy_(tensor));
+    tensor.set_data(shaped_like(parameters_, slots_[index], tensor, channels_last).copy_(tensor));
     tensor.set_requires_grad(true);
     // With a version counter of its own, lest a bucket reduced early seem to change a saved tensor.
-    tensor.mutable_grad() = shaped_like(gradients_, slots_[index], tensor).variable_data();
+    tensor.mutable_grad() = shaped_like(gradients_, slots_[index], tensor, channels_last).variable_data();
   }
 }
 

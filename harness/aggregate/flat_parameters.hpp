@@ -11,7 +11,8 @@ namespace lockstep {
 /// Aggregation and the optimizer then work on one tensor each, without a copy.
 class FlatParameters {
  public:
-  FlatParameters(std::vector<at::Tensor> tensors, c10::Device device);
+  /// `channels_last` is the memory format of the 4-D tensors; all others are contiguous.
+  FlatParameters(std::vector<at::Tensor> tensors, c10::Device device, bool channels_last = true);
 
   const at::Tensor& parameters() const { return parameters_; }
   const at::Tensor& gradients() const { return gradients_; }

@@ -7,6 +7,7 @@
 #include "train/optimizer.hpp"
 #include "train/precision.hpp"
 #include "train/scores.hpp"
+#include "train/usage.hpp"
 
 namespace lockstep {
 
@@ -30,6 +31,9 @@ class Learner {
   double flops() const { return flops_; }
   std::int64_t step_samples() const { return own_batch_ * config_.train.accumulate; }
 
+  /// What the "setup" event says of the model. Ranks that differ in any of it cannot train together.
+  Json describe_model() const;
+
   /// Runs the phases up to `end`. The step's loss and hits go to the timer's slot of `scores`.
   void step(std::int64_t step, double rate, PhaseTimer& timer, Scoreboard& scores);
 
@@ -37,6 +41,7 @@ class Learner {
   Evaluation evaluate();
 
   /// These two leave every rank with the mean. Values that the ranks agree on stay exactly as they are.
+  /// Buffers that are not float32, such as counters, take rank 0's values instead, as in PyTorch's DDP.
   void average_buffers();
   void average_parameters();
 
@@ -47,7 +52,11 @@ class Learner {
  private:
   Batch load(std::int64_t step, std::int64_t pass);
   Random begin_pass(std::int64_t step, std::int64_t pass);
-  at::Tensor forward(const at::Tensor& images, Random* random) const;
+  at::Tensor forward(const at::Tensor& images, Random* random,
+                     std::vector<at::Tensor>* auxiliary = nullptr) const;
+  at::Tensor training_loss(const at::Tensor& output, const std::vector<at::Tensor>& auxiliary,
+                           const at::Tensor& labels) const;
+  void backpropagate(const at::Tensor& loss);
   std::optional<at::Tensor> aggregate();
   NamedTensors replica_state() const;
 
@@ -66,6 +75,7 @@ class Learner {
   std::optional<LossScaler> scaler_;
   Aggregator aggregator_;
   Optimizer optimizer_;
+  std::optional<UsageTracker> usage_;  ///< Only for a model that may skip parameters.
   at::Tensor loss_weight_;
   std::int64_t epoch_ = -1;
   std::vector<std::int64_t> order_;

@@ -2,6 +2,7 @@
 
 #include <ATen/ops/empty.h>
 
+#include <algorithm>
 #include <cstring>
 
 namespace lockstep {
@@ -11,9 +12,9 @@ constexpr std::size_t length_bytes = 8;
 
 std::string safetensors_type(const at::Tensor& tensor) {
   static const std::map<at::ScalarType, std::string> names = {
-      {at::kDouble, "F64"}, {at::kFloat, "F32"}, {at::kHalf, "F16"},  {at::kBFloat16, "BF16"},
-      {at::kLong, "I64"},   {at::kInt, "I32"},   {at::kShort, "I16"}, {at::kChar, "I8"},
-      {at::kByte, "U8"},    {at::kBool, "BOOL"}};
+      {at::kDouble, "F64"}, {at::kFloat, "F32"}, {at::kHalf, "F16"},        {at::kBFloat16, "BF16"},
+      {at::kLong, "I64"},   {at::kInt, "I32"},   {at::kShort, "I16"},       {at::kChar, "I8"},
+      {at::kByte, "U8"},    {at::kBool, "BOOL"}, {at::kComplexFloat, "C64"}};
   const auto name = names.find(tensor.scalar_type());
   if (name == names.end())
     throw RunError("cannot save a tensor of type {}", c10::toString(tensor.scalar_type()));
@@ -24,8 +25,12 @@ std::string safetensors_type(const at::Tensor& tensor) {
 
 std::string encode_safetensors(const NamedTensors& tensors) {
   nlohmann::json header = nlohmann::json::object();
+  // The widest types come first, so that every tensor is aligned for a reader that maps the file.
+  std::vector<std::pair<std::string, at::Tensor>> ordered(tensors.begin(), tensors.end());
+  std::ranges::stable_sort(ordered, std::greater(),
+                           [](const auto& entry) { return entry.second.itemsize(); });
   std::size_t size = 0;
-  for (const auto& [name, tensor] : tensors) {
+  for (const auto& [name, tensor] : ordered) {
     header[name] = {{"dtype", safetensors_type(tensor)},
                     {"shape", tensor.sizes().vec()},
                     {"data_offsets", {size, size + tensor.nbytes()}}};
@@ -36,7 +41,7 @@ std::string encode_safetensors(const NamedTensors& tensors) {
   const std::uint64_t length = text.size();
   std::string bytes = std::string(reinterpret_cast<const char*>(&length), length_bytes) + text;
   bytes.reserve(bytes.size() + size);
-  for (const auto& [name, tensor] : tensors) {
+  for (const auto& [name, tensor] : ordered) {
     const at::Tensor values = tensor.detach().cpu().contiguous();
     bytes.append(static_cast<const char*>(values.const_data_ptr()), values.nbytes());
   }
@@ -52,6 +57,7 @@ void restore_safetensors(std::string_view bytes, const NamedTensors& tensors, co
   bytes.remove_prefix(length_bytes + length);
   for (const auto& [name, tensor] : tensors) {
     const Json& entry = member(header, name);
+    if (entry.is_null() && name.starts_with("optional.")) continue;
     const Json& offsets = member(entry, "data_offsets");
     const bool placed = offsets.is_array() && !offsets.empty() && offsets[0].is_number_unsigned() &&
                         offsets[0].get<std::size_t>() <= bytes.size();

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "tests/support/simulated_stream.hpp"
+#include "tests/torch/late_copies.hpp"
 #include "tests/torch/thread_ranks.hpp"
 #include "train/learner.hpp"
 #include "train/safetensors.hpp"
@@ -29,13 +29,32 @@ TEST(LossScaling, OneRanksOverflowSkipsTheStepOnAllAndHalvesTheScale) {
   }
 }
 
+TEST(LossScaling, ASkippedStepCountsForNoTensorWhetherOrNotItWasUsed) {
+  on_ranks(2, [](Communicator& group) {
+    const FlatParameters flat({at::ones({4}), at::ones({4}), at::ones({4})}, at::kCPU);
+    Optimizer optimizer({.name = "adam", .weight_decay = 0}, flat, /*per_tensor=*/true);
+    UsageTracker usage(3, at::kCPU);
+    const auto step = [&](const std::vector<bool>& used, float overflowed) {
+      flat.gradients().fill_(1);
+      usage.note(used);
+      optimizer.step(0.25, at::full({}, overflowed), usage.finish(&group));
+    };
+    step({group.rank() == 0, false, false}, 1);
+    EXPECT_THAT(values_of(flat.parameters()), testing::Each(1));
+    // Only with the right step count does Adam's first step move a parameter by exactly the rate.
+    step({group.rank() == 0, group.rank() == 1, false}, 0);
+    EXPECT_THAT(values_of(flat.parameters().slice(0, 0, 8)), testing::Each(testing::FloatNear(0.75, 1e-5)));
+    EXPECT_THAT(values_of(flat.parameters().slice(0, 8)), testing::Each(1));
+  });
+}
+
 TEST(LossScaling, TheScaleGrowsAfterManyGoodSteps) {
   LossScaler scaler(at::kCPU);
   for (int step = 0; step < LossScaler::growth_steps; ++step) scaler.update();
   EXPECT_EQ(scaler.scale().item<float>(), 2 * LossScaler::first_scale);
 }
 
-TEST(Step, ScaledStepsRunAheadOfASlowStreamAndKeepTheirOwnScores) {
+TEST(Step, ScaledStepsRunAheadOfASlowStreamAndTheirScoresAreReadOnlyOnceTheyArrive) {
   const Dataset dataset = synthetic_dataset(4, 1);
   const Config config{.model = "mlp",
                       .precision = "fp16",
@@ -46,22 +65,29 @@ TEST(Step, ScaledStepsRunAheadOfASlowStreamAndKeepTheirOwnScores) {
     SimulatedStream stream;
     Learner learner(config, dataset, cpu, group);
     Scoreboard scores(PhaseTimer::ring_steps, at::kCPU);
-    std::vector<double> read_late;
-    std::vector<double> read_at_once;
+    LateCopies copies(stream);
+    const auto read_loss = [&](std::size_t slot) {
+      copies.deliver_arrived();
+      return scores.read(slot).loss;
+    };
+    std::vector<double> sent;
+    std::vector<double> read_by_the_timer;
     PhaseTimer timer(stream,
-                     [&](const StepTimes& times) { read_late.push_back(scores.read(times.slot).loss); },
+                     [&](const StepTimes& times) { read_by_the_timer.push_back(read_loss(times.slot)); },
                      {Phase::backprop, 1});
     group.report_to(&timer);
     timer.start();
     for (std::size_t step = 0; step < PhaseTimer::ring_steps + 4; ++step) {
       EXPECT_EQ(stream.stalls > 0, step >= PhaseTimer::ring_steps);
       learner.step(static_cast<std::int64_t>(step), 0.002, timer, scores);
-      read_at_once.push_back(scores.read(timer.slot()).loss);
+      sent.push_back(scores.read(timer.slot()).loss);
+      copies.hold_back();
+      EXPECT_TRUE(std::isnan(read_loss(timer.slot()))) << "an early read must show";
       timer.end_step();
     }
     timer.stop();
-    EXPECT_EQ(read_late, read_at_once);
-    EXPECT_LT(read_late.back(), read_late.front() / 2);
+    EXPECT_EQ(read_by_the_timer, sent);
+    EXPECT_LT(sent.back(), sent.front() / 2);
   });
 }
 
@@ -97,6 +123,14 @@ TEST(Safetensors, RefusesWhatDoesNotFit) {
   EXPECT_THAT(values_of(restored), testing::ElementsAre(0, 1, 2, 3));
   EXPECT_THROW(restore_safetensors(bytes, {{"a", at::zeros({2, 2})}}, "f"), InputError);
   EXPECT_THROW(restore_safetensors(bytes.substr(0, bytes.size() - 1), {{"a", restored}}, "f"), InputError);
+}
+
+TEST(Safetensors, OptionalStateMayBeAbsentFromAnOlderCheckpoint) {
+  const at::Tensor counts = at::ones({2});
+  const std::string bytes = encode_safetensors({{"a", at::zeros({2})}});
+  restore_safetensors(bytes, {{"optional.counts", counts}}, "f");
+  EXPECT_THAT(values_of(counts), testing::Each(1));
+  EXPECT_THROW(restore_safetensors(bytes, {{"counts", counts}}, "f"), InputError);
 }
 
 TEST(Threads, EveryComputeThreadFlushesDenormals) {
