@@ -28,7 +28,6 @@ class Learner {
   const Sharding& sharding() const { return sharding_; }
   const Aggregator& aggregator() const { return aggregator_; }
   const at::Tensor& parameters() const { return flat_.parameters(); }
-  double flops() const { return flops_; }
   std::int64_t step_samples() const { return own_batch_ * config_.train.accumulate; }
 
   /// What the "setup" event says of the model. Ranks that differ in any of it cannot train together.

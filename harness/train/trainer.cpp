@@ -46,6 +46,7 @@ Trainer::Trainer(const Rig& rig)
                  events_per_bucket * learner_.aggregator().buckets());
   if (dataset_.synthetic)
     rig.warn("synthetic", "the data is synthetic, so its accuracy says nothing about a real task");
+  for (const auto& [name, text] : learner_.model().warnings) rig.warn(name, text);
   warn_of_split_batch_norm();
 }
 
@@ -53,7 +54,7 @@ Trainer::Trainer(const Rig& rig)
 void Trainer::warn_of_split_batch_norm() const {
   const auto is_batch_norm = [](const auto& buffer) { return buffer.first.ends_with("running_mean"); };
   if (config_.train.scaling != "strong" || rig_.group.size() == 1 || config_.train.freeze_norm ||
-      std::ranges::none_of(learner_.model().buffers, is_batch_norm))
+      std::ranges::none_of(learner_.model().current_buffers(), is_batch_norm))
     return;
   rig_.warn(
       "batch_norm",
@@ -62,12 +63,7 @@ void Trainer::warn_of_split_batch_norm() const {
 }
 
 Json Trainer::describe() const {
-  const Model& model = learner_.model();
-  return {{"model",
-           {{"id", or_null(model.id)},
-            {"family", model.family},
-            {"parameters", model.parameter_count()},
-            {"forward_flops", learner_.flops()}}},
+  return {{"model", learner_.describe_model()},
           {"data",
            {{"name", dataset_.name},
             {"id", data_id_},
@@ -242,9 +238,8 @@ void Trainer::restore(const Snapshot& snapshot, const EarlierTraining& earlier) 
 }
 
 NamedTensors Trainer::weights() const {
-  NamedTensors all(learner_.model().parameters.begin(), learner_.model().parameters.end());
-  all.insert(learner_.model().buffers.begin(), learner_.model().buffers.end());
-  return all;
+  const TensorList all = learner_.model().state_dict();
+  return {all.begin(), all.end()};
 }
 
 std::string Trainer::fingerprint() const {
