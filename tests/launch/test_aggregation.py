@@ -1,8 +1,10 @@
 import functools
 import json
+import zipfile
 
 import numpy as np
 import pytest
+from safetensors.numpy import load
 
 from support.programs import analyze, run, train
 
@@ -51,6 +53,27 @@ def test_the_contract_of_every_method(method, backend, workers, trained):
         # With three ranks the order of the additions differs, and training magnifies that.
         np.testing.assert_allclose(losses[:4], plain.losses()[:4], rtol=1e-4)
         assert workers == 3 or archive.fingerprints() == plain.fingerprints()
+
+
+def replicas_after(steps, method, period=1000):
+    """The parameters of four ranks, from the checkpoint that is written before their final average."""
+    settings = {"aggregation.method": method, "aggregation.period": period, "checkpoint.every_epochs": 1}
+    archive = train(4, settings | {"train.max_steps": steps, "train.batch_size": 2})
+    with zipfile.ZipFile(archive.path.with_name("checkpoint_gloo-4.ckpt")) as checkpoint:
+        return np.array([load(checkpoint.read(f"ranks/{rank}.safetensors"))["parameters"] for rank in range(4)])
+
+
+def test_gossip_mixes_each_rank_with_its_neighbours_in_the_step():
+    alone = replicas_after(1, "local_sgd")
+    expected = (np.roll(alone, 1, axis=0) + alone + np.roll(alone, -1, axis=0)) / 3
+    assert np.ptp(expected, axis=0).max() > 1e-4
+    np.testing.assert_allclose(replicas_after(1, "gossip"), expected, atol=1e-6)
+
+
+def test_local_sgd_averages_the_ranks_at_the_end_of_a_period_and_no_sooner():
+    alone = replicas_after(2, "local_sgd")
+    assert np.ptp(alone, axis=0).max() > 1e-4
+    np.testing.assert_allclose(replicas_after(2, "local_sgd", period=2), [alone.mean(axis=0)] * 4, atol=1e-6)
 
 
 @pytest.mark.parametrize("backend", ["gloo", "mpi"])
@@ -110,7 +133,11 @@ def test_the_collective_sweep(backend):
     factors = {"all_reduce": 4 / 3, "all_gather": 2 / 3, "reduce_scatter": 2 / 3, "all_to_all": 2 / 3, "broadcast": 1}
     assert len(rows) == 45
     assert [row["bytes"] for row in rows if (row["op"], row["dtype"]) == ("all_gather", "fp32")] == [12, 408, 40_008]
+    trials = [archive.table("trials", rank) for rank in archive.ranks]
+    numbers = {(event["op"], event["dtype"], event["bytes"]): event["trial"] for event in archive.events("trial")}
     for row in rows:
+        number = numbers[row["op"], row["dtype"], row["bytes"]]
+        slowest_us = 1e6 * np.max([each["seconds"][each["trial"] == number] for each in trials], axis=0)
+        assert [row["time_us"], row["p99_us"]] == pytest.approx(np.percentile(slowest_us, [50, 99]), rel=1e-5)
         assert row["algbw"] == pytest.approx(row["bytes"] / 1e3 / row["time_us"])
         assert row["busbw"] == pytest.approx(factors[row["op"]] * row["algbw"])
-        assert row["p99_us"] >= row["time_us"]
