@@ -10,6 +10,7 @@
 #include "core/time.hpp"
 #include "formats/load.hpp"
 #include "launch/host.hpp"
+#include "launch/launcher.hpp"
 #include "sweep/case_inputs.hpp"
 
 namespace lockstep {
@@ -101,6 +102,10 @@ std::vector<Flag> Launcher::flags() {
 Launcher::Launcher(const Flags& flags) : command_(flags) {}
 
 int Launcher::fixed_threads(int most_workers) const {
+  // It may be a list, whose later numbers are for nested regions.
+  const std::string asked = process_variable("OMP_NUM_THREADS").value_or("");
+  if (const auto count = parse_integer(trim(asked.substr(0, asked.find(',')))); count >= 1 && count <= 4096)
+    return static_cast<int>(*count);
   if (!command_.local()) return 1;  // The other hosts' processors are unknown here.
   const double cores = static_cast<double>(allowed_cpus().size()) / threads_per_core();
   return std::max(1, static_cast<int>(std::min(cores, cpu_quota().value_or(cores)) / most_workers));
@@ -151,10 +156,10 @@ std::string Launcher::launch(const PlannedCase& planned) const {
   std::string output;
   const Exit exit = run_process(
       {.arguments = words, .limit_s = planned.limit_s, .on_output = [&](std::string_view text) {
-         // The phase table at the end of each launch goes to the log only.
+         // The phase table at the end of each launch, and torchrun's own traceback, go to the log only.
          const std::size_t from = output.size();
          output.append(text);
-         if (const std::size_t table = output.find("\n\n"); table >= from)
+         if (const std::size_t table = std::min(output.find("\n\n"), output.find("\nTraceback (most recent")); table >= from)
            fmt::print(stderr, "{}", text.substr(0, table == std::string::npos ? table : table - from + 1));
          if (output.size() > 2 * kept_output_bytes) output.erase(0, kept_output_bytes);
        }});

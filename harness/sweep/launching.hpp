@@ -38,7 +38,7 @@ class Launcher {
   static std::vector<Flag> flags();
   explicit Launcher(const Flags& flags);
 
-  /// Threads for each worker that `most_workers` still have a processor for, so that all counts can have as
+  /// The user's OMP_NUM_THREADS, or else the threads for each worker that `most_workers` still have a processor for, so that all counts can have as
   /// many.
   int fixed_threads(int most_workers) const;
 

@@ -207,3 +207,9 @@ def test_cases_whose_names_are_not_ascii_or_differ_only_in_punctuation_each_have
     assert run(*words).stderr.count("skipped") == 4
     Path("suite.yaml").write_text(json.dumps(suite | {"cases": [{"name": "基线"}] * 2}, ensure_ascii=False))
     assert "an earlier case is also called '基线 x1'" in run(*words, status=2).stderr
+
+
+def test_a_sweep_gives_every_worker_count_the_users_omp_num_threads(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    run("lockstep-sweep", "--config", "mlp", "--workers", 1, "--output", "out", *flags({"threads": "null"}))
+    assert json.loads(Path("out/case_auto-1.json").read_text())["settings"]["threads"] == 3

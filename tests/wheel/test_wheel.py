@@ -90,6 +90,14 @@ def test_another_pytorch_is_refused_with_the_remedy(change, alone):
     assert (f"scripts/wheel --torch {found['version']}" if change else "cannot find libc10.so") in message
 
 
+def test_a_failure_of_pytorchs_own_nccl_shows_its_cause(installed):
+    tests = ROOT / "build/bin/torch-tests"
+    if not tests.exists():
+        pytest.skip("this needs the build of scripts/test")
+    library = {"LOCKSTEP_TEST_NCCL": str(installed.packages / "nvidia/nccl/lib/libnccl.so.2")}
+    assert "[  PASSED  ] 1 test." in run(tests, "--gtest_filter=*RealLibrary*", env=os.environ | library).stdout
+
+
 def test_mpi_is_a_clear_error(installed):
     listed = json.loads(installed.run("harness", "--list", "backends", "--format", "json").stdout)
     assert {row["name"]: row["compiled"] for row in listed} == {"gloo": True, "mpi": False, "nccl": True}
