@@ -32,8 +32,7 @@ struct Link {
   std::array<int, 2> ranks;
   std::array<Card, 2> cards;
   Maybe round_trip_s = {};
-  double quickest_trip_s =
-      0;  ///< Taken off a transfer's time. On busy hosts the median would overstate the rate.
+  double unhindered_trip_s = 0;  ///< What is taken off a transfer's time.
   std::array<Maybe, 2> gbps_from = {};
   std::string error = {};  ///< Why the cards could not connect.
 
@@ -73,10 +72,11 @@ std::vector<Link> links_in(const Run& run, const std::vector<Trial>& trials) {
       const double seconds = median(trial.seconds);
       if (transfers) {
         link.gbps_from.at(trial.rank == link.ranks[0] ? 0 : 1) =
-            8e-9 * trial.bytes / std::max(seconds - link.quickest_trip_s, seconds / 2);
+            8e-9 * trial.bytes / std::max(seconds - link.unhindered_trip_s, seconds / 2);
       } else {
         link.round_trip_s = seconds;
-        link.quickest_trip_s = least(trial.seconds);
+        // On busy hosts the median is mostly waiting for a processor, and would overstate the rate.
+        link.unhindered_trip_s = std::min(seconds, 2 * least(trial.seconds));
       }
     }
   }

@@ -1,5 +1,6 @@
 #include "job/link_trials.hpp"
 
+#include <ATen/ops/arange.h>
 #include <ATen/ops/zeros.h>
 #include <unistd.h>
 
@@ -41,7 +42,11 @@ class LinkEnd {
 /// The seconds from sending a message until a one-byte answer is back; the receiver's are of no use.
 std::vector<double> time_trips(Communicator& group, Device& device, int other, bool sends, std::int64_t bytes,
                                std::int64_t repeats) {
-  const at::Tensor message = at::zeros({bytes}, at::device(device.where()).dtype(at::kByte));
+  constexpr std::int64_t period = 251;
+  const at::Tensor pattern = at::arange(1, period + 1, at::device(device.where()).dtype(at::kByte))
+                                 .repeat(bytes / period + 1)
+                                 .narrow(0, 0, bytes);
+  const at::Tensor message = sends ? pattern : at::zeros({bytes}, pattern.options());
   const at::Tensor answer = at::zeros({1}, message.options());
   const auto trip = [&] {
     if (sends) {
@@ -53,6 +58,9 @@ std::vector<double> time_trips(Communicator& group, Device& device, int other, b
     }
   };
   time_repeats(device, 1, trip);
+  if (!message.equal(pattern))
+    throw RunError("a message of {} bytes arrived with wrong values; check the network and the hosts' memory",
+                   bytes);
   return time_repeats(device, repeats, trip);
 }
 
@@ -156,7 +164,9 @@ class LinkTrials {
     const std::string their_problem = end.trade("problem", own_problem);
     close(listener.descriptor);
     if (own_problem.empty() && their_problem.empty()) return true;
-    if (own.shares_subnet(theirs.address) && end.place == 0) {
+    if (!own.shares_subnet(theirs.address)) return false;
+    coverage_.tested.push_back(own.name);  // It was tested, and failed.
+    if (end.place == 0) {
       rig_.journal.event("dead_link", {{"rank", rank_},
                                        {"peer", end.peer},
                                        {"card", own.name},

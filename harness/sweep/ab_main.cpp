@@ -28,8 +28,8 @@ Usage ab_usage() {
                {"budget-s", "SECONDS", "begins no pair after this long"},
                {"format", "FORMAT", "table (the default), markdown, csv or json"},
                {"output", "DIR", "where results go (default: results/ab)"}},
-              {"scripts/ab --baseline resnet.yaml --target-set aggregation.method=overlap",
-               "scripts/ab --baseline resnet.yaml --baseline-harness ../old/build/bin/harness --gate 3"}};
+              {"lockstep-ab --baseline resnet.yaml --target-set aggregation.method=overlap",
+               "lockstep-ab --baseline resnet.yaml --baseline-harness ../old/build/bin/harness --gate 3"}};
   std::ranges::move(Launcher::flags(), std::back_inserter(usage.flags));
   return usage;
 }

@@ -159,7 +159,8 @@ std::string Launcher::launch(const PlannedCase& planned) const {
          // The phase table at the end of each launch, and torchrun's own traceback, go to the log only.
          const std::size_t from = output.size();
          output.append(text);
-         if (const std::size_t table = std::min(output.find("\n\n"), output.find("\nTraceback (most recent")); table >= from)
+         if (const std::size_t table = std::min(output.find("\n\n"), output.find("\nTraceback (most recent"));
+             table >= from)
            fmt::print(stderr, "{}", text.substr(0, table == std::string::npos ? table : table - from + 1));
          if (output.size() > 2 * kept_output_bytes) output.erase(0, kept_output_bytes);
        }});

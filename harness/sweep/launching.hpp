@@ -38,8 +38,8 @@ class Launcher {
   static std::vector<Flag> flags();
   explicit Launcher(const Flags& flags);
 
-  /// The user's OMP_NUM_THREADS, or else the threads for each worker that `most_workers` still have a processor for, so that all counts can have as
-  /// many.
+  /// The user's OMP_NUM_THREADS, or else the threads for each worker that `most_workers` still have a
+  /// processor for, so that all counts can have as many.
   int fixed_threads(int most_workers) const;
 
   /// Whether an earlier launch finished with the same settings, the same model and the same data.

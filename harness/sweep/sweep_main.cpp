@@ -18,11 +18,11 @@ Usage sweep_usage() {
        {"suite", "FILE", "a list of cases, or the shipped daily or monthly"},
        {"date", "YYYY-MM-DD", "the folder that a suite runs into (default: today, UTC)"},
        {"output", "DIR", "where results go (default: results/<name>)"}},
-      {"scripts/sweep --config resnet.yaml --workers 1,2,4,8 --backends gloo,mpi --output results/sweep",
-       "scripts/sweep --config mlp.yaml --workers 1,2 --vary aggregation.method=allreduce,fp16,powersgd "
+      {"lockstep-sweep --config resnet.yaml --workers 1,2,4,8 --backends gloo,mpi --output results/sweep",
+       "lockstep-sweep --config mlp.yaml --workers 1,2 --vary aggregation.method=allreduce,fp16,powersgd "
        "--repeats 3",
-       "scripts/sweep --config resnet.yaml --workers 8,16 --launcher 'srun -n {n}' --set threads=4",
-       "scripts/sweep --suite daily"}};
+       "lockstep-sweep --config resnet.yaml --workers 8,16 --launcher 'srun -n {n}' --set threads=4",
+       "lockstep-sweep --suite daily"}};
   std::ranges::move(Launcher::flags(), std::back_inserter(usage.flags));
   return usage;
 }
@@ -45,9 +45,11 @@ int run_sweep(const std::vector<std::string>& arguments) {
       failures.push_back(fmt::format("{}: {}", planned.name, error));
   }
   for (const std::string& failure : failures) fmt::print(stderr, "failed: {}\n", printable(failure));
-  fmt::print(stderr, "{} of {} finished. Next: analyzer {} {}\n", plan.cases.size() - failures.size(),
-             count_of(std::ssize(plan.cases), "case"), flags.has("suite") ? "history" : "speedup",
-             printable(plan.output.string()));
+  const std::size_t done = plan.cases.size() - failures.size();
+  const std::string next = fmt::format(" Next: analyzer {} {}", flags.has("suite") ? "history" : "speedup",
+                                       printable(plan.output.string()));
+  fmt::print(stderr, "{} of {} finished.{}\n", done, count_of(std::ssize(plan.cases), "case"),
+             done > 0 ? next : "");
   return failures.empty() ? exit_status::done : exit_status::failed;
 }
 

@@ -32,7 +32,9 @@ def main() -> None:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("trials", nargs="*", metavar="TRIAL", help="default: peers, footprint and analyzer")
-    parser.add_argument("--output", type=lambda text: Path(text).expanduser(), metavar="DIR", help="keeps the runs there")
+    parser.add_argument(
+        "--output", type=lambda text: Path(text).expanduser(), metavar="DIR", help="keeps the runs there"
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.trials) - set(TRIALS):
         parser.error(f"unknown trial {min(unknown)!r}; choose from {', '.join(TRIALS)}")

@@ -45,9 +45,13 @@ FAULTS = [
     ("delay.agg", {"scale": {"agg": 2}}, "a delay of 100 ms was timed as 2"),
     ("precision.fp32", {"when": "precision=", "set": {"seed": 2}}, "the loss of step"),
     ("precision.bf16", {"when": "precision=", "set": {"optimizer.learning_rate": 2e-3}}, "its update differs"),
+    ("precision.fp32", {"when": "precision=", "set": {"precision": "fp16"}}, "its update differs"),
+    ("precision.fp16", {"set": {"precision": "fp32"}}, "too little for fp16"),
     ("gloo", {"set": {"collectives.ops": "[all_reduce, broadcast]"}}, "no time for all_gather"),
     ("method.overlap", {"when": "method=", "set": {"optimizer.learning_rate": 5e-5}}, "its update differs by 49.9"),
     ("method.topk", {"when": "method=", "set": {"seed": 2}}, "a cosine of"),
+    ("method.powersgd", {"when": "method=", "set": {"optimizer.learning_rate": 4e-4}}, "times as long"),
+    ("method.local_sgd", {"set": {"aggregation.period": 8}}, "did not mix"),
     ("method.fp16", OTHER_WEIGHTS, "different parameters"),
     ("resume", {"drop": "--resume"}, "began again"),
     ("resume", {"when": "unbroken", "set": {"optimizer.momentum": 0.8}}, "differ from an unbroken run's"),
@@ -55,7 +59,9 @@ FAULTS = [
     ("sweep", {"program": "analyzer", "when": "runs runs", "replace": ['("samples_per_s": *)', r"\g<1>9"]}, "images/s"),
     ("ddp", {"set": {"model": "preact8"}}, "parameters"),
     # The checks of a GPU, on made-up ones.
-    ("gpu", {"gpus": 1, "replace": ['"nccl":"2"', '"nccl":null']}, "does not record 'nccl'"),
+    ("gpu", {"gpus": 1, "replace": ['"cudnn":9', '"cudnn":null']}, "does not record 'cudnn'"),
+    ("nccl-one-rank", {"gpus": 1, "replace": ['"nccl":"2"', '"nccl":null']}, "does not record NCCL's version"),
+    ("resume", {"gpus": 1, "when": "resumed", "set": {"optimizer.momentum": 0.8}}, "its update differs"),
     ("shared-gpu", {"gpus": 2, **OTHER_WEIGHTS}, "different parameters"),
     ("nccl-every-gpu", {"gpus": 2, "set": {"collectives.ops": "[all_reduce]"}}, "no time for"),
     ("no-sync.guard", {"gpus": 1}, "was not stopped"),
@@ -76,7 +82,7 @@ def test_the_checks_of_several_gpus_pass_on_made_up_ones():
     names = ["gpu", "nccl-one-rank", "nccl-every-gpu", "method.gossip", "resume"]
     table, results = check(",".join(names), {"gpus": 2}, status=0)
     assert [results[name]["status"] for name in names] == ["passed"] * len(names)
-    assert "passed on 2 GPUs" in table
+    assert "a machine with 2 GPUs" in table
 
 
 def test_a_hang_is_ended_with_all_it_started_and_hides_nothing_else():

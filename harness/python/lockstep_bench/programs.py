@@ -16,7 +16,7 @@ BAD_INPUT = 2
 
 
 def refuse(program: str, message: str) -> NoReturn:
-    print(f"{program}: error: {message}", file=sys.stderr)
+    sys.stderr.write(f"{program}: error: {message}\n")  # In one piece, since several ranks may share the stream.
     sys.exit(BAD_INPUT)
 
 

@@ -1,6 +1,8 @@
 """Checks that the programs start, find the devices, train, and fail as they should."""
 
+import shutil
 import statistics
+from contextlib import suppress
 from pathlib import Path
 
 from .launching import (
@@ -31,6 +33,9 @@ def programs_start(machine: Machine) -> str:
 def gpus_are_usable(machine: Machine) -> str:
     devices = rows_of("harness", "--list", "devices")
     machine.gpus = [row["uuid"] for row in devices if row["uuid"]]
+    if machine.gpus and shutil.which("nvidia-smi"):
+        with suppress(CheckFailedError):
+            machine.exclusive = "Exclusive" in output_of("nvidia-smi", "--query-gpu=compute_mode", "--format=csv")
     machine.save(Path(".."))
     for row in devices:
         require(row["usable"], f"a GPU is present, but cannot be used: {row['problem']}")
@@ -41,8 +46,8 @@ def trains(device: str) -> str:
     # A few images without augmentation, which any working model soon learns by heart.
     few_images = {"data.synthetic_train_samples": 32, "augment.pad": 0, "augment.flip": "false"}
     epochs = {"train.epochs": 30, "train.evaluate_every": 30}
-    archive = train("run", {"device": device, "model": "mlp", **few_images, **epochs})
-    require_ran_on(archive, device, "nccl" if device == "cuda" else "gloo")
+    archive = train("run", {"device": device, "backend": "gloo", "model": "mlp", **few_images, **epochs})
+    require_ran_on(archive, device, "gloo")
     losses = archive.mean_losses()
     first, last = statistics.mean(losses[:5]), statistics.mean(losses[-5:])
     require(last < first / 2, f"the loss did not fall: it went from {first:.3f} to {last:.3f}")
@@ -50,10 +55,10 @@ def trains(device: str) -> str:
     facts = archive.events("start")[0]["environment"]
     if device == "cpu":
         return f"{facts['cpu']}, LibTorch {facts['libtorch']}"
-    for key in ("gpu", "gpu_uuid", "cuda", "cudnn", "nccl"):
+    for key in ("gpu", "gpu_uuid", "cuda", "cudnn"):
         require(facts.get(key), f"the archive does not record '{key}'")
     require(archive.events("finish")[0]["peak_gpu_bytes"], "the archive does not record the GPU's peak memory")
-    return f"{facts['gpu']}, CUDA {facts['cuda']}, NCCL {facts['nccl']}"
+    return f"{facts['gpu']}, CUDA {facts['cuda']}, cuDNN {facts['cudnn']}"
 
 
 def hidden_gpus_are_not_used() -> str:
@@ -65,10 +70,10 @@ def hidden_gpus_are_not_used() -> str:
 
 
 def out_of_memory_is_explained() -> str:
-    # Each block of this model then keeps activations of over 100 GB.
-    samples = 30_000
-    huge = {"model": "resnext29-16-64", "train.batch_size": samples, "data.synthetic_train_samples": samples}
-    status, text = run_ranks(harness_words("run", {"device": "cuda", **huge}))
+    # No tensor is above 0.6 GB, but this model keeps about 800 GB of them for the backward pass.
+    samples = 8192
+    huge = {"model": "resnet1202", "train.batch_size": samples, "data.synthetic_train_samples": samples}
+    status, text = run_ranks(harness_words("run", {"device": "cuda", "backend": "gloo", **huge}))
     if status != 1 or "out of GPU memory" not in text:
         raise CheckFailedError(f"expected 'out of GPU memory', but {describe_exit('harness', status, text)}")
     require(rows_of("analyzer", "runs", "run")[0]["status"] == "failed", "the run is not marked as failed")

@@ -18,6 +18,7 @@ class Check:
     run: Callable[[], str]
     launches: float = 1  # Roughly how long it takes, in short launches of the harness.
     lacking: str = ""  # Why it cannot run on this machine, if so.
+    cold: bool = False  # Whether it is the first to load a large library, which a slow disk makes slow.
 
     @property
     def group(self) -> str:
@@ -27,7 +28,7 @@ class Check:
 def first_checks(machine: Machine) -> list[Check]:
     """These find out what the machine has, so they always run."""
     return [
-        Check("start", partial(basics.programs_start, machine), 2),
+        Check("start", partial(basics.programs_start, machine), 2, cold=True),
         Check("devices", partial(basics.gpus_are_usable, machine)),
     ]
 
@@ -37,13 +38,15 @@ def later_checks(machine: Machine) -> list[Check]:
     no_gpu = "" if gpus else "there is no usable GPU"
     one_gpu = no_gpu or ("" if gpus > 1 else "there is only one GPU")
     no_mpi = "" if "mpi" in machine.backends else "this build has no MPI"
+    exclusive = "the GPU takes only one process at a time" if machine.exclusive else ""
+    crowded = exclusive if gpus == 1 else ""  # Several workers would have to share the one GPU.
     collectives = communication.collectives_are_right
     several = 3 if gpus > 1 else 1.5  # NCCL takes seconds to connect.
     return [
         Check("cpu", partial(basics.trains, "cpu")),
-        Check("gpu", partial(basics.trains, "cuda"), 3, no_gpu),
+        Check("gpu", partial(basics.trains, "cuda"), 3, no_gpu, cold=True),
         Check("hidden-gpu", basics.hidden_gpus_are_not_used),
-        Check("phase-sum", partial(timing.phases_sum_to_the_step, machine), 2),
+        Check("phase-sum", partial(timing.phases_sum_to_the_step, machine), 2, cold=gpus > 0),
         *(Check(f"delay.{phase}", partial(timing.delay_lands_in, phase, machine)) for phase in PHASES),
         *(
             Check(
@@ -55,16 +58,19 @@ def later_checks(machine: Machine) -> list[Check]:
             for name in training.PRECISION_TOLERANCE
         ),
         Check("gloo", partial(collectives, "cpu", "gloo", 2), 1.5),
-        Check("mpi", partial(communication.mpi_collectives_are_right, machine), 1.5, no_mpi),
-        Check("nccl-one-rank", partial(collectives, "cuda", "nccl", 1), 1, no_gpu),
-        Check("nccl-every-gpu", partial(collectives, "cuda", "nccl", gpus), several, one_gpu),
-        Check("shared-gpu", communication.ranks_share_a_gpu, 2, no_gpu),
-        Check("no-sync.guard", timing.waiting_is_noticed, 2, no_gpu),
+        Check("mpi", partial(communication.mpi_collectives_are_right, machine), 1.5, no_mpi or crowded),
+        Check("nccl-one-rank", partial(collectives, "cuda", "nccl", 1), 1, no_gpu, cold=True),
+        Check("nccl-every-gpu", partial(collectives, "cuda", "nccl", gpus), several + gpus, one_gpu, cold=True),
+        Check("shared-gpu", communication.ranks_share_a_gpu, 2, no_gpu or exclusive),
+        Check("no-sync.guard", timing.waiting_is_noticed, 2, no_gpu or crowded),
         *(Check(f"no-sync.{name}", partial(timing.step_never_waits, name), 1, no_gpu) for name in machine.methods),
-        *(Check(f"method.{name}", partial(training.method_trains, name, machine), several) for name in machine.methods),
+        *(
+            Check(f"method.{name}", partial(training.method_trains, name, machine), several, crowded)
+            for name in machine.methods
+        ),
         Check("resume", partial(training.resume_continues, machine), 3 * several),
-        Check("straggler", partial(timing.slow_rank_is_named, machine), 2 + several),
+        Check("straggler", partial(timing.slow_rank_is_named, machine), 2 + several, crowded),
         Check("out-of-memory", basics.out_of_memory_is_explained, 3, no_gpu),
         Check("sweep", partial(scaling.sweep_is_analysed, machine), 6 * several),
-        Check("ddp", partial(scaling.runs_beside_ddp, machine), 12 * several),
+        Check("ddp", partial(scaling.runs_beside_ddp, machine), 12 * several, exclusive, cold=True),
     ]

@@ -33,8 +33,11 @@ def describe_collectives(archive: Archive, device: str, backend: str) -> str:
     require_ran_on(archive, device, backend)
     missing = OPERATIONS - {row["op"] for row in rows_of("analyzer", "collectives", archive.path)}
     require(not missing, f"there is no time for {', '.join(sorted(missing))}")
-    transport = archive.events("start")[0]["environment"].get("transport")
-    return "every operation gave the right values" + (f", over {transport}" if transport else "")
+    facts = archive.events("start")[0]["environment"]
+    require(backend != "nccl" or facts.get("nccl"), "the archive does not record NCCL's version")
+    library = f", with NCCL {facts['nccl']}" if backend == "nccl" else ""
+    transport = f", over {facts['transport']}" if facts.get("transport") else ""
+    return f"every operation gave the right values{library}{transport}"
 
 
 def collectives_are_right(device: str, backend: str, workers: int) -> str:

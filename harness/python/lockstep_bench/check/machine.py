@@ -13,6 +13,7 @@ class Machine:
     backends: list[str] = field(default_factory=list)
     methods: list[str] = field(default_factory=list)
     gpus: list[str] = field(default_factory=list)  # The UUIDs of those that can be used.
+    exclusive: bool = False  # Whether a GPU takes only one process at a time.
 
     @property
     def device(self) -> str:
@@ -20,8 +21,13 @@ class Machine:
 
     @property
     def several_workers(self) -> int:
-        """One on each GPU, and two at least."""
-        return max(2, len(self.gpus))
+        """Three give each rank two different neighbours. More would only make NCCL slower to start."""
+        return 3 if len(self.gpus) > 2 else 2
+
+    @property
+    def alone(self) -> dict[str, object]:
+        """The settings of one worker, in a check that a fault of NCCL should not fail."""
+        return {"device": self.device, "backend": "gloo"}
 
     @staticmethod
     def load(folder: Path) -> "Machine":

@@ -20,6 +20,7 @@ ASSUMED_PACE_S = 10
 # second when the later checks need the time.
 PATIENT, IMPATIENT = 10, 3
 SHORTEST_LIMIT_S = 20
+SHORTEST_COLD_LIMIT_S = 90
 # A launcher that started lockstep-check must not seem to have started the checks' ranks.
 LAUNCHER_VARIABLES = ("SLURM_", "OMPI_COMM_", "PMI_", "PMIX_", "TORCHELASTIC_", "RANK", "WORLD_SIZE", "LOCAL_WORLD_")
 
@@ -79,7 +80,7 @@ class Runner:
             max(SHORTEST_LIMIT_S, factor * self.pace_s()) + factor * self.pace_s() * (check.launches - 1)
             for factor in (IMPATIENT, PATIENT)
         )
-        return min(max(left_s - later_s, least_s), most_s)
+        return max(min(max(left_s - later_s, least_s), most_s), SHORTEST_COLD_LIMIT_S if check.cold else 0)
 
     def attempt(self, check: Check) -> tuple[Result, bool]:
         """Gives the result, and whether the check hung."""

@@ -43,8 +43,8 @@ def verdict(results: list[Result], machine: Machine) -> str:
     if count("not run"):
         return f"CANNOT TELL ({counts}). Nothing failed, but some checks did not run."
     gpus = len(machine.gpus)
-    where = f"{gpus} GPU{'s' * (gpus > 1)}" if gpus else "the CPU. Nothing was checked on a GPU"
-    return f"PASS ({counts}). The checks passed on {where}."
+    where = f"a machine with {gpus} GPU{'s' * (gpus > 1)}" if gpus else "the CPU. Nothing was checked on a GPU"
+    return f"PASS ({counts}). The checks that ran passed on {where}."
 
 
 def summary(results: list[Result], machine: Machine) -> str:

@@ -13,7 +13,7 @@ FORBID_SYNC = {"LOCKSTEP_FORBID_SYNC": "1"}
 def delay_lands_in(phase: str, machine: Machine) -> str:
     # Fewer steps than the timer's ring holds, so that the host never has to wait for a GPU.
     settings = {"model": "mlp", "inject.phase": phase, "inject.delay_ms": 1000 * DELAY_S, "train.max_steps": 10}
-    steps = train("run", {"device": machine.device, **settings}).columns()
+    steps = train("run", machine.alone | settings).columns()
     typical = {name: statistics.median(steps[name]) for name in PHASES}
     for name in PHASES:
         require(name == phase or typical[name] < DELAY_S / 2, f"{1000 * typical[name]:.0f} ms landed in {name}")
@@ -23,14 +23,15 @@ def delay_lands_in(phase: str, machine: Machine) -> str:
         f"and once as {1000 * min(steps[phase]):.1f}",
     )
     if machine.gpus:
-        require(statistics.median(steps[f"host_{phase}"]) < DELAY_S, "the host waited for the GPU's delay")
+        host_s = statistics.median(map(sum, zip(*(steps[f"host_{name}"] for name in PHASES), strict=True)))
+        require(host_s < DELAY_S / 2, f"the host waited for the GPU's delay: its steps took {1000 * host_s:.0f} ms")
     return f"{1000 * DELAY_S:.0f} ms were timed as {1000 * typical[phase]:.1f} ms"
 
 
 def phases_sum_to_the_step(machine: Machine) -> str:
     # The delay makes the run long beside the two readings of the wall clock, and fills the timer's ring.
     settings = {"model": "preact8", "inject.delay_ms": 40, "train.max_steps": 48}
-    archive = train("run", {"device": machine.device, **settings})
+    archive = train("run", machine.alone | settings)
     steps = archive.columns()
     timed_s = sum(sum(steps[phase]) for phase in PHASES)
     wall_s = archive.events("train")[0]["wall_s"]

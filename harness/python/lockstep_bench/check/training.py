@@ -13,8 +13,12 @@ from .timing import FORBID_SYNC
 
 # A loss changes little in a few steps, so runs are compared by how they moved the weights. These are the most that
 # a run's update may differ from the reference's, as a share of its length. A wrong gradient gives about 1 or more.
-PRECISION_TOLERANCE = {"fp32": 0.05, "tf32": 0.2, "bf16": 0.35, "fp16": 0.2}
+PRECISION_TOLERANCE = {"fp32": 0.015, "tf32": 0.2, "bf16": 0.35, "fp16": 0.2}
 METHOD_TOLERANCE = {"allreduce": 0.01, "per_layer": 0.01, "overlap": 0.01, "fp16": 0.05, "bf16": 0.05}
+METHOD_TOLERANCE |= {"local_sgd": 0.05, "gossip": 0.05}  # At so low a rate, the ranks hardly drift apart.
+# A run that is nearer to fp32 than this did not use its precision. cuDNN may rightly choose not to use TF32.
+PRECISION_FLOOR = {"bf16": 0.015, "fp16": 0.005}
+RESUME_TOLERANCE = 0.02
 LOSS_TOLERANCE = {"fp32": 2e-3, "tf32": 2e-2, "bf16": 5e-2, "fp16": 5e-2}
 # The other methods take another path on purpose, but must head the same way. Unrelated updates have about 0.001.
 LEAST_COSINE = 0.2
@@ -25,6 +29,7 @@ class Difference(NamedTuple):
 
     share: float
     cosine: float
+    length: float  # Of the run's, over the reference's.
 
 
 def parameters_of(archive: Archive) -> list[float]:
@@ -50,7 +55,7 @@ def difference_from(reference: Archive, archive: Archive, settings: Settings) ->
     right_length, own_length, apart = math.dist(right, start), math.dist(own, start), math.dist(own, right)
     require(right_length > 0 and own_length > 0, "the weights did not change")
     cosine = (right_length**2 + own_length**2 - apart**2) / (2 * right_length * own_length)
-    return Difference(apart / right_length, cosine)
+    return Difference(apart / right_length, cosine, own_length / right_length)
 
 
 def precision_agrees_with_cpu(precision: str, machine: Machine) -> str:
@@ -61,7 +66,7 @@ def precision_agrees_with_cpu(precision: str, machine: Machine) -> str:
         "optimizer.learning_rate": 1e-3,
     }
     reference = reference_run("preact8", settings)
-    archive = train("run", settings | {"device": machine.device, "precision": precision, "save_weights": "true"})
+    archive = train("run", settings | machine.alone | {"precision": precision, "save_weights": "true"})
     for step, (own, right) in enumerate(zip(archive.mean_losses(), reference.mean_losses(), strict=True), 1):
         require(
             abs(own / right - 1) <= LOSS_TOLERANCE[precision],
@@ -70,6 +75,7 @@ def precision_agrees_with_cpu(precision: str, machine: Machine) -> str:
     share = difference_from(reference, archive, settings).share
     figures = f"its update differs by {share:.2%} from that of fp32 on the CPU"
     require(share <= PRECISION_TOLERANCE[precision], figures)
+    require(share >= PRECISION_FLOOR.get(precision, 0), f"{figures}, which is too little for {precision}")
     return figures
 
 
@@ -93,7 +99,7 @@ def method_trains(method: str, machine: Machine) -> str:
     )
     require_ran_on(archive, machine.device, "nccl" if over_nccl else "gloo")
     require_equal_replicas(archive)
-    require(sum(archive.columns()["sent_bytes"]) > 0, "the ranks sent each other nothing")
+    require(sum(sent > 0 for sent in archive.columns()["sent_bytes"]) >= 2, "the ranks did not mix in their steps")
     difference = difference_from(reference_run("mlp", settings), archive, settings)
     if method in METHOD_TOLERANCE:
         figures = f"its update differs by {difference.share:.2%} from one worker's"
@@ -101,29 +107,34 @@ def method_trains(method: str, machine: Machine) -> str:
     else:
         figures = f"its update has a cosine of {difference.cosine:.2f} with one worker's"
         require(difference.cosine >= LEAST_COSINE, figures)
+        # A compressor leaves some of the gradient for later. Signs have a length of their own.
+        require(
+            method == "signsgd" or 0.2 < difference.length < 1.2, f"its update is {difference.length:.2f} times as long"
+        )
     return figures
 
 
 def resume_continues(machine: Machine) -> str:
-    workers = len(machine.gpus) or 2
+    workers = 1 if len(machine.gpus) == 1 else 2
     settings: Settings = {
         "device": machine.device,
         "model": "mlp",
         "optimizer.learning_rate": 1e-3,
         "checkpoint.every_epochs": 1,
+        "save_weights": "true",
         "data.synthetic_train_samples": 64 * workers,
     }
     unbroken = train("unbroken", settings | {"train.epochs": 2}, workers)
     train("resumed", settings, workers)
     resumed = train("resumed", settings | {"train.epochs": 2}, workers, flags=["--resume"])
     require(len(resumed.events("start")) == 2, "the run began again instead of resuming")
-    own, right = resumed.mean_losses(), unbroken.mean_losses()
-    require(len(own) == len(right), f"the resumed run has {len(own)} steps, and the unbroken one {len(right)}")
+    own, right = len(resumed.mean_losses()), len(unbroken.mean_losses())
+    require(own == right, f"the resumed run has {own} steps, and the unbroken one {right}")
     if not machine.gpus:
         require(resumed.fingerprints() == unbroken.fingerprints(), "its weights differ from an unbroken run's")
         return "the same weights as an unbroken run, bit for bit"
     # Libraries on a GPU may add in another order from one launch to the next.
-    worst = max(abs(one / other - 1) for one, other in zip(own, right, strict=True))
-    figures = f"its losses are within {worst:.3%} of an unbroken run's"
-    require(worst < 1e-3, figures)
+    share = difference_from(unbroken, resumed, {"model": "mlp"}).share
+    figures = f"its update differs by {share:.2%} from an unbroken run's"
+    require(share <= RESUME_TOLERANCE, figures)
     return figures

@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import subprocess
 import sys
 import tempfile
@@ -44,12 +45,16 @@ def running_ddp(job: DdpJob) -> Iterator[Callable[[int], dict[str, float]]]:
         def train(steps: int) -> dict[str, float]:
             for rank in ranks:
                 print(steps, file=rank.stdin, flush=True)
-            lines = [rank.stdout.readline() for rank in ranks if rank.stdout]
-            if not all(lines):
-                for rank in ranks:
-                    rank.kill()  # The others would wait for the one that has ended.
-                raise RuntimeError("a rank of PyTorch's DDP ended with an error")
-            results: list[dict[str, float]] = [json.loads(line) for line in lines]
+            results: list[dict[str, float]] = []
+            waiting = [rank.stdout for rank in ranks if rank.stdout]
+            while waiting:
+                for stream in select.select(waiting, [], [])[0]:
+                    if not (line := stream.readline()):
+                        for rank in ranks:
+                            rank.kill()  # The others would wait for the one that has ended.
+                        raise RuntimeError("a rank of PyTorch's DDP ended with an error")
+                    results.append(json.loads(line))
+                    waiting.remove(stream)
             return min(results, key=lambda result: result["samples_per_s"])
 
         train(1)
