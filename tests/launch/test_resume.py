@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 import signal
 import zipfile
@@ -203,7 +202,7 @@ def test_checkpoints_do_not_grow_with_the_run_and_a_killed_one_resumes_whole(sta
     history.write_bytes(whole + b"half of a later checkpoint")
     resumed, unbroken = train(2, longer, "--resume", output="out"), train(2, longer)
     assert np.array_equal(resumed.losses(), unbroken.losses())
-    assert sorted(os.listdir("out")) == ["checkpoint_gloo-2.ckpt", "metrics_gloo-2.zip"]
+    assert sorted(file.name for file in Path("out").iterdir()) == ["checkpoint_gloo-2.ckpt", "metrics_gloo-2.zip"]
 
 
 @pytest.mark.parametrize("flags", [["--resume"], []])
