@@ -8,6 +8,8 @@
 #include "core/names.hpp"
 #include "core/text.hpp"
 #include "data/file_kind.hpp"
+#include "data/image_listing.hpp"
+#include "data/mnist.hpp"
 #include "data/packed_files.hpp"
 #include "data/pickle.hpp"
 
@@ -67,7 +69,8 @@ void refuse_web_page(std::string_view bytes, const std::string& place) {
   throw InputError("{}: is a web page, not the dataset; download it again with scripts/fetch-data", place);
 }
 
-CifarFiles files_in_archive(const fs::path& path) {
+/// `unused` gets the names of other data in the archive.
+CifarFiles files_in_archive(const fs::path& path, FileTally& unused) {
   refuse_web_page(read_start(path, 512), path);
   const FileKind kind = kind_of_file(path);
   if (!kind.is_archive && !kind.description.empty()) throw unreadable_dataset(path, kind);
@@ -78,7 +81,13 @@ CifarFiles files_in_archive(const fs::path& path) {
   CifarFiles files;
   for (PackedFiles packed(path); packed.next();) {
     const std::string name = packed.name().filename();
-    if (!packed.is_ordinary_file() || layout_with(name) == nullptr) continue;
+    if (!packed.is_ordinary_file()) continue;
+    if (layout_with(name) == nullptr) {
+      if (!is_litter(packed.name()) &&
+          (has_image_extension(name) || is_cifar_name(name) || is_mnist_name(name)))
+        unused.add(packed.name());
+      continue;
+    }
     if (files.contains(name))
       throw InputError("{}: holds {} twice; unpack it, and name one dataset", path.string(), name);
     files[name] = packed.read();
@@ -86,11 +95,15 @@ CifarFiles files_in_archive(const fs::path& path) {
   return files;
 }
 
-CifarFiles files_in_folder(const fs::path& folder) {
+CifarFiles files_in_folder(const fs::path& folder, FileTally& unused) {
   CifarFiles files;
   for (const fs::path& file : list_folder(folder)) {
-    if (fs::is_regular_file(file) && layout_with(file.filename()) != nullptr)
+    if (!is_cifar_name(file.filename()) || !fs::is_regular_file(file)) continue;
+    if (layout_with(file.filename()) == nullptr) {
+      unused.add(file.filename());
+    } else {
       files[file.filename()] = read_file(file, limits::dataset_file_bytes);
+    }
   }
   return files;
 }
@@ -124,6 +137,10 @@ void parse_cifar_pickle(std::string_view bytes, std::int64_t classes, const std:
   }
 }
 
+bool is_cifar_name(const std::string& file) {
+  return layout_with(file) != nullptr || file.starts_with("data_batch_");
+}
+
 bool holds_cifar(const fs::path& folder) {
   return std::ranges::any_of(list_folder(folder), [](const fs::path& file) {
     return fs::is_regular_file(file) && layout_with(file.filename()) != nullptr;
@@ -131,24 +148,42 @@ bool holds_cifar(const fs::path& folder) {
 }
 
 std::optional<Dataset> read_cifar(const fs::path& path) {
-  CifarFiles files = fs::is_directory(path) ? files_in_folder(path) : files_in_archive(path);
+  FileTally unused;
+  CifarFiles files = fs::is_directory(path) ? files_in_folder(path, unused) : files_in_archive(path, unused);
   const CifarLayout* layout = files.empty() ? nullptr : layout_with(files.rbegin()->first);
   if (layout == nullptr) return std::nullopt;
 
   Dataset dataset{.name = fmt::format("cifar{}", layout->classes), .classes = layout->classes};
-  const auto add = [&](const std::string& name, Split& split) {
+  Names odd_counts;
+  const auto add = [&](const std::string& name, Split& split, std::int64_t official_count) {
     if (!files.contains(name))
       throw InputError("{}: {} is missing; fetch the dataset again", path.string(), name);
     refuse_web_page(files.at(name), path / name);
+    const std::int64_t before = split.size();
     layout->parse(files.at(name), layout->classes, path / name, split);
+    if (const std::int64_t count = split.size() - before; count != official_count)
+      odd_counts.push_back(fmt::format("{} has {} instead of {}", name, count, official_count));
     files.erase(name);
   };
   std::size_t train_bytes = 0;
   for (const std::string& name : layout->train)
     train_bytes += files.contains(name) ? files.at(name).size() : 0;
   dataset.train.pixels.reserve(train_bytes);
-  for (const std::string& name : layout->train) add(name, dataset.train);
-  add(layout->test, dataset.test);
+  for (const std::string& name : layout->train) add(name, dataset.train, 50'000 / std::ssize(layout->train));
+  add(layout->test, dataset.test, 10'000);
+  if (!odd_counts.empty()) {
+    dataset.warnings.push_back(
+        {"cifar_image_count",
+         fmt::format("the number of images is not that of CIFAR-{}, so the accuracy is not comparable with "
+                     "published figures: {}. If a copy was cut short, fetch the dataset again",
+                     layout->classes, join(odd_counts))});
+  }
+  for (const auto& [name, bytes] : files) unused.add(name);
+  if (unused.count() > 0) {
+    dataset.warnings.push_back(
+        {"files_left_out", fmt::format("Left out {} beside those read as CIFAR-{} ({})",
+                                       count_of(unused.count(), "file"), layout->classes, unused.names())});
+  }
   return dataset;
 }
 

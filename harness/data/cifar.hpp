@@ -4,6 +4,9 @@
 
 namespace lockstep {
 
+/// Whether a file is named as one of CIFAR's, or as a further batch such as data_batch_6.bin.
+bool is_cifar_name(const std::string& file);
+
 bool holds_cifar(const fs::path& folder);
 
 /// CIFAR-10 or CIFAR-100, binary or pickled, from a folder or an archive. Nothing if that holds other files.

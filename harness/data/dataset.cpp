@@ -14,30 +14,32 @@
 #include "data/mnist.hpp"
 #include "data/packed_files.hpp"
 #include "data/parallel.hpp"
+#include "data/unused_data.hpp"
 
 namespace lockstep {
 namespace {
 
-bool holds_dataset(const fs::path& folder) {
-  return holds_cifar(folder) || holds_mnist(folder) || holds_image_folders(folder);
+bool holds_dataset(const fs::path& folder, SplitNames accepted) {
+  return holds_cifar(folder) || holds_mnist(folder) || holds_image_folders(folder, accepted);
 }
 
 /// People name a dataset's folder, or one that they unpacked it into, so the nearest dataset below counts.
 /// Empty if there is none. `searched` gets the folders that were looked at.
-fs::path find_dataset(const fs::path& folder, std::vector<fs::path>& searched) {
+fs::path find_dataset(const fs::path& folder, SplitNames accepted, std::vector<fs::path>& searched) {
   constexpr int deepest = 3;
   constexpr std::size_t most_folders = 200;  // More are a dataset's classes, or a home folder.
   // Kaggle's ImageNet has Annotations/CLS-LOC/train/ too, with no image in it.
   for (const char* inner : {"ILSVRC/Data/CLS-LOC", "Data/CLS-LOC"}) {
     if (std::error_code ignored; fs::is_directory(folder / inner, ignored)) return folder / inner;
   }
+  searched.clear();
   std::vector<fs::path> level = {folder};
   for (int depth = 0; depth <= deepest && (depth <= 1 || level.size() <= most_folders); ++depth) {
     Names found;
     std::vector<fs::path> below;
     for (const fs::path& each : level) {
       if (depth > 0 && ::access(each.c_str(), R_OK | X_OK) != 0) continue;  // Such as lost+found.
-      if (holds_dataset(each)) found.push_back(each);
+      if (holds_dataset(each, accepted)) found.push_back(each);
       for (const std::string& name : subfolder_names(each)) below.push_back(each / name);
       searched.push_back(each);
     }
@@ -59,7 +61,8 @@ fs::path find_dataset(const fs::path& folder, std::vector<fs::path>& searched) {
       if (std::error_code ignored; !fs::is_regular_file(file, ignored)) continue;
       if (each != folder && has_image_extension(file.filename().string())) {
         throw InputError(
-            "{}: has images, but not as train/<class>/ and test/<class>/. If it has a folder for each class, "
+            "{}: has images, but not as train/<class>/ and test/<class>/. If its folders are splits, rename "
+            "them so. If it has a folder for each class, "
             "hold some images out for testing with --set data.test_fraction=0.1",
             folder.string());
       }
@@ -84,6 +87,7 @@ fs::path find_dataset(const fs::path& folder, std::vector<fs::path>& searched) {
 Dataset resized(Dataset source, MaybeCount side, const LoadOptions& options) {
   if (!side || (source.height == side && source.width == side)) return source;
   Dataset dataset{.name = source.name, .classes = source.classes, .height = *side, .width = *side};
+  dataset.warnings = source.warnings;
   allocate_images(dataset, source.train.size(), source.test.size(), options);
   for_each_image(dataset, "Resizing", options, [&](const ImageSlot& slot) {
     const Split& split = slot.is_test ? source.test : source.train;
@@ -99,16 +103,48 @@ void refuse_test_fraction(const Config& config) {
     throw config.error("data.test_fraction", "is for image folders without a test set; unset it");
 }
 
+/// Warns of the data in the folder that the user named, other than that which was read from `source`.
+void warn_of_other_data(Dataset& dataset, const fs::path& folder, const fs::path& source,
+                        const std::function<bool(const fs::path&)>& is_used) {
+  const UnusedData unused = find_unused_data(folder, is_used);
+  if (unused.files.empty()) return;
+  FileTally tally;
+  for (const std::string& file : unused.files) tally.add(file);
+  dataset.warnings.push_back(
+      {"other_data",
+       fmt::format("the dataset was read as {} from {}, which leaves out {}{} of other data ({}); to train "
+                   "on those, name a folder that holds only them",
+                   dataset.name,
+                   source == folder ? "the folder's own files"
+                                    : printable(source.lexically_relative(folder).string()) + "/",
+                   unused.whole ? "" : "at least ", count_of(tally.count(), "file"), tally.names())});
+}
+
 Dataset read_folder(const fs::path& folder, const Config& config, const LoadOptions& options) {
   std::vector<fs::path> searched;
-  fs::path path = find_dataset(folder, searched);
+  fs::path path = find_dataset(folder, SplitNames::usual, searched);
+  if (path.empty()) path = find_dataset(folder, SplitNames::with_variants, searched);
   if (path.empty() && !config.data.test_fraction) refuse_folder(folder, searched);
   if (path.empty()) path = folder;
-  if (!holds_cifar(path) && (holds_image_folders(path) || !holds_mnist(path)))
-    return read_images(list_image_folders(path, config), config.data.image_size, options);
+  if (!holds_cifar(path) && (holds_image_folders(path, SplitNames::usual) || !holds_mnist(path))) {
+    const ImageListing listing = list_image_folders(path, config);
+    Dataset dataset = read_images(listing, config.data.image_size, options);
+    if (listing.folder != folder)
+      warn_of_other_data(dataset, folder, listing.folder,
+                         [&](const fs::path& each) { return each == listing.folder; });
+    return dataset;
+  }
   refuse_test_fraction(config);
   std::optional<Dataset> cifar = read_cifar(path);
-  return resized(cifar ? std::move(*cifar) : read_mnist(path, options), config.data.image_size, options);
+  const bool is_cifar = cifar.has_value();
+  Dataset dataset = cifar ? std::move(*cifar) : read_mnist(path, options);
+  warn_of_other_data(dataset, folder, path, [&](const fs::path& each) {
+    const std::string name = each.filename();
+    std::error_code ignored;  // CIFAR-100's files are called train and test, as image folders are.
+    return each == path / name && (is_cifar ? is_cifar_name(name) : is_mnist_name(name)) &&
+           !fs::is_directory(each, ignored);
+  });
+  return resized(std::move(dataset), config.data.image_size, options);
 }
 
 Dataset read_packed(const fs::path& path, const Config& config, const LoadOptions& options) {
@@ -116,7 +152,8 @@ Dataset read_packed(const fs::path& path, const Config& config, const LoadOption
   const UnpackedCopy copy(path);
   // An archive of class folders has them in a top folder, which is not itself a class.
   const std::vector<fs::path> top = list_folder(copy.folder());
-  const bool wrapped = top.size() == 1 && fs::is_directory(top.front()) && !holds_dataset(copy.folder());
+  const bool wrapped =
+      top.size() == 1 && fs::is_directory(top.front()) && !holds_dataset(copy.folder(), SplitNames::usual);
   try {
     return read_folder(wrapped ? top.front() : copy.folder(), config, options);
   } catch (const InputError& problem) {

@@ -35,6 +35,8 @@ void warn_of_files(Dataset& dataset, const std::string& name, const std::set<std
 
 void warn_of_listing(Dataset& dataset, const ImageListing& listing) {
   if (!listing.left_out.empty()) dataset.warnings.push_back({"files_left_out", describe_left_out(listing)});
+  if (!listing.class_doubts.empty())
+    dataset.warnings.push_back({"doubtful_classes", join(listing.class_doubts, ". ")});
   std::vector<bool> trained(listing.classes.size());
   for (const LabelledImage& image : listing.train) trained[image.label] = true;
   FileTally empty;

@@ -1,11 +1,12 @@
 #pragma once
 
 #include "data/image_listing.hpp"
+#include "data/split_names.hpp"
 
 namespace lockstep {
 
 /// Whether a folder has training and test images in one of the layouts of docs/datasets.md.
-bool holds_image_folders(const fs::path& folder);
+bool holds_image_folders(const fs::path& folder, SplitNames accepted);
 
 /// Which images train and which test. With data.test_fraction, the folder may also be one of classes alone.
 ImageListing list_image_folders(const fs::path& folder, const Config& config);

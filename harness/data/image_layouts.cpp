@@ -2,31 +2,19 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "core/limits.hpp"
 #include "core/text.hpp"
+#include "data/class_doubts.hpp"
 #include "data/image_folders.hpp"
+#include "data/unused_data.hpp"
 
 namespace lockstep {
 namespace {
 
-/// The subfolders that have one of these names in any case, in the order of the names.
-Names folders_called(const fs::path& folder, const Names& wanted) {
-  const Names present = subfolder_names(folder);
-  Names found;
-  for (const std::string& name : wanted) {
-    std::ranges::copy_if(present, std::back_inserter(found),
-                         [&](const std::string& own) { return lower(own) == name; });
-  }
-  return found;
-}
-
-Names train_folders(const fs::path& folder) {
-  return folders_called(folder, {"train", "training", "seg_train"});
-}
-
-Names test_folders(const fs::path& folder) {
-  return folders_called(folder, {"test", "val", "valid", "validation", "testing", "seg_test"});
+bool contains(const Names& names, const std::string& name) {
+  return std::ranges::find(names, name) != names.end();
 }
 
 /// Unpacking train.zip into train/ leaves the classes in train/train/.
@@ -37,10 +25,10 @@ fs::path undoubled(const fs::path& folder, const fs::path& split) {
 }
 
 /// The first two words of each line. The second is empty where a line has only one.
-std::map<std::string, std::string> word_pairs(const fs::path& file) {
+std::multimap<std::string, std::string> word_pairs(const fs::path& file) {
   std::string text = decode_text(read_file(file, limits::sheet_bytes));
   std::ranges::replace_if(text, [](char c) { return c == '\t' || c == ',' || c == ';' || c == '"'; }, ' ');
-  std::map<std::string, std::string> pairs;
+  std::multimap<std::string, std::string> pairs;
   for (const std::string& line : split(text, '\n')) {
     Names words = split(line, ' ');
     std::erase(words, "");
@@ -58,24 +46,37 @@ class Annotations {
  public:
   explicit Annotations(std::string source) : source_(std::move(source)) {}
 
-  void add(const std::string& image, const std::string& value) { unseen_[without_extension(image)] = value; }
+  void add(const std::string& image, const std::string& value) {
+    unseen_[without_extension(image)].insert(value);
+  }
 
   /// Nothing for an image that is not listed, which is noted as left out.
   std::optional<std::string> take(ImageListing& listing, const std::string& name, const std::string& path) {
     auto entry = unseen_.extract(without_extension(name));
-    if (entry) return std::move(entry.mapped());
+    if (entry) {
+      const Names values(entry.mapped().begin(), entry.mapped().end());
+      if (values.size() > 1) conflicts_.add(fmt::format("{} as {}", path, join(values, " and ")));
+      return values.front();
+    }
     listing.left_out["not listed in " + source_].add(path);
     return std::nullopt;
   }
 
-  void note_missing(ImageListing& listing) const {
+  /// Refuses images that are listed in two ways, and notes the listed ones that were never taken.
+  void finish(ImageListing& listing) const {
+    if (conflicts_.count() > 0) {
+      throw InputError("{}: {} lists {} in more than one way ({}); keep one line for each image",
+                       listing.folder.string(), source_, count_of(conflicts_.count(), "image"),
+                       conflicts_.names());
+    }
     for (const auto& [name, value] : unseen_)
       listing.left_out["listed in " + source_ + " but missing"].add(name);
   }
 
  private:
   std::string source_;
-  std::map<std::string, std::string> unseen_;
+  std::map<std::string, std::set<std::string>> unseen_;
+  FileTally conflicts_;
 };
 
 /// Tiny ImageNet has the labels of val/ within it. Kaggle's ImageNet has them above ILSVRC/Data/CLS-LOC.
@@ -92,6 +93,7 @@ fs::path label_file(const fs::path& folder, const fs::path& split) {
 
 std::vector<LabelledImage> images_by_label_file(ImageListing& listing, const fs::path& split,
                                                 const fs::path& file) {
+  listing.label_file = file;
   Annotations labels(file.filename());
   for (const auto& [image, name] : word_pairs(file)) {
     if (image != "ImageId") labels.add(image, name);
@@ -111,7 +113,7 @@ std::vector<LabelledImage> images_by_label_file(ImageListing& listing, const fs:
     throw InputError("{}: labels no image of {}; each line should begin with a file's name and its class",
                      file.string(), (listing.folder / split).string());
   }
-  labels.note_missing(listing);
+  labels.finish(listing);
   // The order that they would have in class folders, so that sorting them later keeps the dataset's id.
   std::ranges::stable_sort(images, {}, &LabelledImage::label);
   return images;
@@ -132,8 +134,38 @@ std::vector<LabelledImage> labelled_images(ImageListing& listing, const fs::path
   return images_by_class(listing, split);
 }
 
-void list_split_folders(ImageListing& listing) {
-  const Names trains = train_folders(listing.folder);
+/// Notes the data that lies beside the folders in `used`, and returns the other folders that hold some.
+std::set<std::string> leave_out_beside(ImageListing& listing, const Names& used) {
+  UnusedData unused = find_unused_data(listing.folder, [&](const fs::path& path) {
+    return contains(used, path.lexically_relative(listing.folder));
+  });
+  if (unused.files.empty()) return {};
+  // Splits are often made of links into a folder that has all the images.
+  std::error_code ignored;
+  std::set<std::string> targets;
+  for (const auto* images : {&listing.train, &listing.test}) {
+    for (const LabelledImage& image : *images)
+      targets.insert(fs::canonical(listing.folder / image.path, ignored));
+  }
+  std::erase_if(unused.files, [&](const std::string& file) {
+    return targets.contains(fs::canonical(listing.folder / file, ignored));
+  });
+  std::set<std::string> folders;
+  for (const fs::path file : unused.files) {
+    std::string reason = "outside any class folder";
+    if (file.has_parent_path()) {
+      folders.insert(*file.begin());
+      reason = fmt::format("in {}/, which is neither the training set nor the test set",
+                           printable(file.begin()->string()));
+    }
+    listing.left_out[unused.whole ? reason : "or more " + reason].add(file);
+  }
+  return folders;
+}
+
+void list_split_folders(ImageListing& listing, bool holding_out) {
+  const Names trains = train_folders(listing.folder, SplitNames::with_variants);
+  const Names tests = test_folders(listing.folder, SplitNames::with_variants);
   const fs::path train = undoubled(listing.folder, trains.front());
   listing.classes = subfolder_names(listing.folder / train);
   listing.train = images_by_class(listing, train);
@@ -142,9 +174,13 @@ void list_split_folders(ImageListing& listing) {
     leave_out(listing, trains[at],
               fmt::format("in {}/, since {}/ is the training set", trains[at], trains.front()));
   std::string chosen;
-  for (const std::string& test : test_folders(listing.folder)) {
+  for (const std::string& test : tests) {
     if (!chosen.empty()) {
       leave_out(listing, test, fmt::format("in {}/, since {}/ is the test set", test, chosen));
+      continue;
+    }
+    if (holding_out && !contains(test_folders(listing.folder, SplitNames::usual), test)) {
+      leave_out(listing, test, fmt::format("in {}/, since data.test_fraction gives the test set", test));
       continue;
     }
     ImageListing trial{listing.folder, listing.classes, {}, {}, listing.left_out};
@@ -156,6 +192,16 @@ void list_split_folders(ImageListing& listing) {
       listing.left_out = std::move(trial.left_out);
     }
   }
+  Names splits = trains;
+  splits.insert(splits.end(), tests.begin(), tests.end());
+  const std::set<std::string> others = leave_out_beside(listing, splits);
+  if (chosen.empty() && !others.empty()) {
+    listing.class_doubts.push_back(
+        fmt::format("the folders in {0}/ were taken as the classes. If {0}/ is itself a class, as {1}/ may "
+                    "be, move all the class folders into a new folder train/",
+                    trains.front(), printable(*others.begin())));
+  }
+  doubt_shared_subfolders(listing, train);
 }
 
 /// Food-101 and CUB-200 keep all their images in images/<class>/, and list the split beside it.
@@ -179,9 +225,10 @@ void list_by_split_lists(ImageListing& listing) {
         splits.add(image, split);
     }
   } else {
-    const std::map<std::string, std::string> trains = word_pairs(folder / "train_test_split.txt");
+    const std::multimap<std::string, std::string> trains = word_pairs(folder / "train_test_split.txt");
     for (const auto& [number, image] : word_pairs(folder / "images.txt")) {
-      if (trains.contains(number)) splits.add(image, trains.at(number) == "1" ? "train" : "test");
+      for (auto [line, end] = trains.equal_range(number); line != end; ++line)
+        splits.add(image, line->second == "1" ? "train" : "test");
     }
   }
   const std::string images = folders_called(folder, {"images"}).front();
@@ -190,7 +237,8 @@ void list_by_split_lists(ImageListing& listing) {
     if (const auto split = splits.take(listing, image.path.substr(images.size() + 1), image.path))
       (split == "train" ? listing.train : listing.test).push_back(std::move(image));
   }
-  splits.note_missing(listing);
+  splits.finish(listing);
+  leave_out_beside(listing, {images});
 }
 
 /// Classes alone, perhaps within the folder that an archive made around them.
@@ -214,25 +262,31 @@ void hold_out(ImageListing& listing, double fraction) {
   }
 }
 
-bool has_split_folders(const fs::path& folder) {
-  const Names trains = train_folders(folder);
-  // A folder of classes may have one that is called train.
-  return !trains.empty() &&
-         (!test_folders(folder).empty() || !subfolder_names(folder / trains.front()).empty());
+bool has_split_folders(const fs::path& folder, SplitNames accepted) {
+  const Names trains = train_folders(folder, accepted);
+  if (trains.empty()) return false;
+  const bool has_test = !test_folders(folder, accepted).empty();
+  const auto has_classes = [&] { return !subfolder_names(folder / trains.front()).empty(); };
+  // A folder of classes may have one that is called train. Variants of the names need both signs.
+  return accepted == SplitNames::usual ? has_test || has_classes() : has_test && has_classes();
 }
 
 }  // namespace
 
-bool holds_image_folders(const fs::path& folder) {
-  return has_split_folders(folder) || has_split_lists(folder);
+bool holds_image_folders(const fs::path& folder, SplitNames accepted) {
+  return has_split_folders(folder, accepted) || has_split_lists(folder);
 }
 
 ImageListing list_image_folders(const fs::path& folder, const Config& config) {
   ImageListing listing{folder};
-  if (has_split_folders(folder)) {
-    list_split_folders(listing);
+  if (has_split_folders(folder, SplitNames::usual) ||
+      (!has_split_lists(folder) && has_split_folders(folder, SplitNames::with_variants))) {
+    list_split_folders(listing, config.data.test_fraction.has_value());
+  } else if (has_split_lists(folder)) {
+    list_by_split_lists(listing);
   } else {
-    has_split_lists(folder) ? list_by_split_lists(listing) : list_unsplit_classes(listing);
+    list_unsplit_classes(listing);
+    check_unsplit_classes(listing);
   }
   const std::string left_out = listing.left_out.empty() ? "" : ". " + describe_left_out(listing);
   if (listing.train.empty()) {

@@ -86,6 +86,7 @@ Names images_under(ImageListing& listing, const fs::path& within) {
         images.push_back(std::move(path));
         continue;
       }
+      if (listing.folder / path == listing.label_file) continue;
       const std::string extension = printable(lower(fs::path(name).extension().string()));
       listing
           .left_out[name.starts_with('.') ? "hidden"

@@ -33,6 +33,8 @@ struct ImageListing {
   std::vector<LabelledImage> train = {};
   std::vector<LabelledImage> test = {};
   std::map<std::string, FileTally> left_out = {};  ///< By the reason, such as "ending in .txt".
+  fs::path label_file = {};                        ///< It is read for the labels, so it is not left out.
+  Names class_doubts = {};  ///< Sentences on why the folders taken as classes may be something else.
 };
 
 /// Whether ImageFolder would take a file of this name.

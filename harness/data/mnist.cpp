@@ -64,6 +64,8 @@ IdxArray read_idx(const fs::path& folder, std::string_view stem, int dimensions)
 
 }  // namespace
 
+bool is_mnist_name(std::string_view file) { return file.ends_with("-ubyte") || file.ends_with("-ubyte.gz"); }
+
 bool holds_mnist(const fs::path& folder) { return !idx_path(folder, "train-images", 3).empty(); }
 
 Dataset read_mnist(const fs::path& folder, const LoadOptions& options) {

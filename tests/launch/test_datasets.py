@@ -97,6 +97,31 @@ def test_cifar_reads_from_a_zip_and_takes_an_image_size():
     assert "name the folder that holds them all" in refusal("d/data_batch_1.bin")
 
 
+def test_a_cifar_file_that_is_cut_between_records_is_warned_of():
+    write_cifar10("d", IMAGES, LABELS)
+    for name, count in {"data_batch_1.bin": 10_000, "data_batch_3.bin": 3}.items():
+        os.truncate(f"d/{name}", count * 3073)
+    text = loaded("d", {"data.image_size": 8})["warnings"]["cifar_image_count"]
+    assert "data_batch_3.bin has 3 instead of 10000" in text
+    assert "data_batch_1.bin" not in text
+
+
+def test_a_second_dataset_in_the_folder_is_named():
+    cifar = write_cifar10("d/cifar", IMAGES, LABELS)
+    assert not {"other_data", "files_left_out"} & set(loaded("d")["warnings"])
+    data = loaded(write_image_folders("d", IMAGES, LABELS))
+    assert data["name"] == "images"
+    assert "6 in cifar/, which is neither" in data["warnings"]["files_left_out"]
+    for file in cifar.iterdir():
+        file.rename(Path("d", file.name))
+    shutil.copy("d/data_batch_1.bin", "d/data_batch_6.bin")
+    data = loaded("d")
+    assert data["name"] == "cifar10"
+    assert "leaves out 40 files of other data (test/class00/0000.png, " in data["warnings"]["other_data"]
+    assert "(data_batch_6.bin)" in data["warnings"]["files_left_out"]
+    assert "Left out 41 files" in loaded(shutil.make_archive("both", "zip", "d"))["warnings"]["files_left_out"]
+
+
 def test_mnist_reads_as_torchvision_reads_it():
     raw = Path("data/MNIST/raw")
     raw.mkdir(parents=True)

@@ -159,6 +159,7 @@ def test_tiny_imagenet_as_downloaded_and_with_val_sorted():
     write(root, {"train/n01/n01_boxes.txt": "", "wnids.txt": "n02\nn01\n"})
     data = loaded(".")
     assert "1 in test/, which has no labelled images (test/images/test_0.JPEG)" in data["warnings"]["files_left_out"]
+    assert "val_annotations.txt" not in data["warnings"]["files_left_out"]
     for name, label in val.items():
         os.renames(root / "val/images" / name, root / "val" / label / "images" / name)
     assert data["id"] == loaded(root)["id"] == torchvision_id(root, test="val")
@@ -203,10 +204,88 @@ def test_datasets_that_list_their_split():
     assert loaded("CUB_200_2011")["id"] == expected
 
 
-@pytest.mark.parametrize(("train", "test"), [("Training", "Testing"), ("seg_train/seg_train", "seg_test/seg_test")])
+def test_an_image_that_is_listed_in_two_ways_is_refused():
+    write("food", images("images/a/1.jpg", "images/a/2.jpg") | {"meta/train.txt": "a/1\na/2\n", "meta/test.txt": "a/2"})
+    assert "meta/ lists 1 image in more than one way (images/a/2.jpg as test and train)" in refusal("food")
+    write("cub", images("images/a/1.jpg", "images/a/2.jpg") | {"images.txt": "1 a/1.jpg\n2 a/2.jpg\n"})
+    write("cub", {"train_test_split.txt": "1 1\n2 0\n2 1\n"})
+    assert "(images/a/2.jpg as test and train)" in refusal("cub")
+    write("tiny", images("train/a/0.png", "train/b/0.png", "val/images/v.png"))
+    write("tiny", {"val/val_annotations.txt": "v.png\ta\nv.png\tb\n"})
+    assert "(val/images/v.png as a and b)" in refusal("tiny")
+    write("tiny", {"val/val_annotations.txt": "v.png\tb\t0\nv.png\tb\t5\n"})  # Two boxes of one class.
+    assert "files_left_out" not in loaded("tiny")["warnings"]
+
+
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [
+        ("Training", "Testing"),
+        ("seg_train/seg_train", "seg_test/seg_test"),
+        ("training_set/training_set", "test_set/test_set"),
+        ("train_images", "val_images"),
+        ("TrainData", "val2017"),
+        ("train", "dev"),
+    ],
+)
 def test_other_names_for_the_splits(train, test):
     write("d/unpacked/inner", images(*(f"{split}/{name}/0.png" for split in (train, test) for name in "ab")))
     assert loaded("d")["id"] == torchvision_id("d/unpacked/inner", train=train, test=test)
+
+
+def test_a_variant_of_a_splits_name_does_not_hide_the_dataset_within_it():
+    write("d", images(*(f"train_data/{split}/{name}/0.png" for split in ("train", "test") for name in "ab")))
+    write("d", images("test_data/a/0.png"))
+    data = loaded("d")
+    assert data["id"] == torchvision_id("d/train_data")
+    assert (
+        "from train_data/, which leaves out 1 file of other data (test_data/a/0.png)" in data["warnings"]["other_data"]
+    )
+
+
+@pytest.mark.parametrize(("train", "test"), [("train", "eval"), ("training_set", "test_set")])
+def test_a_test_fraction_names_the_split_that_it_replaces(train, test):
+    write("d", images(*(f"{split}/{name}/{n}.png" for split in (train, test) for name in "ab" for n in range(2))))
+    data, every = loaded("d", {"data.test_fraction": 0.5}), list(ImageFolder(f"d/{train}"))
+    assert data["id"] == dataset_id(every[::2], every[1::2])
+    assert f"4 in {test}/, since data.test_fraction" in data["warnings"]["files_left_out"]
+
+
+def test_images_beside_the_splits_are_named():
+    write("d", images("train/a/0.png", "train/b/0.png", "test/a/0.png", "extra/a/0.png", "cover.png", "docs/x.txt"))
+    Path("d/extra/loop").symlink_to("..")
+    write("d", images("store/linked.png"))
+    Path("d/train/a/1.png").symlink_to("../../store/linked.png")
+    data = loaded("d/")
+    assert data["id"] == torchvision_id("d")
+    assert data["warnings"]["files_left_out"] == (
+        "Left out 2 files: 1 in extra/, which is neither the training set nor the test set (extra/a/0.png); "
+        "1 outside any class folder (cover.png)"
+    )
+    assert not {"doubtful_classes", "other_data"} & set(data["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("folders", "doubt"),
+    [
+        ("learn/a learn/b learn/c exam/a exam/b", "(exam, learn) all hold the same subfolders (a, b)"),
+        ("train/day/a train/day/b train/night/a train/night/b", "(day, night) all hold the same subfolders (a, b)"),
+        ("airplane/s1 train/s1 train/s2 truck/s1", "If train/ is itself a class, as airplane/ may be"),
+        ("2750/a 2750/b preview", "only 2750/ has several subfolders (a, b)"),
+        ("train_images test_images masks", "named as splits (train_images, test_images)"),
+        ("a/images b/images", ""),
+        ("train/airplane/s1 train/train/s1 train/train/s2", ""),
+    ],
+)
+def test_folders_that_may_not_be_classes_are_warned_of(folders, doubt):
+    write("d", images(*(f"{folder}/{n}.png" for folder in folders.split() for n in range(2))))
+    text = loaded("d", {"data.test_fraction": 0.5})["warnings"].get("doubtful_classes", "")
+    assert doubt in text if doubt else not text
+
+
+def test_splits_without_class_folders_do_not_become_the_classes():
+    write("d", images("train_images/0.png", "train_images/1.png", "test_images/0.png"))
+    assert "(train_images, test_images) are splits, not classes" in refusal("d", {"data.test_fraction": 0.5})
 
 
 def test_test_labels_follow_the_training_classes():
