@@ -14,6 +14,20 @@ namespace {
 
 constexpr std::array input_keys = {"model", "data.path"};
 
+/// Hidden files count, since the harness reads an image such as `.a.png`. Hidden folders, and the files in
+/// which macOS keeps its metadata, do not.
+std::vector<fs::path> readable_entries(const fs::path& folder) {
+  std::vector<fs::path> entries;
+  std::error_code ignored;  // The harness says so if it needs a folder that cannot be listed.
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+    const std::string name = entry.path().filename();
+    const bool is_metadata = name.starts_with("._") || name == ".DS_Store";
+    if (entry.is_directory(ignored) ? !is_litter(name) : !is_metadata) entries.push_back(entry.path());
+  }
+  std::ranges::sort(entries);
+  return entries;
+}
+
 class InputFiles {
  public:
   InputFiles(const fs::path& root, const fs::path& case_folder) {
@@ -32,11 +46,7 @@ class InputFiles {
     std::error_code ignored;
     if (fs::is_regular_file(path, ignored)) files.push_back(path);
     if (!fs::is_directory(path, ignored) || !seen_.insert(fs::canonical(path, ignored)).second) return;
-    try {
-      for (const fs::path& entry : list_folder(path)) add(entry);
-    } catch (const InputError&) {
-      return;  // The harness says so if it needs a folder that cannot be listed.
-    }
+    for (const fs::path& entry : readable_entries(path)) add(entry);
   }
 
   std::set<fs::path>
