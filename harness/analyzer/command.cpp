@@ -45,6 +45,9 @@ RunList Call::load(const Names& paths) {
   if (loaded.runs.empty()) throw InputError("found no results in {}", printable(join(paths)));
   RunList list;
   for (Run& run : runs_.emplace_back(std::move(loaded.runs))) {
+    for (const Json& other : member(run.facts, "in_place_of"))
+      fmt::print(stderr, "analyzer: warning: {} is left out: {} is a fuller or newer record of that launch\n",
+                 printable(as_text(other)), printable(run.path));
     // MLBench's goal may be another metric, and its accuracies do not always have a time.
     const Maybe target = flags.number("target", 0, 100);
     if (target && run.final_accuracy()) run.aim_at(*target);

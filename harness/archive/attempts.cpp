@@ -19,15 +19,20 @@ fs::path real_path(const fs::path& path) {
   return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
 }
 
-/// How much of a launch this copy of its records holds.
-auto fullness(const Run& run) {
-  return std::tuple(run.complete(), run.ranks.size(), run.total_s, run.path.ends_with(".zip"));
+/// How much of a launch this copy of its records holds. A resume adds a start, even if it adds no step.
+auto extent(const Run& run) {
+  const Maybe last_start_s =
+      run.ranks.empty() ? Maybe() : number_at(run.ranks.front().last("start"), "unix_s");
+  return std::tuple(run.complete(), run.ranks.size(), run.total_s, last_start_s);
 }
+
+auto fullness(const Run& run) { return std::pair(extent(run), run.path.ends_with(".zip")); }
 
 std::vector<Run> without_copies(std::vector<Run> runs) {
   std::vector<Run> kept;
   kept.reserve(runs.size());
   std::map<std::string, std::vector<std::size_t>> places;
+  std::vector<std::pair<std::size_t, const Run*>> dropped;
   for (Run& run : runs) {
     // A copy of an MLBench archive in another folder is that folder's baseline, and so stays.
     std::vector<std::size_t>& same_launch = places[launch_id(run) + text_at(run.workload, "folder")];
@@ -38,9 +43,13 @@ std::vector<Run> without_copies(std::vector<Run> runs) {
     if (copy == same_launch.end()) {
       same_launch.push_back(kept.size());
       kept.push_back(std::move(run));
-    } else if (fullness(run) > fullness(kept[*copy])) {
-      kept[*copy] = std::move(run);
+    } else {
+      if (fullness(run) > fullness(kept[*copy])) std::swap(kept[*copy], run);
+      dropped.emplace_back(*copy, &run);
     }
+  }
+  for (const auto& [place, run] : dropped) {
+    if (extent(*run) != extent(kept[place])) kept[place].facts["in_place_of"].push_back(run->path);
   }
   return kept;
 }
