@@ -39,7 +39,9 @@ void keep_nearest_setup(RunList& candidates, const Run& target, Omissions& omiss
   std::map<std::string, RunList> setups;
   const auto describe_setup = [&](const Run& run) {
     std::vector<Difference> unlike = compared_differences(run, target);
-    std::erase_if(unlike, [](const Difference& each) { return role_of(each.key) == Role::delay; });
+    std::erase_if(unlike, [](const Difference& each) {
+      return has_role(each.key, {Role::delay, Role::recipe, Role::length});
+    });
     const std::vector<Difference> work = with_roles(unlike, {Role::workload});
     if (!work.empty()) return fmt::format("of another workload than the target: {}", describe(unlike));
     return unlike.empty() ? "" : fmt::format("of other settings than the target: {}", describe(unlike));
@@ -74,6 +76,14 @@ void remove_regressed_dates(RunList& runs, double gate, Omissions& omissions) {
     }
   }
   runs = kept;
+}
+
+/// The runs of the latest `window` dates, and those without a date.
+RunList within_window(const RunList& runs, int window) {
+  const Names dates = dates_of(runs);
+  if (std::ssize(dates) <= window) return runs;
+  return runs_where(
+      runs, [&](const Run& run) { return date_of(run).empty() || date_of(run) >= *(dates.end() - window); });
 }
 
 double delay_ms(const Run* run) { return number_at(run->settings, "inject.delay_ms").value_or(0); }
@@ -136,7 +146,12 @@ ChosenBaseline choose_baseline(const RunList& target, RunList candidates, const 
   sort_by_time(candidates);
   const RunList started = runs_where(target, std::not_fn(never_started));
   const Run& model = *(started.empty() ? candidates : started).back();
+  const RunList recent = dates.pinned.empty() ? within_window(candidates, dates.window) : candidates;
   keep_nearest_setup(candidates, model, omissions);
+  ChosenBaseline chosen;
+  chosen.other_costs = runs_where(recent, [&](const Run& run) {
+    return std::ranges::count(candidates, &run) == 0 && distance_between(run, model).front() == 0;
+  });
   for (const char* name : slowing_warnings) {
     const auto unlike = [&](const Run& run) { return run.warns(name) != model.warns(name); };
     if (runs_where(candidates, unlike) != candidates)
@@ -150,7 +165,6 @@ ChosenBaseline choose_baseline(const RunList& target, RunList candidates, const 
                         candidates.front()->started_unix_s < started.back()->started_unix_s &&
                         dates_of(started).size() > 1;
   const bool rolls = dates.pinned.empty() && !is_trial;
-  ChosenBaseline chosen;
   if (const Names all = dates_of(candidates); rolls && std::ssize(all) > dates.window) {
     const auto is_old = [&](const Run& run) { return date_of(run) < *(all.end() - dates.window); };
     chosen.before_window = runs_where(candidates, is_old);

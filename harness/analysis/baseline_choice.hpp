@@ -35,13 +35,15 @@ RunList usable_baseline(const RunList& target, RunList baseline, const BaselineD
                         Omissions& omissions);
 
 struct ChosenBaseline {
-  RunList runs = {};  ///< Finished, of one setup, and the earliest first.
+  RunList runs = {};  ///< Finished, alike in what a step costs, and the earliest first.
   RunList before_window = {};
+  RunList other_costs = {};  ///< Within the window and of the same workload, but left out for their settings.
 };
 
 /// Chooses among the baseline's runs of one case. It takes the settings that are nearest to the target's,
-/// which are of another workload only if no run has the target's. Of those it takes the window, less the
-/// dates that had a longer injected delay or that `gate` calls a regression against the dates before them.
+/// whatever the recipe and the run's length, which do not change what a step costs. They are of another
+/// workload only if no run has the target's. Of those it takes the window, less the dates that had a longer
+/// injected delay or that `gate` calls a regression against the dates before them.
 ChosenBaseline choose_baseline(const RunList& target, RunList candidates, const BaselineDates& dates,
                                Maybe gate, Omissions& omissions);
 

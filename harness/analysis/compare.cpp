@@ -158,6 +158,26 @@ void warn_of_creep(Table& table, const Match& match, const CompareOptions& optio
                     match.name, 100 * judgement.change.value_or(0)));
 }
 
+/// A slowdown that came with a new setting is in every run of that setting, and so in the baseline too.
+void warn_of_costlier_settings(Table& table, const Match& match, const CompareOptions& options) {
+  const RunList target = finished_case(match.target).repeats;
+  if (target.empty()) return;
+  std::map<std::string, RunList> setups;
+  for (const Run* run : match.other_costs) {
+    const std::vector<Difference> unlike = compared_differences(*target.back(), *run);
+    setups[describe(with_roles(unlike, {Role::kernels, Role::step, Role::machine, Role::scale_out}))]
+        .push_back(run);
+  }
+  for (const auto& [setup, runs] : setups) {
+    const Maybe change = judge_slowdown(timings_of(target), timings_of(runs), 0).change;
+    if (change > options.gate)
+      table.warn(fmt::format(
+          "{}: a step takes {:.1f}% longer than on {}, which the baseline leaves out since the target "
+          "has {}; --pin judges it against those dates",
+          match.name, 100 * change.value_or(0), name_some(dates_of(runs)), setup));
+  }
+}
+
 /// One warning for each reason, however many cases it applies to. The JSON has every path.
 void name_left_out(Comparison& comparison, const std::vector<LeftOut>& left_out) {
   Json& rows = comparison.json["left_out"] = Json::array();
@@ -219,7 +239,8 @@ void conclude(Comparison& comparison, double gate) {
 }  // namespace
 
 Comparison compare_runs(const RunList& target, const RunList& baseline, const CompareOptions& options) {
-  const auto [matches, left_out] = match_cases(target, baseline, options.dates, options.gate);
+  const auto [matches, left_out] =
+      match_cases(target, baseline, options.dates, options.gate, options.other_cases);
   RunList both;
   std::set<const Run*> seen;
   for (const Match& match : matches) {
@@ -251,6 +272,7 @@ Comparison compare_runs(const RunList& target, const RunList& baseline, const Co
       if (options.gate) json["cases"].back().update(case_verdict(match, *options.gate, options.alpha));
       warn_of_differences(table, match);
       if (text_at(json["cases"].back(), "verdict") == "pass") warn_of_creep(table, match, options);
+      if (options.gate) warn_of_costlier_settings(table, match, options);
     }
     table.parts.push_back(case_view(json["cases"]));
   }

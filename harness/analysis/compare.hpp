@@ -11,6 +11,8 @@ struct CompareOptions {
   Maybe gate = {};   ///< A fraction.
   double alpha = gate_alpha;
   BaselineDates dates = {};
+  Names other_cases =
+      {};  ///< Those that the target's date ran outside the target's paths, and so are not missing.
 };
 
 struct Comparison {

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/files.hpp"
+#include "core/text.hpp"
 
 namespace lockstep {
 namespace {
@@ -33,7 +34,35 @@ struct SideCase {
   const Run* face = nullptr;  ///< The latest that knows all its settings, if any does.
   std::string suite_key = {};
   SideCase* partner = nullptr;
+  bool replaces_another = false;
 };
+
+/// The folder that a sweep gave the run's case: above `repeat-2`, and above the number of a second attempt.
+fs::path case_folder(const Run& run) {
+  fs::path folder = fs::absolute(run.path).lexically_normal().parent_path();
+  if (parse_integer(folder.filename().string())) folder = folder.parent_path();
+  return folder.filename().string().starts_with("repeat-") ? folder.parent_path() : folder;
+}
+
+/// Whether a sweep outside a suite ran `later` into the place of `earlier`, as it does when a setting
+/// changes.
+bool replaces(const SideCase& later, const SideCase& earlier) {
+  const Run& ours = *later.face;
+  const Run& theirs = *earlier.face;
+  return later.suite_key.empty() && earlier.suite_key.empty() && ours.facts.contains("case") &&
+         ours.started_unix_s > theirs.started_unix_s &&
+         std::tie(ours.model, ours.backend, ours.workers) ==
+             std::tie(theirs.model, theirs.backend, theirs.workers) &&
+         case_folder(ours) == case_folder(theirs);
+}
+
+/// Less is nearer. The last part counts an injected delay too.
+auto distance(const SideCase& one, const SideCase& other) {
+  return std::pair(distance_between(*one.face, *other.face),
+                   compared_differences(*one.face, *other.face).size());
+}
+
+constexpr const char* replaced_reason = "replaced when the sweep was run again with other settings";
 
 class Matcher {
  public:
@@ -48,21 +77,25 @@ class Matcher {
     for (const Run* run : baseline)
       groups[suite_of(*run).empty() ? by_config(*run) : suite_key(*run)].push_back(run);
     for (const auto& [key, runs] : groups) theirs.push_back(side_case(runs));
+    remove_replaced_targets();
 
     pair_by([](const SideCase& each) { return each.suite_key; }, /*loosely=*/false);
     pair_by([](const SideCase& each) { return by_config(*each.face); }, /*loosely=*/false);
-    pair_by([](const SideCase& each) { return by_outline(*each.face); }, /*loosely=*/true);
+    // Each pair that is made may leave another without a rival.
+    for (bool paired = true; paired;)
+      paired = pair_by([](const SideCase& each) { return by_outline(*each.face); }, /*loosely=*/true);
+    pair_replacements();
     if (ours.size() == 1 && theirs.size() == 1)
       pair_by([](const SideCase&) { return std::string("any"); }, /*loosely=*/true);
+    for (const SideCase& each : theirs) {
+      std::string& latest = latest_dates_[successors_key(each)];
+      latest = std::max(latest, date_of(*each.runs.back()));
+    }
+    join_earlier_dates();
   }
 
   /// The cases that the target should have had. The baseline's other unpaired ones are left out.
-  std::vector<const SideCase*> missing() const {
-    std::map<std::string, std::string> latest_dates;
-    for (const SideCase& each : theirs) {
-      std::string& latest = latest_dates[successors_key(each)];
-      latest = std::max(latest, date_of(*each.runs.back()));
-    }
+  std::vector<const SideCase*> missing(const Names& other_cases) const {
     std::vector<const SideCase*> cases;
     for (const SideCase& each : theirs) {
       if (each.partner != nullptr) continue;
@@ -71,7 +104,12 @@ class Matcher {
         omissions_.add(each.runs, "baseline", "of no suite");
       } else if (!in_suite && runs_where(each.runs, &Run::complete).empty()) {
         omissions_.add(each.runs, "baseline", "unfinished");
-      } else if (date_of(*each.runs.back()) < latest_dates[successors_key(each)]) {
+      } else if (in_suite && std::ranges::count(other_cases, text_at(each.face->facts, "case")) > 0) {
+        omissions_.add(each.runs, "baseline",
+                       "of a case that the target's date ran too, outside the target's path");
+      } else if (std::ranges::any_of(theirs, [&](const SideCase& other) { return replaces(other, each); })) {
+        omissions_.add(each.runs, "baseline", replaced_reason);
+      } else if (is_retired(each)) {
         omissions_.add(each.runs, "baseline",
                        "of a case that is retired: the baseline's latest date did not run it");
       } else {
@@ -96,6 +134,10 @@ class Matcher {
   /// days, so only a later one of the same outline takes a case's place.
   static std::string successors_key(const SideCase& each) {
     return each.suite_key.empty() ? by_outline(*each.face) : suite_of(*each.face);
+  }
+
+  bool is_retired(const SideCase& each) const {
+    return date_of(*each.runs.back()) < latest_dates_.at(successors_key(each));
   }
 
   SideCase side_case(RunList runs) const {
@@ -130,37 +172,98 @@ class Matcher {
     }
   }
 
-  /// A loose key does not prove that two cases are one. So it pairs only a target that has it alone, and
-  /// never two cases of one suite, whose names would say if they were one.
-  void pair_by(const std::function<std::string(const SideCase&)>& key, bool loosely) {
+  /// Two settings in one folder both stand if the baseline has both, since they were then run on purpose.
+  void remove_replaced_targets() {
+    std::set<std::string> configs;
+    for (const SideCase& each : theirs) configs.insert(by_config(*each.face));
+    const auto is_known = [&](const SideCase& each) { return configs.contains(by_config(*each.face)); };
+    std::set<const Run*> replaced;
+    for (const SideCase& earlier : ours) {
+      for (SideCase& later : ours) {
+        if (!replaces(later, earlier) || (is_known(earlier) && is_known(later))) continue;
+        later.replaces_another = true;
+        if (replaced.insert(earlier.face).second) omissions_.add(earlier.runs, "target", replaced_reason);
+      }
+    }
+    std::erase_if(ours, [&](const SideCase& each) { return replaced.contains(each.face); });
+  }
+
+  /// A sweep that was run again with another aggregation method has another outline, but the same name.
+  void pair_replacements() {
+    pair_by(
+        [](const SideCase& each) {
+          const Run& run = *each.face;
+          return dump_json({run.model, run.backend, run.workers, member(run.facts, "case")});
+        },
+        /*loosely=*/true, [](const SideCase& each) { return each.replaces_another; });
+  }
+
+  /// Outside a suite, a change of any setting starts another case. Its earlier dates are still candidates for
+  /// the baseline of the nearest target with their workload, as they are in a suite.
+  void join_earlier_dates() {
+    for (SideCase& earlier : theirs) {
+      if (earlier.partner != nullptr || !earlier.suite_key.empty() || !is_retired(earlier)) continue;
+      for (SideCase& target : ours) {
+        if (target.partner == nullptr || !target.partner->suite_key.empty() ||
+            by_outline(*target.face) != by_outline(*earlier.face) ||
+            distance(target, earlier).first.front() > 0)
+          continue;
+        if (earlier.partner == nullptr || distance(target, earlier) < distance(*earlier.partner, earlier))
+          earlier.partner = &target;
+      }
+      if (earlier.partner == nullptr) continue;
+      RunList& runs = earlier.partner->partner->runs;
+      runs.insert(runs.begin(), earlier.runs.begin(), earlier.runs.end());
+    }
+  }
+
+  /// A loose key does not prove that two cases are one. So it pairs a target only if no other is as near to
+  /// its partner, and never two cases of one suite, whose names would say if they were one. Returns whether
+  /// it made a pair.
+  bool pair_by(const std::function<std::string(const SideCase&)>& key, bool loosely,
+               const std::function<bool(const SideCase&)>& is_eligible = nullptr) {
     std::map<std::string, std::array<std::vector<SideCase*>, 2>> groups;
     for (SideCase& each : ours) {
-      if (each.partner == nullptr) groups[key(each)][0].push_back(&each);
+      if (each.partner == nullptr && (!is_eligible || is_eligible(each)))
+        groups[key(each)][0].push_back(&each);
     }
     for (SideCase& each : theirs) {
       if (each.partner == nullptr) groups[key(each)][1].push_back(&each);
     }
     groups.erase("");
+    bool paired = false;
     for (auto& [name, sides] : groups) {
       auto& [targets, candidates] = sides;
-      if (loosely && targets.size() > 1) continue;
       for (SideCase* target : targets) {
         if (loosely && shared_suites_.contains(suite_of(*target->face))) continue;
         if (candidates.empty()) break;
         std::ranges::stable_sort(candidates, std::greater(), [](const SideCase* each) {
           return std::pair(date_of(*each->face), each->face->started_unix_s);
         });
-        target->partner = std::ranges::min(candidates, {}, [&](const SideCase* each) {
-          return distance_between(*each->face, *target->face);
-        });
-        target->partner->partner = target;
+        SideCase* nearest =
+            std::ranges::min(candidates, {}, [&](const SideCase* each) { return distance(*each, *target); });
+        const auto is_rival = [&](const SideCase* other) {
+          return other != target && distance(*nearest, *other) <= distance(*nearest, *target);
+        };
+        if (loosely && std::ranges::any_of(targets, is_rival)) continue;
+        target->partner = nearest;
+        nearest->partner = target;
+        paired = true;
       }
     }
+    return paired;
   }
 
   Omissions& omissions_;
   std::set<std::string> shared_suites_;
+  std::map<std::string, std::string> latest_dates_;  ///< The baseline's, by successors_key.
 };
+
+const Run* nearest_of_workload(const Run& target, const RunList& baseline) {
+  const auto away = [&](const Run* run) { return distance_between(*run, target); };
+  const Run* nearest = baseline.empty() ? nullptr : std::ranges::min(baseline, {}, away);
+  return nearest != nullptr && away(nearest).front() == 0 ? nearest : nullptr;
+}
 
 /// Sorts the matches and names them, each after the run that stands for it.
 std::vector<Match> named(std::vector<std::pair<const Run*, Match>> faced) {
@@ -195,7 +298,8 @@ std::vector<Match> named(std::vector<std::pair<const Run*, Match>> faced) {
 
 }  // namespace
 
-Matching match_cases(const RunList& target, const RunList& baseline, const BaselineDates& dates, Maybe gate) {
+Matching match_cases(const RunList& target, const RunList& baseline, const BaselineDates& dates, Maybe gate,
+                     const Names& other_cases) {
   Omissions omissions;
   const RunList usable = usable_baseline(target, baseline, dates, omissions);
   RunList counted = target;
@@ -211,10 +315,12 @@ Matching match_cases(const RunList& target, const RunList& baseline, const Basel
     // A launch that left only its sweep's record has too few settings for a name.
     const bool is_nameless =
         each.face->source == "sweep" && each.suite_key.empty() && each.partner != nullptr;
-    faced.emplace_back(is_nameless ? each.partner->face : each.face,
-                       Match{"", each.runs, chosen.runs, chosen.before_window, each.partner == nullptr});
+    faced.emplace_back(
+        is_nameless ? each.partner->face : each.face,
+        Match{"", each.runs, chosen.runs, chosen.before_window, chosen.other_costs, each.partner == nullptr,
+              each.partner == nullptr ? nearest_of_workload(*each.face, usable) : nullptr});
   }
-  for (const SideCase* each : matcher.missing())
+  for (const SideCase* each : matcher.missing(other_cases))
     faced.emplace_back(each->face,
                        Match{.baseline = choose_baseline({}, each->runs, dates, gate, omissions).runs});
   return {named(std::move(faced)), std::move(omissions.all)};

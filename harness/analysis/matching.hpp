@@ -10,7 +10,11 @@ struct Match {
   RunList target = {};    ///< The attempts that count, finished or not.
   RunList baseline = {};  ///< As choose_baseline gives them.
   RunList before_window = {};
+  RunList other_costs = {};
   bool is_new = false;  ///< Whether the baseline knows nothing of the case, not even a failed attempt.
+
+  /// For a new case, the baseline's nearest run of the same workload and worker count, if it has one.
+  const Run* same_workload = nullptr;
 };
 
 struct Matching {
@@ -19,7 +23,10 @@ struct Matching {
 };
 
 /// Pairs the cases of two sets of runs: by their name in a suite, then by equal settings, then by
-/// model, back end, workers and method. If each side is one case, those two are a pair whatever they are.
-Matching match_cases(const RunList& target, const RunList& baseline, const BaselineDates& dates, Maybe gate);
+/// model, back end, workers and method, the nearest workload first. If each side is one case, those two are a
+/// pair whatever they are. `other_cases` are those that the target's suite ran on its date, but that the user
+/// did not ask about.
+Matching match_cases(const RunList& target, const RunList& baseline, const BaselineDates& dates, Maybe gate,
+                     const Names& other_cases);
 
 }  // namespace lockstep

@@ -66,6 +66,31 @@ std::string explain_judgement(const Judgement& judgement, const std::string& pha
                      days ? ", on further dates" : "");
 }
 
+/// The baseline's runs of the one recipe and length that are nearest to the target's; of equally near ones,
+/// the latest. Only these say what accuracy to expect.
+Case trained_alike(const Match& match) {
+  const RunList target = finished_case(match.target).repeats;
+  if (match.baseline.empty()) return {};
+  const auto unlike = [](const Run& one, const Run& other) { return distance_between(one, other).back(); };
+  const Run& model = *(target.empty() ? match.baseline : target).back();
+  const Run* nearest = match.baseline.back();
+  for (const Run* run : match.baseline) {
+    if (unlike(*run, model) <= unlike(*nearest, model)) nearest = run;
+  }
+  return {runs_where(match.baseline, [&](const Run& run) { return unlike(run, *nearest) == 0; })};
+}
+
+Json new_case_verdict(const Match& match, const Run& target) {
+  if (match.same_workload == nullptr)
+    return {{"reason", "it is new: the baseline has no run of it, so it is not judged"}};
+  const std::string unlike = describe(compared_differences(target, *match.same_workload));
+  return {{"verdict", "inconclusive"},
+          {"reason",
+           fmt::format("the baseline has its workload and worker count only as another case{}; compare the "
+                       "two by their own paths, or choose the cases to gate with --where",
+                       unlike.empty() ? "" : " (" + unlike + ")")}};
+}
+
 bool all_met_goal(const Case& side) {
   return std::ranges::all_of(side.repeats, [](const Run* run) { return run->time_to_target_s.has_value(); });
 }
@@ -78,6 +103,13 @@ std::vector<Difference> differences_of(const Match& match) {
   const Case target = finished_case(match.target);
   if (target.repeats.empty() || match.baseline.empty()) return {};
   std::vector<Difference> all = compared_differences(*target.repeats.back(), *match.baseline.back());
+  // The baseline's earlier runs may have had another recipe or length.
+  for (const Run* run : match.baseline) {
+    for (const Difference& each :
+         with_roles(compared_differences(*target.repeats.back(), *run), {Role::recipe, Role::length})) {
+      if (std::ranges::count(all, each.key, &Difference::key) == 0) all.push_back(each);
+    }
+  }
   if (target.first().source != match.baseline.back()->source)
     std::erase_if(all, [](const Difference& each) { return each.key != "source"; });
   return all;
@@ -103,7 +135,7 @@ Json case_figures(const Match& match) {
   add("step_s", &Run::step_s);
   add("samples_per_s", &Run::samples_per_s);
   row["accuracy"] = or_null(mean(accuracy_by_seed(target)));
-  row["baseline_accuracy"] = or_null(mean(accuracy_by_seed(baseline)));
+  row["baseline_accuracy"] = or_null(mean(accuracy_by_seed(trained_alike(match))));
   add("memory_mb", [](const Run& run) { return over(number_at(run.facts, "peak_memory_bytes"), 1e6); });
   add("gpu_memory_mb", [](const Run& run) { return over(number_at(run.facts, "peak_gpu_bytes"), 1e6); });
   const Maybe ratio = over(number_at(row, "samples_per_s"), number_at(row, "baseline_samples_per_s"));
@@ -129,7 +161,7 @@ Json case_verdict(const Match& match, double gate, double alpha) {
     return decided("regression", "it is " + problem());
   if (target.first().task == "collectives")
     return {{"reason", "a collective sweep has no step time to gate"}};
-  if (match.is_new) return {{"reason", "it is new: the baseline has no run of it, so it is not judged"}};
+  if (match.is_new) return new_case_verdict(match, *target.repeats.back());
   if (baseline.repeats.empty()) return decided("inconclusive", "the baseline has no finished run of it");
   if (const std::string keys = workload_difference(match); !keys.empty())
     return decided("inconclusive", "the two sides are different workloads: they differ in " + keys);
@@ -138,6 +170,7 @@ Json case_verdict(const Match& match, double gate, double alpha) {
       judge_slowdown(timings_of(target.repeats), timings_of(baseline.repeats), gate, alpha);
   const std::string phase =
       judgement.change > 0 && judgement.verdict != "pass" ? responsible_phase(target, baseline) : "";
+  const Case alike = trained_alike(match);
   Json row = {{"verdict", judgement.verdict},
               {"change", or_null(judgement.change)},
               {"low", or_null(judgement.low)},
@@ -146,14 +179,14 @@ Json case_verdict(const Match& match, double gate, double alpha) {
               {"design", or_null(judgement.design)},
               {"more_launches", judgement.more_launches > 0 ? Json(judgement.more_launches) : Json()},
               {"reason", or_null(explain_judgement(judgement, phase, gate))},
-              {"accuracy_judged", accuracy_by_seed(baseline).size() > 1}};
+              {"accuracy_judged", accuracy_by_seed(alike).size() > 1}};
   if (judgement.verdict == "regression") return row;
-  if (const Maybe fall = accuracy_fall(accuracy_by_seed(target), accuracy_by_seed(baseline))) {
+  if (const Maybe fall = accuracy_fall(accuracy_by_seed(target), accuracy_by_seed(alike))) {
     row.update(
         decided("regression",
                 fmt::format("accuracy fell by {:.1f} points, beyond the spread between seeds", 100 * *fall)));
-  } else if (target.first().has_goal && target.first().target == baseline.first().target &&
-             all_met_goal(baseline) && target.values(&Run::time_to_target_s).empty()) {
+  } else if (target.first().has_goal && target.first().target == alike.first().target &&
+             all_met_goal(alike) && target.values(&Run::time_to_target_s).empty()) {
     row.update(decided("regression", "it misses the goal that the baseline meets"));
   } else if (broken != nullptr) {
     // The launches that finished may be just the quick ones.

@@ -1,17 +1,57 @@
 #include "analysis/compare.hpp"
 
+#include <set>
+
 #include "analyzer/command.hpp"
+#include "core/time.hpp"
 #include "report/render.hpp"
 
 namespace lockstep {
 namespace {
+
+/// The folder of a suite's date that holds `path`; empty if there is none. An archive lies at most in
+/// DATE/CASE/repeat-2/2.
+fs::path date_folder_above(const fs::path& path) {
+  fs::path folder = fs::weakly_canonical(fs::absolute(path));
+  for (int level = 0; level <= 4; ++level, folder = folder.parent_path()) {
+    const std::string name = folder.filename();
+    if (name.size() == 10 && parse_timestamp(name + " 00:00:00")) return level == 0 ? fs::path() : folder;
+  }
+  return {};
+}
+
+/// Where the target is only a part of a suite's date, the other cases that the date ran.
+Names cases_beside(const Names& paths, const RunList& target) {
+  std::set<fs::path> folders;
+  for (const std::string& path : paths) folders.insert(date_folder_above(path));
+  folders.erase(fs::path());
+  std::set<std::string> launches;
+  for (const Run* run : target) launches.insert(launch_id(*run));
+  Names cases;
+  for (const fs::path& folder : folders) {
+    const auto is_of_date = [&](const Run& run) {
+      return !suite_of(run).empty() && date_of(run) == folder.filename();
+    };
+    const auto is_target = [&](const Run& run) {
+      return is_of_date(run) && launches.contains(launch_id(run));
+    };
+    const std::vector<Run> runs = load_runs({folder}).runs;
+    const auto own = std::ranges::find_if(runs, is_target);
+    if (own == runs.end()) continue;
+    for (const Run& run : runs) {
+      if (is_of_date(run) && suite_of(run) == suite_of(*own) && !is_target(run))
+        cases.push_back(text_at(run.facts, "case"));
+    }
+  }
+  return cases;
+}
 
 int run_compare(Call& call) {
   const Flags& flags = call.flags;
   const Format format = flags.has("json") ? Format::json : format_named(flags.text("format", "table"));
   if (flags.has("pin") && flags.has("window"))
     throw InputError("--window does not go with --pin, which names the baseline's dates itself");
-  const CompareOptions options{
+  CompareOptions options{
       .filter = {flags.all("measurement"), flags.all("metric"), flags.all("stat")},
       .all = flags.has("all"),
       .gate = over(flags.number("gate", 0, 1000), 100),
@@ -19,6 +59,8 @@ int run_compare(Call& call) {
   flags.required("baseline");
   const RunList target = call.select(call.load(flags.positional()));
   const RunList baseline = call.select(call.load(flags.all("baseline")));
+  if (std::ranges::any_of(baseline, [](const Run* run) { return !suite_of(*run).empty(); }))
+    options.other_cases = cases_beside(flags.positional(), target);
   const Comparison comparison = compare_runs(target, baseline, options);
   fmt::print(
       "{}", format == Format::json ? dump_json(comparison.json, 2) + "\n" : render(comparison.table, format));

@@ -3,16 +3,19 @@
 import json
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 import pytest
 
+from support.datasets import patterned_images, write_image_folders
 from support.nights import Nights, date_of, left_out
-from support.programs import ENDLESS, ROOT, SMALL, analyze, has_steps, run, train, wait_until
+from support.programs import ENDLESS, ROOT, SMALL, analyze, flags, has_steps, run, train, wait_until
 
 QUICK = SMALL | {"model": "mlp", "train.warmup_steps": 2, "data.synthetic_train_samples": 24}
 LARGE = {"train.batch_size": 4096, "data.synthetic_train_samples": 4096, "train.epochs": 3}
 DELAYED = {"inject.delay_ms": 300}
+SWEEP = [ROOT / "scripts/sweep", "--config", "resnet.yaml", "--output", "out", "--workers", 1]
 
 
 def suite_command(folder, day, cases, *more):
@@ -85,6 +88,27 @@ def test_a_suite_that_was_stopped_and_run_again_has_no_phantom_case(nights, star
         assert left_out(result, "superseded") == [date_of(9)]
     history = analyze("history", "nightly", "--date", date_of(9))
     assert [row for row in history if "failing" in row["section"]] == []
+
+
+def test_a_sweep_on_any_back_end_that_is_stopped_under_torchrun_is_one_run(start):
+    torchrun = Path(sys.executable).with_name("torchrun")
+    launcher = f"{torchrun} --standalone --local-addr 127.0.0.1 --nproc-per-node {{n}} --no-python"
+    sweep = start([*SWEEP, "--launcher", launcher, *flags(QUICK | ENDLESS | {"backend": "auto"})])
+    wait_until(lambda: has_steps(Path("out"), 1))
+    sweep.send_signal(signal.SIGINT)
+    assert sweep.wait() == 128 + signal.SIGINT
+    assert [(row["backend"], row["case"]) for row in analyze("runs", "out")] == [("gloo", "1 worker")]
+
+
+def test_a_sweep_notices_an_image_with_a_hidden_name_but_not_a_desktops_files():
+    write_image_folders("images", patterned_images(8), [0, 1] * 4)
+    words = [*SWEEP, "--data", "images", *flags({"model": "mlp"})]
+    run(*words)
+    for name in ("._0000.png", ".DS_Store"):
+        Path("images/train/class00", name).write_text("metadata")
+    assert "finished before, skipped" in run(*words).stderr
+    shutil.copy("images/train/class00/0000.png", "images/train/class00/.a.png")
+    assert "the contents of its data.path changed" in run(*words).stderr
 
 
 def test_adam_against_sgd_is_flagged():
