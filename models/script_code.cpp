@@ -96,6 +96,9 @@ bool reads_values(const GraphNodes& nodes) {
   bool makes_mask = false;
   for (const torch::jit::Node* node : nodes) {
     if (node->kind() == c10::prim::SetAttr) return true;
+    if (is_one_of(node, {"_set_item", "append", "extend", "insert", "pop", "update", "clear", "Delete"}) &&
+        node->input(0)->node()->kind() == c10::prim::GetAttr)
+      return true;  // A list or a dict of the module's own.
     if (node->inputs().empty() || !is_tensor(node->input(0))) continue;
     if (is_one_of(node, {"Bool", "Int", "Float", "IntImplicit", "FloatImplicit", "ScalarImplicit", "item",
                          "tolist", "equal", "allclose", "is_nonzero", "nonzero", "nonzero_numpy", "argwhere",

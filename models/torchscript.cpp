@@ -2,7 +2,7 @@
 #include <fmt/ranges.h>
 #include <torch/csrc/jit/python/update_graph_executor_opt.h>
 
-#include <map>
+#include <algorithm>
 
 #include "core/checksum.hpp"
 #include "core/error.hpp"
@@ -27,24 +27,68 @@ std::string first_few(const std::vector<std::string>& names) {
                      std::ssize(names) - shown);
 }
 
+/// Pairs of tensors whose memory overlaps, of which one trains. Parameters move into one flat buffer, which
+/// parts them.
+std::vector<std::string> memory_sharers(const torch::jit::Module& module) {
+  struct Extent {
+    std::uintptr_t begin;
+    std::uintptr_t end;
+    std::string name;
+    at::Tensor tensor;
+  };
+  std::vector<Extent> extents;
+  for (const auto& [name, value] : module.named_attributes()) {
+    const at::Tensor tensor = value.isTensor() ? value.toTensor() : at::Tensor();
+    if (!tensor.defined() || !tensor.has_storage() || tensor.numel() == 0) continue;
+    std::int64_t last = 0;
+    for (std::int64_t axis = 0; axis < tensor.dim(); ++axis)
+      last += (tensor.size(axis) - 1) * tensor.stride(axis);
+    const auto begin = reinterpret_cast<std::uintptr_t>(tensor.const_data_ptr());
+    extents.push_back({begin, begin + (last + 1) * tensor.itemsize(), name, tensor});
+  }
+  std::ranges::stable_sort(extents, {}, &Extent::begin);
+  std::vector<std::string> pairs;
+  for (auto one = extents.begin(); one != extents.end(); ++one) {
+    for (auto other = one + 1; other != extents.end() && other->begin < one->end; ++other) {
+      if (!one->tensor.is_same(other->tensor) &&
+          (one->tensor.requires_grad() || other->tensor.requires_grad()))
+        pairs.push_back(fmt::format("{} with {}", other->name, one->name));
+    }
+  }
+  return pairs;
+}
+
+/// Scripting drops an override of train(), which is how fine-tuning usually keeps batch norm frozen.
+void check_saved_modes(const torch::jit::Module& module, const ScriptCode& code, const ModelRequest& request,
+                       Model& model) {
+  if (!module.is_training() || request.freeze_norm || code.never_training.contains("batch norm")) return;
+  std::vector<std::string> frozen;
+  for (const auto& [name, part] : module.named_modules()) {
+    if (part.hasattr("running_mean") && !part.is_training()) frozen.push_back(name);
+  }
+  if (frozen.empty()) return;
+  model.warnings.push_back(
+      {"unfrozen_norm",
+       fmt::format("{} was saved in evaluation mode, but trains here like the rest of the model; set "
+                   "train.freeze_norm to freeze all batch norm",
+                   first_few(frozen))});
+}
+
 void take_parameters(const torch::jit::Module& module, Model& model) {
   model.parameters = trainable_parameters(module, &model.other_parameters);
   if (model.parameters.empty())
     throw InputError(
         "it has no parameters to train; save it without torch.jit.freeze, and with requires_grad on");
-  std::map<const void*, std::string> owners;
-  std::vector<std::string> sharing;
   for (const auto& [name, tensor] : model.parameters) {
     if (tensor.scalar_type() != at::kFloat)
       throw InputError("{} is not float32; save the model so, and set precision", name);
-    const auto [owner, first] = owners.emplace(tensor.const_data_ptr(), name);
-    if (!first) sharing.push_back(fmt::format("{} with {}", name, owner->second));
   }
+  const std::vector<std::string> sharing = memory_sharers(module);
   if (sharing.empty()) return;
   model.warnings.push_back(
       {"untied_parameters",
        fmt::format(
-           "separate parameters share their memory ({}), but each trains on its own here; to tie them, "
+           "separate tensors share a parameter's memory ({}), but each has its own here; to tie them, "
            "use one Parameter in both places",
            first_few(sharing))});
 }
@@ -147,6 +191,7 @@ Model adopt_script(const torch::jit::Module& module, const ModelRequest& request
   take_buffers(module, model);
   const ScriptCode code = inspect_script(module);
   check_trace(code, request, model);
+  check_saved_modes(module, code, request, model);
   const ScriptProbe probe = choose_memory_format(module, code, request, model);
   check_outputs(probe, request, model);
   check_usage(code, probe, model);

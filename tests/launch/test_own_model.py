@@ -160,6 +160,42 @@ def test_parameters_that_only_share_memory_are_warned_of(task):
     assert "second.weight with first.weight" in warnings_of(archive)["untied_parameters"]
 
 
+@pytest.mark.parametrize("kind", ["buffer", "attribute", "frozen", "slice"])
+def test_any_tensor_within_a_parameters_memory_is_warned_of(kind, task):
+    model = Small()
+    part = model.head.weight.detach()[2:]
+    if kind == "buffer":
+        model.register_buffer("alias", part)
+    else:
+        model.alias = part if kind == "attribute" else nn.Parameter(part, requires_grad=kind == "slice")
+    archive = task.train(torch.jit.script(model), 1)
+    assert "alias with head.weight" in warnings_of(archive)["untied_parameters"]
+
+
+class CountsInAList(Small):
+    seen: list[int]
+
+    def __init__(self):
+        super().__init__()
+        self.early = nn.Linear(16, CLASSES)
+        self.seen = []
+
+    def forward(self, x):
+        features = self.features(x)
+        self.seen.append(1)
+        return self.head(features) + self.early(features) if len(self.seen) < 2 else self.head(features)
+
+
+def test_a_branch_on_state_in_a_list_leaves_the_skipped_layer_alone(task):
+    assert_trains_as_in_pytorch(task, CountsInAList())
+
+
+def test_batch_norm_that_was_saved_frozen_is_warned_of(task):
+    model = nn.Sequential(nn.BatchNorm2d(3), Small())
+    model[0].eval()
+    assert "0 was saved in evaluation mode" in warnings_of(task.train(torch.jit.script(model), 1))["unfrozen_norm"]
+
+
 class Buffers(Small):
     def __init__(self):
         super().__init__()
