@@ -134,7 +134,7 @@ def test_lockstep_check_passes(installed):
 
 def test_a_sweep_trains_on_cifar_10(installed, real_data):
     sweep = ["--config", "resnet.yaml", "--workers", "1,2", "--set", "train.max_steps=100", "--output", "out"]
-    installed.run("lockstep-sweep", *sweep, "--data", real_data / "cifar10-jpeg.tar.xz")
+    installed.run("lockstep-sweep", *sweep, "--data", real_data / "cifar10-jpeg.tar.xz", timeout=900)
     assert (
         Archive(next(Path("out").glob("metrics_*-2.zip"))).events("start")[0]["environment"]["launcher"] == "torchrun"
     )
