@@ -116,6 +116,7 @@ MODEL_WARNINGS = {
     "extra_classes",
     "several_outputs",
     "traced_mode",
+    "unfrozen_norm",
     "untied_parameters",
     "unused_parameters",
 }
