@@ -16,3 +16,6 @@ dependencies:
   - selenium=4
   - transformers=5.17
   - accelerate=1.13
+  - pytorch-lightning=2
+  - cloudpickle=3
+  - dill=0.4

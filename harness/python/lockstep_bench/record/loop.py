@@ -13,7 +13,7 @@ from .batches import loaded_samples
 from .ddp import Reducers
 from .marks import BACKWARD, EXHAUSTED, GRADIENT_WORK, LEAVE, LOAD, OPEN_LOADER, UPDATE
 from .models import Models
-from .patching import Function, disguised, is_compiling, wrap
+from .patching import Function, attach, detachable, is_compiling, wrap
 from .recording import Recording
 
 # The journal is opened after this many backward passes even if the optimizer has made no update.
@@ -39,25 +39,22 @@ class Loop:
         # A step that the scaler skips never reaches the optimizer, and is a step all the same.
         wrap("step", lambda step: self.around_update(step, optimizer_at=1), torch.amp.GradScaler)
 
-        # Each class of optimizer has its step() wrapped by this, when its first instance is made.
-        optimizer: Any = torch.optim.Optimizer
-        add_profiling = optimizer.profile_hook_step
+        def run_step(step: Function, /, *args: Any, **kwargs: Any) -> Any:
+            return step(*args, **kwargs)
 
-        def profile_hook_step(step: Function) -> Function:
-            profiled = add_profiling(step)
-            return disguised(self.around_update(profiled, optimizer_at=0), profiled, "step")
-
-        optimizer.profile_hook_step = staticmethod(profile_hook_step)
-        wrap("__init__", self.around_new_optimizer, optimizer)
-
-    def around_new_optimizer(self, original: Function) -> Function:
-        def wrapper(*args: Any, **kwargs: Any) -> None:
-            original(*args, **kwargs)
+        def new_optimizer(initialise: Function, /, *args: Any, **kwargs: Any) -> None:
+            initialise(*args, **kwargs)
             if not is_compiling():
                 self.has_optimizer = True
-                self.models.search()
+                self.models.following = True
 
-        return wrapper
+        attach("step", self.around_update(run_step, optimizer_at=1))
+        attach("__init__", new_optimizer)
+        # Each class of optimizer has its step() wrapped by this, when its first instance is made.
+        attach("profile_hook_step", lambda add_profiling, step: detachable(add_profiling(step), "step"))
+        optimizer: Any = torch.optim.Optimizer
+        optimizer.__init__ = detachable(optimizer.__init__, "__init__")
+        optimizer.profile_hook_step = staticmethod(detachable(optimizer.profile_hook_step, "profile_hook_step"))
 
     def around_iter(self, original: Function) -> Function:
         recording = self.recording
@@ -103,7 +100,7 @@ class Loop:
         def wrapper(*args: Any, **kwargs: Any) -> Any:
             if is_compiling() or recording.in_backward or recording.evaluating or not recording.active:
                 return original(*args, **kwargs)
-            if not self.models.settled:
+            if recording.passes == 0 or not self.models.trained:
                 self.models.note_backward(args[0] if args else None)
             recording.thread = get_ident()
             was_busy, recording.busy, recording.in_backward = recording.busy, True, True

@@ -1,5 +1,6 @@
 """Wrapping PyTorch's functions, in a way that torch.compile and pybind11 put up with."""
 
+import builtins
 import functools
 import sys
 from collections.abc import Callable
@@ -43,6 +44,29 @@ def disguised(wrapper: Function, original: Function, name: str) -> Function:
     wrapper.__code__ = wrapper.__code__.replace(co_name=name)
     keep_from_compiler(wrapper.__code__)
     return functools.wraps(original)(wrapper)
+
+
+def detachable(original: Function, name: str) -> Function:
+    """Passes each call to what attach() has set for that name, if the process has that.
+
+    cloudpickle and dill save an optimizer's class with its methods and all that these refer to. So the result
+    refers to nothing of the recorder's, and what they save loads and runs without Lockstep.
+    """
+    hook = f"_lockstep_{name}"
+
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if hasattr(torch.optim, hook):
+            return getattr(torch.optim, hook)(original, *args, **kwargs)
+        return original(*args, **kwargs)
+
+    names = {"torch": torch, "__builtins__": builtins}
+    return disguised(FunctionType(wrapper.__code__, names, closure=wrapper.__closure__), original, name)
+
+
+def attach(name: str, hook: Function) -> None:
+    """The hook gets the original function, and then the call's arguments."""
+    keep_from_compiler(hook.__code__)
+    setattr(torch.optim, f"_lockstep_{name}", hook)
 
 
 def wrap(name: str, make_wrapper: Callable[[Function], Function], *owners: Any) -> None:

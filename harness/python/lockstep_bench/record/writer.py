@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import shutil
 import socket
 import struct
@@ -44,6 +45,15 @@ class Writer:
             self.socket.close()
             raise WriterError(f"{words[0]} ended with status {status}; run it to see why")
         self.unsent = bytearray()
+        self.inode = os.fstat(self.socket.fileno()).st_ino
+
+    def is_connected(self) -> bool:
+        """A script may close all its descriptors, and the socket's number may then be that of one of its files."""
+        with contextlib.suppress(OSError):
+            if os.fstat(self.socket.fileno()).st_ino == self.inode:
+                return True
+        self.socket.detach()
+        return False
 
     def add_marks(self, rows: bytes) -> None:
         self.unsent += struct.pack("=II", MARKS_FRAME, len(rows)) + rows
@@ -53,6 +63,8 @@ class Writer:
         self.unsent += struct.pack("=II", MESSAGE_FRAME, len(text)) + text
 
     def send(self, patience_s: float = SEND_PATIENCE_S) -> None:
+        if not self.is_connected():
+            raise WriterError("the script has closed the recorder's socket")
         self.socket.settimeout(patience_s)
         try:
             while self.unsent:
@@ -78,4 +90,5 @@ class Writer:
         return text
 
     def close(self) -> None:
-        self.socket.close()
+        if self.is_connected():
+            self.socket.close()
