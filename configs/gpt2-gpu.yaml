@@ -1,4 +1,4 @@
-# GPT-2 (124M) in bf16 on sequences of 1,024, sized to keep a large GPU busy. It is far too slow for a CPU.
+# GPT-2 (124M) in bf16 on its own sequence length of 1,024, sized to keep a large GPU busy. It is far too slow for a CPU.
 # Add --data FOLDER for real tokens, or --set sharding.mode=full for FSDP's traffic. See docs/language.md.
 model: gpt2 # on a GPU, its 50,257 logits are padded to 50,304
 precision: bf16
@@ -8,7 +8,6 @@ data:
   synthetic_test_samples: 256
 
 train:
-  sequence_length: 1024
   batch_size: 16 # sequences for each worker; by estimate, about 20 GB of GPU memory
   scaling: weak
   max_steps: 500

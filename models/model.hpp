@@ -74,6 +74,7 @@ struct Model {
   bool evaluates_in_training_mode = false;
   TensorList untrained_tensors;  ///< Whatever else a pass might write to, plain attributes too.
   std::string graph_obstacle;    ///< Why a graph cannot stand for its pass, to follow "because it".
+  std::string unsaved_state;     ///< An attribute that its passes change, and that no checkpoint holds.
   std::vector<ModelWarning> warnings;
 
   /// Makes `body` the next block. It owns the parameters that were added since the block before.

@@ -43,9 +43,10 @@ BlockWeights gpt2_block_weights(TransformerBuilder& b, std::int64_t layer) {
           b.bias(block + "mlp.c_proj.bias", width)};
 }
 
-BlockFunction gpt2_block(std::int64_t heads) {
-  return [heads](const at::Tensor& input, const BlockWeights& w, bool tuned) {
-    const TransformerOperators ops{tuned};
+BlockFunction gpt2_block(const TransformerShape& shape) {
+  return [heads = shape.heads, epsilon = shape.norm_epsilon](const at::Tensor& input, const BlockWeights& w,
+                                                             bool tuned) {
+    const TransformerOperators ops{tuned, epsilon};
     at::Tensor stream = input.flatten(0, 1);
     const at::Tensor packed =
         ops.project(ops.layer_norm(stream, w[ln_1], w[ln_1_bias]), w[c_attn], w[c_attn_bias])
@@ -67,14 +68,15 @@ void build_gpt2(TransformerBuilder& b) {
     return at::embedding(embedding, tokens).add(positions.narrow(0, 0, tokens.size(1)));
   });
   for (std::int64_t layer = 0; layer < shape.layers; ++layer)
-    b.add_transformer_block(gpt2_block(shape.heads), gpt2_block_weights(b, layer));
+    b.add_transformer_block(gpt2_block(shape), gpt2_block_weights(b, layer));
   const at::Tensor norm = b.ones("transformer.ln_f.weight", shape.width);
   const at::Tensor norm_bias = b.bias("transformer.ln_f.bias", shape.width);
-  b.add_block([embedding, norm, norm_bias](const at::Tensor& input, const Pass& pass) {
-    const TransformerOperators ops{pass.tuned};
-    return ops.logits(ops.layer_norm(input.flatten(0, 1), norm, norm_bias), embedding)
-        .view({input.size(0), input.size(1), -1});
-  });
+  b.add_block(
+      [embedding, norm, norm_bias, epsilon = shape.norm_epsilon](const at::Tensor& input, const Pass& pass) {
+        const TransformerOperators ops{pass.tuned, epsilon};
+        return ops.logits(ops.layer_norm(input.flatten(0, 1), norm, norm_bias), embedding)
+            .view({input.size(0), input.size(1), -1});
+      });
 }
 
 }  // namespace lockstep

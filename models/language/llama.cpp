@@ -7,6 +7,8 @@
 #include <ATen/ops/pow.h>
 #include <fmt/format.h>
 
+#include <numbers>
+
 #include "models/language/builder.hpp"
 #include "models/language/operators.hpp"
 
@@ -30,7 +32,7 @@ enum LlamaWeight : std::uint8_t {
 class RotaryTables {
  public:
   explicit RotaryTables(const TransformerShape& shape)
-      : head_width_(shape.head_width()), base_(shape.rotary_base) {}
+      : head_width_(shape.head_width()), base_(shape.rotary_base), scaling_(shape.rotary_scaling) {}
 
   /// The cosines and the sines.
   std::pair<at::Tensor, at::Tensor> up_to(std::int64_t length, c10::Device device) {
@@ -38,7 +40,7 @@ class RotaryTables {
       const at::TensorOptions floats = at::device(device).dtype(at::kFloat);
       const at::Tensor exponents = at::arange(0, head_width_, 2, floats).div(head_width_);
       const at::Tensor angles =
-          at::arange(length, floats).view({length, 1, 1}).mul(at::pow(base_, exponents).reciprocal());
+          at::arange(length, floats).view({length, 1, 1}).mul(scaled(at::pow(base_, exponents).reciprocal()));
       cosines_ = at::cat({angles.cos(), angles.cos()}, 2);
       sines_ = at::cat({angles.sin().neg(), angles.sin()}, 2);
     }
@@ -46,8 +48,17 @@ class RotaryTables {
   }
 
  private:
+  at::Tensor scaled(const at::Tensor& frequencies) const {
+    if (scaling_.factor == 1) return frequencies;
+    const at::Tensor turns = frequencies.mul(scaling_.original_length / (2 * std::numbers::pi));
+    const at::Tensor kept =
+        turns.sub(scaling_.fewest_turns).div(scaling_.most_turns - scaling_.fewest_turns).clamp(0, 1);
+    return frequencies.div(scaling_.factor).lerp(frequencies, kept);
+  }
+
   std::int64_t head_width_;
   double base_;
+  RotaryScaling scaling_;
   at::Tensor cosines_;
   at::Tensor sines_;
 };
@@ -67,9 +78,10 @@ BlockWeights llama_block_weights(TransformerBuilder& b, std::int64_t layer) {
 }
 
 BlockFunction llama_block(const TransformerShape& shape) {
-  return [head_width = shape.head_width(), tables = std::make_shared<RotaryTables>(shape)](
-             const at::Tensor& input, const BlockWeights& w, bool tuned) {
-    const TransformerOperators ops{tuned};
+  return [head_width = shape.head_width(), epsilon = shape.norm_epsilon,
+          tables = std::make_shared<RotaryTables>(shape)](const at::Tensor& input, const BlockWeights& w,
+                                                          bool tuned) {
+    const TransformerOperators ops{tuned, epsilon};
     const auto [cosines, sines] = tables->up_to(input.size(1), input.device());
     at::Tensor stream = input.flatten(0, 1);
     at::Tensor normed = ops.rms_norm(stream, w[input_norm]);
@@ -99,8 +111,8 @@ void build_llama(TransformerBuilder& b) {
     b.add_transformer_block(block, llama_block_weights(b, layer));
   const at::Tensor norm = b.ones("model.norm.weight", shape.width);
   const at::Tensor head = shape.tied ? embedding : b.matrix("lm_head.weight", shape.vocabulary, shape.width);
-  b.add_block([norm, head](const at::Tensor& input, const Pass& pass) {
-    const TransformerOperators ops{pass.tuned};
+  b.add_block([norm, head, epsilon = shape.norm_epsilon](const at::Tensor& input, const Pass& pass) {
+    const TransformerOperators ops{pass.tuned, epsilon};
     return ops.logits(ops.rms_norm(input.flatten(0, 1), norm), head).view({input.size(0), input.size(1), -1});
   });
 }

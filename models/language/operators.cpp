@@ -13,9 +13,6 @@
 namespace lockstep {
 namespace {
 
-/// GPT-2's, and that of every Llama since the second.
-constexpr double transformer_norm_epsilon = 1e-5;
-
 /// The result of the quickest build of a tuned kernel that applies. Undefined if none does.
 template <class Kernel, class... Arguments>
 at::Tensor try_tuned(bool tuned, Kernel kernel, const Arguments&... arguments) {
@@ -35,15 +32,15 @@ std::int64_t padded_vocabulary(std::int64_t vocabulary, c10::Device device) {
 
 at::Tensor TransformerOperators::layer_norm(const at::Tensor& input, const at::Tensor& weight,
                                             const at::Tensor& bias) const {
-  const RowNormCall call{weight, bias, /*centres=*/true, transformer_norm_epsilon};
+  const RowNormCall call{weight, bias, /*centres=*/true, norm_epsilon};
   if (at::Tensor own = try_tuned(tuned, tuned_row_norm, input, call); own.defined()) return own;
-  return at::layer_norm(input, {input.size(1)}, weight, bias, transformer_norm_epsilon);
+  return at::layer_norm(input, {input.size(1)}, weight, bias, norm_epsilon);
 }
 
 at::Tensor TransformerOperators::rms_norm(const at::Tensor& input, const at::Tensor& weight) const {
-  const RowNormCall call{weight, {}, /*centres=*/false, transformer_norm_epsilon};
+  const RowNormCall call{weight, {}, /*centres=*/false, norm_epsilon};
   if (at::Tensor own = try_tuned(tuned, tuned_row_norm, input, call); own.defined()) return own;
-  return at::rms_norm(input, {input.size(1)}, weight, transformer_norm_epsilon);
+  return at::rms_norm(input, {input.size(1)}, weight, norm_epsilon);
 }
 
 at::Tensor TransformerOperators::project(const at::Tensor& input, const at::Tensor& matrix,

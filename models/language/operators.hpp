@@ -11,6 +11,7 @@ std::int64_t padded_vocabulary(std::int64_t vocabulary, c10::Device device);
 /// The operators of a transformer, on matrices with a row for each token. A bias may be undefined.
 struct TransformerOperators {
   bool tuned = false;  ///< Whether Lockstep's own kernels are used where they apply.
+  double norm_epsilon = 0;
 
   at::Tensor layer_norm(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias) const;
   at::Tensor rms_norm(const at::Tensor& input, const at::Tensor& weight) const;

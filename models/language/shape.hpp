@@ -11,6 +11,15 @@ enum class TransformerFamily : std::uint8_t { gpt2, llama };
 
 std::string_view name_of(TransformerFamily family);
 
+/// Slows rotary positions, to stretch them over longer sequences. Llama 3.1 slows only the pairs of values
+/// that make few turns within the length that it was first trained on.
+struct RotaryScaling {
+  double factor = 1;
+  double original_length = 0;  ///< 0 slows all pairs alike.
+  double fewest_turns = 1;     ///< Up to here a pair is slowed by the whole factor.
+  double most_turns = 4;       ///< From here on it is left as it is.
+};
+
 /// All that decides what a decoder-only transformer computes.
 struct TransformerShape {
   TransformerFamily family = TransformerFamily::gpt2;
@@ -24,6 +33,8 @@ struct TransformerShape {
   bool biases = false;
   bool tied = false;  ///< Whether the head's matrix is the embedding's.
   double rotary_base = 10'000;
+  RotaryScaling rotary_scaling = {};
+  double norm_epsilon = 1e-5;
 
   std::int64_t head_width() const { return width / heads; }
   std::int64_t kv_width() const { return kv_heads * head_width(); }

@@ -21,9 +21,11 @@ struct ScriptCode {
   /// The kinds of layer, such as "dropout", that a trace has fixed in training mode, and in evaluation mode.
   std::set<std::string> always_training;
   std::set<std::string> never_training;
+  bool has_traced_code = false;     ///< Of its user's own, in which an `if self.training` has left no sign.
   bool reads_strides = false;       ///< Its results depend on the memory format.
   bool branches_on_values = false;  ///< Which layers run may differ between steps and between ranks.
   bool assigns_attributes = false;  ///< It keeps state on the host, such as a counter or a new tensor.
+  std::string plain_state;          ///< One of those attributes that is no buffer, if there is any.
   bool forks = false;
 };
 
@@ -50,11 +52,15 @@ at::Tensor pick_scores(const TensorList& outputs, const OutputRoles& roles,
 /// Calls a module as Python's `module(images)` does, in the mode that the pass asks for.
 class ScriptCaller {
  public:
-  explicit ScriptCaller(const torch::jit::Module& module) : module_(module) {}
+  explicit ScriptCaller(const torch::jit::Module& module);
   TensorList operator()(const at::Tensor& images, const Pass& pass);
 
  private:
+  void set_mode(const Pass& pass);
+
   torch::jit::Module module_;
+  /// Scripting drops an override of train(), but keeps the modes that the override has set.
+  std::vector<torch::jit::Module> frozen_;
   std::optional<bool> training_;
 };
 

@@ -61,6 +61,15 @@ std::optional<bool> fixed_mode(const torch::jit::Node* node) {
   return std::nullopt;
 }
 
+/// A scripted operator remembers the Python function that it came from, and a traced one a stack of calls,
+/// whose lines read "model.py(12): forward".
+bool was_traced(const torch::jit::Node* node) {
+  const std::optional<torch::jit::SourceRange> origin = node->sourceRange().findSourceRangeThatGenerated();
+  if (!origin || origin->source() == nullptr) return false;
+  const std::string text = origin->source()->text_str().str();
+  return text.find("): forward") != std::string::npos && text.find("def ") == std::string::npos;
+}
+
 /// A scripted layer reads `self.training`. A traced one has the value that it saw written into its operators.
 void find_fixed_modes(const torch::jit::Module& module, ScriptCode& code) {
   bool lacks_stochastic_depth = false;
@@ -72,6 +81,9 @@ void find_fixed_modes(const torch::jit::Module& module, ScriptCode& code) {
       return node->kind() == c10::prim::GetAttr && node->s(c10::attr::name) == "training";
     };
     if (std::ranges::any_of(nodes, reads_mode)) continue;
+    if (!part.type()->name()->qualifiedName().starts_with("__torch__.torch.nn.") &&
+        std::ranges::any_of(nodes, was_traced))
+      code.has_traced_code = true;
     for (const torch::jit::Node* node : nodes) {
       const std::optional<std::string> layer = layer_with_modes(node);
       const std::optional<bool> training = layer ? fixed_mode(node) : std::nullopt;
@@ -95,6 +107,15 @@ bool assigns_attribute(const torch::jit::Node* node) {
   // A list or a dict of the module's own.
   return is_one_of(node, {"_set_item", "append", "extend", "insert", "pop", "update", "clear", "Delete"}) &&
          node->input(0)->node()->kind() == c10::prim::GetAttr;
+}
+
+/// The name of what such a node changes. Empty for a buffer.
+std::string plain_attribute(const torch::jit::Node* node) {
+  if (node->kind() != c10::prim::SetAttr) node = node->input(0)->node();
+  const std::string& name = node->s(c10::attr::name);
+  const c10::ClassTypePtr owner = node->input(0)->type()->cast<c10::ClassType>();
+  if (!owner || !owner->is_module()) return "";
+  return owner->is_buffer(owner->getAttributeSlot(name)) ? "" : name;
 }
 
 /// Whether the function gets a number, or a size, from a tensor's values or from state that it changes.
@@ -126,9 +147,12 @@ ScriptCode inspect_script(const torch::jit::Module& module) {
     const GraphNodes nodes = nodes_of(*function);
     has_values = has_values || (function->name() != "__init__" && reads_values(nodes));
     // Loading a module runs these two, and no pass does.
-    if (function->name() != "__init__" && function->name() != "__setstate__")
-      code.assigns_attributes = code.assigns_attributes || std::ranges::any_of(nodes, assigns_attribute);
+    const bool runs_in_a_pass = function->name() != "__init__" && function->name() != "__setstate__";
     for (const torch::jit::Node* node : nodes) {
+      if (runs_in_a_pass && assigns_attribute(node)) {
+        code.assigns_attributes = true;
+        if (code.plain_state.empty()) code.plain_state = plain_attribute(node);
+      }
       code.forks = code.forks || node->kind() == c10::prim::fork;
       branches = branches || is_one_of(node, {"If", "Loop", "ModuleContainerIndex", "__getitem__"});
       code.reads_strides =

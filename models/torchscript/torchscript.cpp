@@ -12,14 +12,6 @@
 namespace lockstep {
 namespace {
 
-void set_script_mode(torch::jit::Module& module, const Pass& pass) {
-  module.train(pass.training);
-  if (!pass.training || !pass.freeze_norm) return;
-  for (torch::jit::Module part : module.modules()) {
-    if (part.hasattr("running_mean")) part.eval();
-  }
-}
-
 std::string first_few(const std::vector<std::string>& names) {
   constexpr std::ptrdiff_t shown = 3;
   if (std::ssize(names) <= shown) return fmt::format("{}", fmt::join(names, ", "));
@@ -58,22 +50,6 @@ std::vector<std::string> memory_sharers(const torch::jit::Module& module) {
   return pairs;
 }
 
-/// Scripting drops an override of train(), which is how fine-tuning usually keeps batch norm frozen.
-void check_saved_modes(const torch::jit::Module& module, const ScriptCode& code, const ModelRequest& request,
-                       Model& model) {
-  if (!module.is_training() || request.freeze_norm || code.never_training.contains("batch norm")) return;
-  std::vector<std::string> frozen;
-  for (const auto& [name, part] : module.named_modules()) {
-    if (part.hasattr("running_mean") && !part.is_training()) frozen.push_back(name);
-  }
-  if (frozen.empty()) return;
-  model.warnings.push_back(
-      {"unfrozen_norm",
-       fmt::format("{} was saved in evaluation mode, but trains here like the rest of the model; set "
-                   "train.freeze_norm to freeze all batch norm",
-                   first_few(frozen))});
-}
-
 void take_parameters(const torch::jit::Module& module, Model& model) {
   model.parameters = trainable_parameters(module, &model.other_parameters);
   if (model.parameters.empty())
@@ -83,14 +59,12 @@ void take_parameters(const torch::jit::Module& module, Model& model) {
     if (tensor.scalar_type() != at::kFloat)
       throw InputError("{} is not float32; save the model so, and set precision", name);
   }
-  const std::vector<std::string> sharing = memory_sharers(module);
-  if (sharing.empty()) return;
-  model.warnings.push_back(
-      {"untied_parameters",
-       fmt::format(
-           "separate tensors share a parameter's memory ({}), but each has its own here; to tie them, "
-           "use one Parameter in both places",
-           first_few(sharing))});
+  if (const std::vector<std::string> sharing = memory_sharers(module); !sharing.empty()) {
+    throw InputError(
+        "separate tensors share a parameter's memory ({}), which training here would end; to tie them, use "
+        "one Parameter in both places",
+        first_few(sharing));
+  }
 }
 
 void take_buffers(const torch::jit::Module& module, Model& model) {
@@ -125,23 +99,34 @@ ScriptProbe choose_memory_format(const torch::jit::Module& module, const ScriptC
   return probe_script(module, request, /*channels_last=*/false);
 }
 
-void check_trace(const ScriptCode& code, const ModelRequest& request, Model& model) {
+/// A trace keeps the one mode in which it was made.
+void check_trace(const torch::jit::Module& module, const ScriptCode& code, const ModelRequest& request,
+                 Model& model) {
   if (request.freeze_norm && code.always_training.contains("batch norm")) {
     throw InputError(
         "it was traced in training mode, so train.freeze_norm cannot freeze its batch norm; save it with "
         "torch.jit.script");
   }
-  std::vector<std::string> effects;
-  if (!code.always_training.empty()) {
-    effects.push_back(fmt::format("{} in training mode, also for the test accuracy",
-                                  fmt::join(code.always_training, " and ")));
+  const auto with_own_code = [&](std::set<std::string> parts) {
+    if (code.has_traced_code) parts.insert("any `if self.training`");
+    return fmt::to_string(fmt::join(parts, " and "));
+  };
+  if (code.always_training.empty() && !module.is_training() && !with_own_code(code.never_training).empty()) {
+    throw InputError(
+        "it was traced, and the trace keeps {} in evaluation mode, so its steps would not be those of "
+        "training; call "
+        "model.train() before torch.jit.trace, or save it with torch.jit.script",
+        with_own_code(code.never_training));
   }
-  if (!code.never_training.empty()) {
+  std::vector<std::string> effects;
+  model.evaluates_in_training_mode = !with_own_code(code.always_training).empty();
+  if (model.evaluates_in_training_mode)
+    effects.push_back(with_own_code(code.always_training) +
+                      " in training mode, so the run has no test accuracy");
+  if (!code.never_training.empty())
     effects.push_back(fmt::format("{} in evaluation mode, also in the timed training steps",
                                   fmt::join(code.never_training, " and ")));
-  }
   if (effects.empty()) return;
-  model.evaluates_in_training_mode = !code.always_training.empty();
   model.warnings.push_back(
       {"traced_mode",
        fmt::format(
@@ -202,12 +187,12 @@ Model adopt_script(const torch::jit::Module& module, const ModelRequest& request
   take_parameters(module, model);
   take_buffers(module, model);
   const ScriptCode code = inspect_script(module);
-  check_trace(code, request, model);
-  check_saved_modes(module, code, request, model);
+  check_trace(module, code, request, model);
   const ScriptProbe probe = choose_memory_format(module, code, request, model);
   check_outputs(probe, request, model);
   check_usage(code, probe, model);
   note_what_graphs_need(module, code, model);
+  model.unsaved_state = code.plain_state;
   model.counted_flops = probe.flops;
   model.measured_memory = probe.memory;
   model.forward = [caller = ScriptCaller(module), probe](const at::Tensor& images, const Pass& pass) mutable {
@@ -221,10 +206,24 @@ Model adopt_script(const torch::jit::Module& module, const ModelRequest& request
 
 }  // namespace
 
+ScriptCaller::ScriptCaller(const torch::jit::Module& module) : module_(module) {
+  for (const torch::jit::Module& part : module.modules()) {
+    if (module.is_training() && !part.is_training()) frozen_.push_back(part);
+  }
+}
+
+void ScriptCaller::set_mode(const Pass& pass) {
+  module_.train(pass.training);
+  for (torch::jit::Module& part : frozen_) part.setattr("training", false);
+  for (torch::jit::Module part : module_.modules()) {
+    if (pass.freeze_norm && part.hasattr("running_mean")) part.eval();
+  }
+}
+
 TensorList ScriptCaller::operator()(const at::Tensor& images, const Pass& pass) {
   // The optimizing executor recompiles after some steps, and fuses away the order of the gradients.
   const torch::jit::GraphOptimizerEnabledGuard as_written(false);
-  if (std::exchange(training_, pass.training) != pass.training) set_script_mode(module_, pass);
+  if (std::exchange(training_, pass.training) != pass.training) set_mode(pass);
   return tensors_in_output(module_({images}));  // Unlike forward(), this runs the module's hooks.
 }
 

@@ -78,8 +78,8 @@ def test_a_precision_that_the_gpu_lacks_is_skipped():
 @pytest.mark.parametrize(("memory_gb", "sequences"), [(85, 16), (42, 8), (16, 2)])
 def test_gpt2s_peers_do_the_work_of_the_shipped_config_if_it_fits(memory_gb, sequences):
     job = language.peer_job("compiled", Machine(gpus=["GPU-0"], gpu_memory_bytes=memory_gb * 1e9))
-    assert job.batch_size == sequences
-    keys = r"^ *(?:model|precision|sequence_length|method|bucket_mb): .*"
+    assert (job.batch_size, job.sequence_length) == (sequences, 1024)  # The model's own, as in the config.
+    keys = r"^ *(?:model|precision|method|bucket_mb): .*"
     ours = run(*harness_words("out", harness_settings(job, 20), language.CONFIG), "--print-config").stdout
     shipped = run("harness", "--config", "gpt2-gpu.yaml", "--print-config").stdout
     assert re.findall(keys, ours, re.MULTILINE) == re.findall(keys, shipped, re.MULTILINE) != []

@@ -16,7 +16,7 @@ from support.own_models import (
     saved_state,
     warnings_of,
 )
-from support.programs import analyze, train
+from support.programs import analyze, harness, run, train
 from torch import nn
 
 pytestmark = pytest.mark.filterwarnings(
@@ -63,7 +63,6 @@ def test_a_model_that_cannot_take_channels_last_gets_contiguous_tensors(kind, ta
     assert set(warnings_of(archive)) == (set() if kind is Small else {"contiguous_input"})
 
 
-@pytest.mark.parametrize("mode", ["training", "evaluation"])
 @pytest.mark.parametrize(
     ("name", "layer"),
     [
@@ -72,11 +71,30 @@ def test_a_model_that_cannot_take_channels_last_gets_contiguous_tensors(kind, ta
         ("stochastic depth", StochasticDepth(0.2, "row")),
     ],
 )
-def test_a_trace_is_named_with_the_mode_that_it_keeps(name, layer, mode, task):
-    model = around(layer).train(mode == "training")
-    archive = task.train(torch.jit.trace(model, task.images, check_trace=False), 1)
-    assert f"traced, and the trace keeps {name} in {mode} mode" in warnings_of(archive)["traced_mode"]
-    assert "traced_mode" in analyze("runs", archive.path)[0]["warnings"]
+def test_a_trace_gives_no_figure_of_the_mode_that_it_lacks(name, layer, task):
+    traced = torch.jit.trace(around(layer).train(), task.images, check_trace=False)
+    archive = task.train(traced, 1)
+    assert name in warnings_of(archive)["traced_mode"]
+    assert analyze("runs", archive.path)[0]["final_accuracy"] is None
+    assert "needs an evaluation" in task.refusal(traced, {"train.target_accuracy": 50})
+    assert f"{name} in evaluation mode" in task.refusal(torch.jit.trace(around(layer).eval(), task.images)).replace(
+        "any `if self.training` and ", ""
+    )
+
+
+class NoisyInTraining(Small):
+    def forward(self, x):
+        return self.head(self.features(x + torch.randn_like(x) if self.training else x))
+
+
+def test_a_trace_may_have_frozen_a_branch_of_the_users_own(task):
+    model = NoisyInTraining()
+    assert "any `if self.training` in evaluation mode" in task.refusal(torch.jit.trace(model.eval(), task.images))
+    for saved, is_scored in (
+        (torch.jit.trace(model.train(), task.images, check_trace=False), False),
+        (torch.jit.script(model), True),
+    ):
+        assert (analyze("runs", task.train(saved, 1).path)[0]["final_accuracy"] is not None) == is_scored
 
 
 def test_only_layers_that_a_trace_has_fixed_are_warned_of(task):
@@ -120,23 +138,21 @@ def test_frozen_and_tied_parameters_are_trained_counted_and_saved_as_in_pytorch(
     assert not warnings_of(archive)
 
 
-def test_parameters_that_only_share_memory_are_warned_of(task):
+def test_parameters_that_only_share_memory_are_refused(task):
     model = TiedAndFrozen()
     model.second.weight = nn.Parameter(model.first.weight.t())
-    archive = task.train(torch.jit.script(model), 1)
-    assert "second.weight with first.weight" in warnings_of(archive)["untied_parameters"]
+    assert "second.weight with first.weight" in task.refusal(torch.jit.script(model))
 
 
 @pytest.mark.parametrize("kind", ["buffer", "attribute", "frozen", "slice"])
-def test_any_tensor_within_a_parameters_memory_is_warned_of(kind, task):
+def test_any_tensor_within_a_parameters_memory_is_refused(kind, task):
     model = Small()
     part = model.head.weight.detach()[2:]
     if kind == "buffer":
         model.register_buffer("alias", part)
     else:
         model.alias = part if kind == "attribute" else nn.Parameter(part, requires_grad=kind == "slice")
-    archive = task.train(torch.jit.script(model), 1)
-    assert "alias with head.weight" in warnings_of(archive)["untied_parameters"]
+    assert "alias with head.weight" in task.refusal(torch.jit.script(model))
 
 
 class CountsInAList(Small):
@@ -165,10 +181,25 @@ def test_a_sharded_optimizer_leaves_skipped_layers_alone_too_and_full_sharding_i
     assert "a TorchScript file runs as a whole" in task.refusal(torch.jit.script(model), {"sharding.mode": "full"})
 
 
-def test_batch_norm_that_was_saved_frozen_is_warned_of(task):
-    model = nn.Sequential(nn.BatchNorm2d(3), Small())
-    model[0].eval()
-    assert "0 was saved in evaluation mode" in warnings_of(task.train(torch.jit.script(model), 1))["unfrozen_norm"]
+class PartlyFrozen(nn.Sequential):
+    def train(self, mode=True):
+        super().train(mode)
+        self[0].eval()
+        return self
+
+
+def test_layers_that_were_saved_frozen_stay_so(task):
+    assert_trains_as_in_pytorch(task, PartlyFrozen(nn.BatchNorm2d(3), nn.BatchNorm2d(3), Small()).train())
+
+
+def test_state_that_no_checkpoint_holds_forbids_a_resume(task):
+    torch.jit.script(CountsInAList()).save("model.pt")
+    settings = task.settings | {"checkpoint.every_epochs": 1}
+    run(*harness(settings))
+    assert (
+        "lacks the model's attribute 'seen'"
+        in run(*harness(settings | {"train.epochs": 2}), "--resume", status=2).stderr
+    )
 
 
 class Buffers(Small):

@@ -160,14 +160,15 @@ def test_fused_operators_count_as_the_products_in_them(layer, saving, task):
 
 
 def test_a_trace_of_the_inference_fast_path_is_counted_or_refused(task):
-    model = OverTokens(encoder_layer()).eval()
+    model = OverTokens(encoder_layer())
+    model.layer.eval()
     with torch.no_grad():
         traced = torch.jit.trace(copy.deepcopy(model), task.images)
         model.layer.requires_grad_(False)
         backbone_frozen = torch.jit.trace(model, task.images)
     assert "_transformer_encoder_layer_fwd" in str(traced.inlined_graph)
     assert "trace it with gradients on" in task.refusal(traced)
-    assert model_facts(task.train(backbone_frozen, 1))["forward_flops"] == pytorch_flops(model, task.images[:1])
+    assert model_facts(task.train(backbone_frozen, 1))["forward_flops"] == pytorch_flops(model.eval(), task.images[:1])
 
 
 class KeepsItsBatchSize(Small):

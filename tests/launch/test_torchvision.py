@@ -149,8 +149,7 @@ def test_a_family_trains_and_counts_as_in_pytorch(family, saving):
     model.training = saving == "traced" and family in ("googlenet", "inception")
     assert facts["forward_flops"] == pytorch_flops(model, task.images[:1])
 
-    has_norm = any(isinstance(layer, nn.BatchNorm2d) for layer in model.modules())
-    assert ("traced_mode" in warnings_of(archive)) == (saving == "traced" and has_norm)
+    assert ("traced_mode" in warnings_of(archive)) == (saving == "traced")
     assert set(warnings_of(archive)) - {"traced_mode"} == (
         {"several_outputs"} if family in ("googlenet", "inception") else set()
     )

@@ -119,8 +119,6 @@ MODEL_WARNINGS = {
     "extra_classes",
     "several_outputs",
     "traced_mode",
-    "unfrozen_norm",
-    "untied_parameters",
     "unused_parameters",
 }
 

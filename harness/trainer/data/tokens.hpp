@@ -27,10 +27,11 @@ enum class CorpusKind : std::uint8_t { synthetic, text, token_files };
 struct Corpus {
   CorpusKind kind = CorpusKind::synthetic;
   std::string name;
-  std::string id;               ///< Identifies the data wherever it is kept.
+  std::string id = {};          ///< Identifies the data wherever it is kept. It samples a large file.
+  std::string checksum = {};    ///< Of every byte, where `id` is not.
   std::int64_t vocabulary = 0;  ///< What the model must have. Every token is below it.
-  std::unique_ptr<TokenStream> train;
-  std::unique_ptr<TokenStream> test;
+  std::unique_ptr<TokenStream> train = {};
+  std::unique_ptr<TokenStream> test = {};
 };
 
 struct CorpusRequest {
@@ -49,7 +50,7 @@ Corpus synthetic_corpus(std::int64_t train_tokens, std::int64_t test_tokens, std
 /// Each character is a token, numbered in the order of Unicode. The end of the text is for testing.
 Corpus read_text_corpus(const fs::path& file, double test_fraction);
 
-/// train.bin and val.bin, of little-endian 16-bit tokens. Without a vocabulary, it is that of nanoGPT's
+/// train.bin and val.bin, or shards with such names. Without a vocabulary, it is that of nanoGPT's
 /// meta.pkl in the folder, or else GPT-2's.
 Corpus open_token_files(const fs::path& folder, std::optional<std::int64_t> vocabulary);
 

@@ -7,6 +7,8 @@
 #include "record/archive.hpp"
 #include "record/key_roles.hpp"
 #include "trainer/config/keys.hpp"
+#include "trainer/workloads/language/language.hpp"
+#include "trainer/workloads/language/sizes.hpp"
 
 namespace lockstep {
 namespace {
@@ -24,6 +26,10 @@ std::map<OnResume, std::string> changed_keys(const Json& recorded, const Config&
   for (const auto& [key, value] : given.items()) {
     if (!saved.contains(key) || saved[key] == value) continue;
     OnResume kind = roles_of(key).on_resume;
+    // Unset, it is the model's own length, which the checkpoint's config may have spelt out.
+    if (key == "train.sequence_length" && value.is_null() && is_language_model(config) &&
+        saved[key] == language_sizes(config).sequence_length)
+      continue;
     // A model's file may move to another folder, but must keep its name.
     if (key == "model" && fs::path(as_text(value)).filename() != fs::path(text_at(saved, key)).filename())
       kind = OnResume::fixed;

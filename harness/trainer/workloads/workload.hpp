@@ -33,6 +33,7 @@ struct DataFacts {
   std::string id;  ///< A checksum, which a checkpoint's must equal.
   std::int64_t train_samples = 0;
   std::int64_t test_samples = 0;
+  std::string checksum = {};  ///< Of every byte, where `id` only samples the data.
 };
 
 /// One rank's share of an evaluation.
@@ -63,8 +64,8 @@ class Workload {
 
   /// An estimate of the most memory that one pass over `samples` samples takes on the device, beside the
   /// parameters, their 16-bit copies, their gradients and the optimizer's state. An evaluation with that
-  /// batch takes no more.
-  virtual double activation_bytes(std::int64_t /*samples*/) const { return 0; }
+  /// batch takes no more. `config` may differ from the run's in its precision and activation checkpointing.
+  virtual double activation_bytes(std::int64_t /*samples*/, const Config& /*config*/) const { return 0; }
 
   /// Whether making it ran the model, so that most of the operators' code is already in memory.
   virtual bool has_run_a_pass() const { return false; }

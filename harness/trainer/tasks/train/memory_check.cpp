@@ -64,7 +64,7 @@ class MemoryAdvisor {
     return memory_need(plan_training(config, workload_.model(), workers),
                        {.optimizer_buffers = optimizer.name == "sgd" ? sgd_buffers : 2,
                         .tied = workload_.model().blocks->last_reads_first,
-                        .activation_bytes = workload_.activation_bytes(batch),
+                        .activation_bytes = workload_.activation_bytes(batch, config),
                         .library_bytes = library_bytes,
                         .copies_state = config.device == "cpu" &&
                                         (config.checkpoint.every_epochs || config.checkpoint.every_steps)});
@@ -85,24 +85,49 @@ class MemoryAdvisor {
     if (const std::optional<Config> smaller = with_largest_batch(config, workers))
       found.push_back(
           with_size(fmt::format("train.batch_size: {}", smaller->train.batch_size), *smaller, workers));
-    if (!found.empty() || !most_sharded) return found;
+    for (const auto& [savings, leaner] : leaner_passes(config, workers)) {
+      if (savings.size() == 1 && fits(leaner, workers))
+        found.push_back(with_size(savings.front(), leaner, workers));
+    }
+    for (int more = workers; found.empty() && more <= limits::workers; more *= 2)
+      found = combined_remedy(config, most_sharded.value_or(config), workers, more);
+    return found;
+  }
 
-    const std::string change = sharding_change(config, *most_sharded);
-    const std::string with_change = change.empty() ? "" : " with " + change;
-    for (int more = workers; more <= limits::workers; more *= 2) {
-      const bool same_batch = fits(*most_sharded, more);
-      const std::optional<Config> fitting =
-          same_batch ? most_sharded : with_largest_batch(*most_sharded, more);
+ private:
+  /// The config itself, and then with each set of changes that makes a pass need less.
+  std::vector<std::pair<Names, Config>> leaner_passes(const Config& config, int workers) const {
+    std::vector<std::pair<Names, Config>> all = {{{}, config}};
+    const auto add = [&](const char* name, const std::function<void(Config&)>& change) {
+      for (auto [savings, leaner] : std::vector(all)) {
+        const double before = need(leaner, workers).bytes();
+        change(leaner);
+        savings.emplace_back(name);
+        if (bytes_if_valid(leaner, workers).value_or(before) < before) all.emplace_back(savings, leaner);
+      }
+    };
+    add("train.activation_checkpointing: true",
+        [](Config& each) { each.train.activation_checkpointing = true; });
+    if (!is_mixed_precision(config.precision))
+      add("precision: bf16", [](Config& each) { each.precision = "bf16"; });
+    return all;
+  }
+
+  /// The fewest changes to the `sharded` config that fit on `more` workers, if any do.
+  Names combined_remedy(const Config& config, const Config& sharded, int workers, int more) const {
+    for (const auto& [savings, leaner] : leaner_passes(sharded, more)) {
+      const bool same_batch = fits(leaner, more);
+      const std::optional<Config> fitting = same_batch ? leaner : with_largest_batch(leaner, more);
       if (!fitting) continue;
-      Names parts;
-      if (more > workers) parts.push_back(count_of(more, "worker"));
+      Names parts = savings;
+      if (more > workers) parts.insert(parts.begin(), count_of(more, "worker"));
       if (!same_batch) parts.push_back(fmt::format("train.batch_size: {}", fitting->train.batch_size));
-      return {with_size(join(parts, " and ") + with_change, *fitting, more)};
+      const std::string change = sharding_change(config, sharded);
+      return {with_size(join(parts, " and ") + (change.empty() ? "" : " with " + change), *fitting, more)};
     }
     return {};
   }
 
- private:
   /// Nothing for settings that cannot work.
   std::optional<double> bytes_if_valid(const Config& config, int workers) const {
     try {
@@ -156,7 +181,9 @@ Json check_memory(const TaskContext& task, const Workload& workload) {
         "during a pass), but {}. {} This is an estimate; to try anyway, set memory_limit_gb to {} or more",
         printable(task.config.model), memory_size(need.bytes()), memory_size(need.state_bytes),
         memory_size(need.working_bytes), room.reason,
-        remedies.empty() ? "No batch size or sharding mode would fit, so choose a smaller model."
+        remedies.empty() ? "No batch size, sharding mode, precision or activation checkpointing would fit, "
+                           "so choose shorter "
+                           "sequences, smaller images or a smaller model."
                          : fmt::format("It would fit with {}.", join(remedies, ", or with ")),
         std::ceil(need.bytes() / 1e8) / 10);
   }

@@ -188,7 +188,9 @@ void Trainer::evaluate() {
                .own = own.sums});
   if (progress_) {
     progress_->say(fmt::format("epoch {}  step {}  {}", epoch_of(step_ - 1), step_,
-                               workload_->describe_scores(all, samples)));
+                               workload_->model().evaluates_in_training_mode
+                                   ? "no test scores, since the model was traced"
+                                   : workload_->describe_scores(all, samples)));
   }
   if (schedule_sees_evaluation(config_, learner_.batching(), step_)) schedule_.observe(step_, loss);
   evaluated_step_ = step_;
@@ -207,6 +209,7 @@ void Trainer::checkpoint(const Save& save, bool last) {
                          {"last_score", or_null(last_score_)},
                          {"schedule", schedule_.state()},
                          {"data_id", workload_->data().id},
+                         {"data_checksum", workload_->data().checksum},
                          {"model_id", workload_->model().id}};
   const bool in_first_group = task_.group.rank() < strategy().plan().grid().inner_size();
   save({position, task_.group.rank() == 0 ? encode_safetensors(strategy().shared_state()) : "",
@@ -220,10 +223,15 @@ void Trainer::checkpoint(const Save& save, bool last) {
 void Trainer::restore(const Snapshot& snapshot, const EarlierTraining& earlier) {
   const std::string& place = earlier.checkpoint;
   const Json& position = snapshot.position;
-  if (text_at(position, "data_id") != workload_->data().id)
+  if (text_at(position, "data_id") != workload_->data().id ||
+      position.value("data_checksum", workload_->data().checksum) != workload_->data().checksum)
     throw InputError("{} was trained on other data than this; give the same --data", place);
   if (text_at(position, "model_id") != workload_->model().id)
     throw InputError("{} was trained from another model file or other initial_weights than these", place);
+  if (const std::string& lost = workload_->model().unsaved_state; !lost.empty())
+    throw InputError(
+        "{} lacks the model's attribute '{}', which training changes; to resume, keep it in a buffer", place,
+        printable(lost));
   restore_safetensors(snapshot.shared, strategy().shared_state(), place);
   restore_safetensors(snapshot.own, strategy().own_state(), place);
   first_step_ = step_ = position.at("step");

@@ -53,6 +53,12 @@ class Images : public Workload {
         flops_(forward_flops(model_, request())),
         memory_(pass_memory(model_, request())) {
     if (!config_.initial_weights.empty()) use_initial_weights(model_, config_.model, config_.initial_weights);
+    if (model_.evaluates_in_training_mode &&
+        (config_.train.target_accuracy || config_.schedule.name == "plateau")) {
+      throw config_.error(
+          config_.train.target_accuracy ? "train.target_accuracy" : "schedule.name",
+          "needs an evaluation, but a traced model has no evaluation mode; save it with torch.jit.script");
+    }
     if (dataset_.synthetic)
       context.warn("synthetic", "the data is synthetic, so its accuracy says nothing about a real task");
     for (const auto& [name, text] : model_.warnings) context.warn(name, text);
@@ -64,12 +70,12 @@ class Images : public Workload {
   const Model& model() const override { return model_; }
   const DataFacts& data() const override { return data_; }
 
-  double activation_bytes(std::int64_t samples) const override {
+  double activation_bytes(std::int64_t samples, const Config& config) const override {
     // An operator's backward pass holds two gradients and a workspace, each about as large as its result.
     const double in_flight = 3 * memory_.largest_bytes;
     const double training = static_cast<double>(samples) * (memory_.kept_bytes + in_flight);
     const double evaluation = static_cast<double>(std::min(least_test_batch, data_.test_samples)) * in_flight;
-    return std::max(training, evaluation) * (is_mixed_precision(config_.precision) ? 0.5 : 1);
+    return std::max(training, evaluation) * (is_mixed_precision(config.precision) ? 0.5 : 1);
   }
 
   bool has_run_a_pass() const override { return true; }

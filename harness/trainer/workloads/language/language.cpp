@@ -30,11 +30,13 @@ class Language : public Workload {
         device_(context.device),
         length_(sizes.sequence_length),
         corpus_(load_corpus(config_, {length_, sizes.shape.vocabulary, sizes.data_chooses_vocabulary})),
-        data_{corpus_.id, (corpus_.train->size() - 1) / length_, (test_targets() + length_ - 1) / length_},
+        data_{corpus_.id, (corpus_.train->size() - 1) / length_, (test_targets() + length_ - 1) / length_,
+              corpus_.checksum},
         request_{sizes.shape, device_.where(), config_.seed, config_.train.activation_checkpointing} {
     request_.shape.vocabulary = corpus_.vocabulary;
     model_ = make_transformer(request_);
     if (!config_.initial_weights.empty()) use_initial_weights(model_, config_.model, config_.initial_weights);
+    model_.id += sizes.variant;
     if (corpus_.kind == CorpusKind::synthetic)
       context.warn("synthetic", "the data is synthetic, so its loss says nothing about a real task");
     if (corpus_.kind == CorpusKind::text && !config_.initial_weights.empty() &&
@@ -59,10 +61,12 @@ class Language : public Workload {
   const Model& model() const override { return model_; }
   const DataFacts& data() const override { return data_; }
 
-  double activation_bytes(std::int64_t samples) const override {
-    return transformer_activation_bytes(request_, {.tokens = samples * length_,
-                                                   .sixteen_bits = is_mixed_precision(config_.precision),
-                                                   .tuned = config_.kernels == "tuned"});
+  double activation_bytes(std::int64_t samples, const Config& config) const override {
+    TransformerRequest request = request_;
+    request.checkpoints_activations = config.train.activation_checkpointing;
+    return transformer_activation_bytes(request, {.tokens = samples * length_,
+                                                  .sixteen_bits = is_mixed_precision(config.precision),
+                                                  .tuned = config.kernels == "tuned"});
   }
 
   Json describe() const override {
@@ -84,6 +88,7 @@ class Language : public Workload {
             {"data",
              {{"name", corpus_.name},
               {"id", data_.id},
+              {"checksum", or_null(data_.checksum)},
               {"sequence_length", length_},
               {"train_samples", data_.train_samples},
               {"test_samples", data_.test_samples},

@@ -1,7 +1,11 @@
 #include "trainer/workloads/language/sizes.hpp"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
+
+#include "core/checksum.hpp"
+#include "trainer/workloads/language/saved_shape.hpp"
 
 namespace lockstep {
 namespace {
@@ -32,6 +36,17 @@ void check_heads(const Config& config, const TransformerShape& shape) {
   }
 }
 
+std::array<double, 7> what_weights_hide(const TransformerShape& shape) {
+  const auto& [factor, original_length, fewest_turns, most_turns] = shape.rotary_scaling;
+  return {static_cast<double>(shape.heads),
+          shape.norm_epsilon,
+          shape.rotary_base,
+          factor,
+          original_length,
+          fewest_turns,
+          most_turns};
+}
+
 }  // namespace
 
 LanguageSizes language_sizes(const Config& config) {
@@ -46,6 +61,12 @@ LanguageSizes language_sizes(const Config& config) {
   // These two keep the named model's proportions.
   shape.kv_heads = given.kv_heads.value_or(shape.heads / std::gcd(shape.heads, named.heads / named.kv_heads));
   shape.mlp_width = given.mlp_width.value_or(named.mlp_width * shape.width / named.width);
+  shape.positions = given.positions.value_or(named.positions);
+  const std::optional<TransformerShape> saved = saved_shape(config, shape);
+  const std::string variant = saved && what_weights_hide(*saved) != what_weights_hide(shape)
+                                  ? fmt::format("+{:08x}", crc32_of(what_weights_hide(*saved)))
+                                  : "";
+  shape = saved.value_or(shape);
   check_heads(config, shape);
 
   if (shape.family == TransformerFamily::llama && given.positions) {
@@ -55,9 +76,8 @@ LanguageSizes language_sizes(const Config& config) {
                     "instead",
                     config.model));
   }
-  shape.positions = given.positions.value_or(named.positions);
   const std::int64_t length = config.train.sequence_length.value_or(shape.positions);
-  if (shape.family == TransformerFamily::llama || (entry.fits_data && !given.positions))
+  if (shape.family == TransformerFamily::llama || (entry.fits_data && !given.positions && !saved))
     shape.positions = std::max(shape.positions, length);
   if (length > shape.positions) {
     throw config.error("train.sequence_length",
@@ -65,7 +85,7 @@ LanguageSizes language_sizes(const Config& config) {
                                    "transformer.positions",
                                    length, shape.positions, config.model));
   }
-  return {shape, length, entry.fits_data && !given.vocabulary};
+  return {shape, length, entry.fits_data && !given.vocabulary && !saved, variant};
 }
 
 }  // namespace lockstep

@@ -9,9 +9,12 @@ struct LanguageSizes {
   TransformerShape shape;
   std::int64_t sequence_length = 0;
   bool data_chooses_vocabulary = false;
+  std::string variant =
+      {};  ///< Tells apart models with the same weights whose config.json makes them compute otherwise.
 };
 
-/// The named model's sizes, changed by the keys of `transformer`. Throws if they do not fit together.
+/// The named model's sizes, changed by the keys of `transformer` or by the initial weights' config.json.
+/// Throws if they do not fit together.
 LanguageSizes language_sizes(const Config& config);
 
 }  // namespace lockstep
