@@ -7,6 +7,10 @@ find_package(nlohmann_json 3.11 REQUIRED)
 find_package(cxxopts 3.1 REQUIRED)
 find_package(simdjson REQUIRED) # 3.0 or later. Its package would take a version here to mean that minor release alone.
 find_path(BOOST_MATH_INCLUDE boost/math/distributions/students_t.hpp REQUIRED)
+find_library(ICONV_LIBRARY iconv) # glibc has iconv itself, but conda's header is that of GNU's separate library.
+if(NOT ICONV_LIBRARY)
+  set(ICONV_LIBRARY "")
+endif()
 pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp)
 pkg_check_modules(images REQUIRED IMPORTED_TARGET libjpeg libpng libtiff-4>=4.5 libwebp libwebpdemux)

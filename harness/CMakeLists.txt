@@ -8,8 +8,10 @@ add_library(version STATIC "${version_source}")
 add_dependencies(version write_version)
 
 # The layers, from the bottom up. A layer can include only what its USES lead to; see docs/architecture.md.
-lockstep_folder(core USES version formatting nlohmann_json::nlohmann_json cxxopts::cxxopts Threads::Threads ZLIB::ZLIB)
+lockstep_folder(core USES version formatting nlohmann_json::nlohmann_json cxxopts::cxxopts Threads::Threads ZLIB::ZLIB
+  ${ICONV_LIBRARY})
 lockstep_folder(record USES core LibArchive::LibArchive PkgConfig::libzip)
+target_include_directories(record SYSTEM PRIVATE "${BOOST_MATH_INCLUDE}")
 
 lockstep_folder(formats IN analyzer/formats USES record simdjson::simdjson)
 lockstep_folder(simulator IN analyzer/simulator USES record)

@@ -21,6 +21,7 @@ def pytest_addoption(parser):
 def pytest_configure():
     # A shell's background job ignores SIGINT, and so would every program that a test interrupts.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    os.environ["LOCKSTEP_KEEP_DISTURBED"] = "1"  # Tests run beside each other.
 
 
 def sample_of(items):
@@ -67,6 +68,11 @@ def pytest_collection_finish():
 @pytest.fixture(autouse=True)
 def _in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def minding_disturbance(monkeypatch):
+    monkeypatch.delenv("LOCKSTEP_KEEP_DISTURBED")
 
 
 @pytest.fixture(scope="session")

@@ -77,11 +77,16 @@ Json parse_json(std::string_view text, std::string_view place) {
 }
 
 Json read_json(const fs::path& path) {
-  return parse_json(decode_text(read_file(path, limits::json_bytes)), path.string());
+  return parse_json(decode_text(read_file(path, limits::json_bytes), path.string()), path.string());
 }
 
 std::string dump_json(const Json& value, int indent) {
-  return value.dump(indent, ' ', false, Json::error_handler_t::replace);
+  const std::string text = value.dump(indent, ' ', false, Json::error_handler_t::replace);
+  // JSON lets control characters beyond ASCII stand unescaped, but a terminal obeys them.
+  std::string beyond_ascii = text;
+  std::erase_if(beyond_ascii, [](unsigned char byte) { return byte < 0x7f; });
+  const bool has_control = printable(beyond_ascii) != beyond_ascii;
+  return has_control ? value.dump(indent, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) : text;
 }
 
 const Json& member(const Json& object, std::string_view key) {

@@ -1,60 +1,70 @@
 #include "core/text.hpp"
 
+#include <iconv.h>
+
 #include <algorithm>
+#include <array>
+#include <cerrno>
 #include <charconv>
 #include <cmath>
+#include <functional>
+#include <memory>
 
 #include "core/error.hpp"
 
 namespace lockstep {
 namespace {
 
-void append_utf8(std::string& text, char32_t code) {
-  const auto put = [&](char32_t bits) { text.push_back(static_cast<char>(bits)); };
-  const unsigned continuations = (code >= 0x80 ? 1 : 0) + (code >= 0x800 ? 1 : 0) + (code >= 0x10000 ? 1 : 0);
-  if (continuations == 0) return put(code);
-  put((0xff80U >> continuations) | (code >> (6 * continuations)));
-  for (unsigned left = continuations; left > 0; --left) put(0x80U | ((code >> (6 * (left - 1))) & 0x3fU));
+/// What iconv makes of the bytes. `on_bad_byte` is given the text so far, and may add to it or throw.
+std::string to_utf8(std::string_view bytes, const char* encoding,
+                    const std::function<void(std::string&, std::size_t)>& on_bad_byte) {
+  iconv_t converter = iconv_open("UTF-8", encoding);
+  if (reinterpret_cast<std::intptr_t>(converter) == -1)
+    throw RunError("this system's iconv cannot read {}", encoding);
+  const std::unique_ptr<void, decltype(&iconv_close)> closer(converter, iconv_close);
+  std::string text;
+  std::array<char, 16'384> piece;                // NOLINT(*-member-init): filled before it is read
+  char* next = const_cast<char*>(bytes.data());  // NOLINT(*-const-cast): iconv only reads them
+  for (std::size_t left = bytes.size(); left > 0;) {
+    char* end = piece.data();
+    std::size_t room = piece.size();
+    const bool stopped = iconv(converter, &next, &left, &end, &room) == static_cast<std::size_t>(-1);
+    const bool is_bad = stopped && errno != E2BIG;
+    text.append(piece.data(), end);
+    if (!is_bad) continue;
+    on_bad_byte(text, bytes.size() - left--);
+    ++next;
+  }
+  return text;
 }
 
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-  const auto unit = [&](std::size_t at) -> char32_t {
-    const char32_t first = static_cast<unsigned char>(bytes[at]);
-    const char32_t second = static_cast<unsigned char>(bytes[at + 1]);
-    return big_endian ? first << 8U | second : second << 8U | first;
+void replace_bad_byte(std::string& text, std::size_t /*offset*/) { text += "\ufffd"; }
+
+const char* declared_encoding(std::string_view bytes) {
+  if (bytes.starts_with(std::string_view("\xff\xfe\0\0", 4))) return "UTF-32";
+  return bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff") ? "UTF-16" : "UTF-8";
+}
+
+/// Without a byte-order mark, and with LF line ends.
+std::string tidied(std::string text) {
+  std::size_t kept = 0;
+  for (std::size_t at = text.starts_with("\ufeff") ? 3 : 0; at < text.size(); ++at) {
+    if (text[at] == '\r' && text[at + 1] == '\n') continue;
+    text[kept++] = text[at] == '\r' ? '\n' : text[at];
+  }
+  text.resize(kept);
+  return text;
+}
+
+/// The bytes of the character that begins the text, if a terminal would obey it and not show it.
+std::size_t control_length(std::string_view text) {
+  const auto is_within = [&](std::string_view first, std::string_view last) {
+    return text.substr(0, first.size()) >= first && text.substr(0, last.size()) <= last;
   };
-  std::string text;
-  for (std::size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    char32_t code = unit(at);
-    if (code >= 0xd800 && code < 0xdc00 && at + 3 < bytes.size()) {
-      at += 2;
-      code = 0x10000 + ((code - 0xd800) << 10U) + (unit(at) & 0x3ffU);
-    }
-    append_utf8(text, code);
-  }
-  return text;
-}
-
-bool is_utf8(std::string_view bytes) {
-  int owed = 0;
-  for (const unsigned char byte : bytes) {
-    if (((byte & 0xc0U) == 0x80) != (owed > 0) || byte > 0xf4) return false;
-    owed = owed > 0 ? owed - 1 : (byte >= 0xc0 ? 1 : 0) + (byte >= 0xe0 ? 1 : 0) + (byte >= 0xf0 ? 1 : 0);
-  }
-  return owed == 0;
-}
-
-std::string to_utf8(std::string_view bytes) {
-  if (bytes.starts_with("\xff\xfe")) return from_utf16(bytes.substr(2), false);
-  if (bytes.starts_with("\xfe\xff")) return from_utf16(bytes.substr(2), true);
-  if (bytes.size() >= 4 && (bytes[0] == 0) != (bytes[1] == 0) && (bytes[0] == 0) == (bytes[2] == 0)) {
-    return from_utf16(bytes, bytes[0] == 0);
-  }
-  if (bytes.starts_with("\xef\xbb\xbf")) bytes.remove_prefix(3);
-  if (is_utf8(bytes)) return std::string(bytes);
-  std::string text;
-  for (const unsigned char byte : bytes) append_utf8(text, byte);
-  return text;
+  if (static_cast<unsigned char>(text.front()) < 0x20 || text.front() == 0x7f) return 1;
+  if (is_within("\xc2\x80", "\xc2\x9f")) return 2;
+  // Line separators, and the marks that reorder the text after them. NOLINTNEXTLINE(*-bidirectional)
+  return is_within("\xe2\x80\xa8", "\xe2\x80\xae") || is_within("\xe2\x81\xa6", "\xe2\x81\xa9") ? 3 : 0;
 }
 
 std::string shift_letters(std::string_view text, char from, char to) {
@@ -120,20 +130,35 @@ std::optional<std::int64_t> parse_integer(std::string_view text) {
   return static_cast<std::int64_t>(*value);
 }
 
-std::string decode_text(std::string_view bytes) {
-  std::string text = to_utf8(bytes);
-  std::size_t kept = 0;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    if (text[at] == '\r' && text[at + 1] == '\n') continue;
-    text[kept++] = text[at] == '\r' ? '\n' : text[at];
-  }
-  text.resize(kept);
+std::string decode_text(std::string_view bytes, std::string_view place) {
+  const char* encoding = declared_encoding(bytes);
+  const auto refuse = [&](std::string_view before, const std::string& problem) {
+    throw InputError("{}:{}: {}. Save the file as UTF-8, which Excel calls \"CSV UTF-8\"", place,
+                     std::ranges::count(before, '\n') + 1, problem);
+  };
+  std::string text = tidied(to_utf8(bytes, encoding, [&](std::string& before, std::size_t offset) {
+    refuse(tidied(before), fmt::format("the byte 0x{:02x} at offset {} is not {}",
+                                       static_cast<unsigned char>(bytes[offset]), offset, encoding));
+  }));
+  if (const std::size_t zero = text.find('\0'); zero != std::string::npos)
+    refuse(std::string_view(text).substr(0, zero),
+           "has a zero byte, as binary data and UTF-16 without a byte-order mark do");
   return text;
 }
 
+std::string decode_fragment(std::string_view bytes) {
+  return tidied(to_utf8(bytes, declared_encoding(bytes), replace_bad_byte));
+}
+
 std::string printable(std::string_view text) {
-  std::string result(text);
-  std::ranges::replace_if(result, [](unsigned char byte) { return byte < 0x20 || byte == 0x7f; }, ' ');
+  const bool is_ascii = std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; });
+  const std::string valid = is_ascii ? std::string(text) : to_utf8(text, "UTF-8", replace_bad_byte);
+  std::string result;
+  for (std::string_view left = valid; !left.empty();) {
+    const std::size_t control = control_length(left);
+    result += control > 0 ? ' ' : left.front();
+    left.remove_prefix(std::max<std::size_t>(control, 1));
+  }
   return result;
 }
 

@@ -26,8 +26,13 @@ std::optional<double> parse_number(std::string_view text);
 /// The whole text as a decimal whole number: `0010` is ten, and `1e3` a thousand.
 std::optional<std::int64_t> parse_integer(std::string_view text);
 
-/// UTF-8 with LF line ends, from text as editors save it: a byte-order mark, UTF-16, Latin-1, CRLF.
-std::string decode_text(std::string_view bytes);
+/// UTF-8 with LF line ends, from UTF-8 or from the encoding that a byte-order mark declares. Throws an
+/// InputError that names the `place` and the line of the first byte that is not text.
+std::string decode_text(std::string_view bytes, std::string_view place);
+
+/// The same for bytes that may be cut anywhere: the start of a file of unknown kind, or a log that several
+/// processes wrote at once. A bad byte becomes U+FFFD.
+std::string decode_fragment(std::string_view bytes);
 
 /// Text that cannot steer a terminal: control characters become spaces.
 std::string printable(std::string_view text);

@@ -5,9 +5,11 @@
 #include <set>
 
 #include "core/limits.hpp"
+#include "record/disturbance.hpp"
 #include "record/key_roles.hpp"
 #include "record/phases.hpp"
 #include "record/summary.hpp"
+#include "record/variables.hpp"
 
 namespace lockstep {
 namespace {
@@ -56,6 +58,9 @@ Identity identity_of(const Run& run, const Json& start, const Json& built) {
     for (const std::string& key : workload_keys()) {
       if (config.contains(key)) workload[key] = config[key];
     }
+    // The model's own length is the same work whether or not a key repeats it.
+    if (const Json& length = member(member(built, "data"), "sequence_length"); !length.is_null())
+      workload["train.sequence_length"] = length;
     if (text_at(config, "task") != "train") workload["task"] = member(config, "task");
     for (const auto& [key, value] : run.schema.workload.items()) workload["workload." + key] = value;
     if (run.schema.work.per_sample != 1)
@@ -65,7 +70,7 @@ Identity identity_of(const Run& run, const Json& start, const Json& built) {
   }
   Json settings = workload;
   for (const auto& [key, value] : config.items()) {
-    if (roles_of(key).in_case) settings[key] = value;
+    if (roles_of(key).in_case && !workload.contains(key)) settings[key] = value;
   }
   if (!text_at(config, "rehearse.from").empty()) {
     // The archive supplied all of these, and the model's checksum covers what it supplied.
@@ -80,6 +85,11 @@ Identity identity_of(const Run& run, const Json& start, const Json& built) {
                                                          member(config, "train.target_loss").is_null())
     settings["declared_goal"] = fmt::format("{} {}", goal->metric, goal->value.value_or(0));
   if (run.is_resharded()) settings["resharded"] = true;
+  if (const Json& checksum = member(member(built, "data"), "checksum"); !checksum.is_null())
+    settings["data_checksum"] = checksum;
+  settings.update(tuning_among(member(environment, "variables")));
+  if (text_at(environment, "build") == "debug") settings["build"] = "debug";
+  if (run.setup.link_gbps) settings["link_gbps"] = *run.setup.link_gbps;
   settings["hosts"] = member(start, "hosts");
   settings["machine"] = member(environment, environment.contains("gpu") ? "gpu" : "cpu");
   for (const char* key : {"commit", "libtorch", "driver"}) settings[key] = member(environment, key);
@@ -143,6 +153,12 @@ Overheads overheads_of(const Summaries& ranks) {
           .memory_estimate_bytes = greatest_at_setup(ranks, "memory_estimate_bytes")};
 }
 
+/// The test scores of such a traced model are not those of the model that it was traced from.
+bool evaluated_in_training_mode(const Run& run) {
+  const auto traced = std::ranges::find(run.warnings, "traced_mode", &Warning::name);
+  return traced != run.warnings.end() && traced->text.find("in training mode") != std::string::npos;
+}
+
 /// A run whose last evaluation is not finite has diverged, whatever its writer thought, or an earlier
 /// evaluation would stand as its result.
 void check_evaluations(Run& run) {
@@ -153,7 +169,8 @@ void check_evaluations(Run& run) {
     if (run.error.empty())
       run.error =
           fmt::format("its {} is not finite at the last evaluation", run.schema.metrics[*metric].label);
-  } else if (const auto headline = run.schema.headline_metric(); headline && !run.final_metric(headline)) {
+  } else if (const auto headline = run.schema.headline_metric();
+             headline && !run.final_metric(headline) && !evaluated_in_training_mode(run)) {
     const MetricInfo& wanted = run.schema.metrics[*headline];
     run.warnings.push_back(
         {"not_evaluated",
@@ -208,6 +225,15 @@ Json hosts_of(const Summaries& ranks) {
   return names.size();
 }
 
+std::optional<double> slowest_link_gbps(const Summaries& ranks) {
+  std::optional<double> slowest;
+  for (const WorkerSummary* rank : ranks) {
+    const std::optional<double> gbps = number_at(member(rank->last("start"), "environment"), "link_gbps");
+    if (gbps && (!slowest || gbps < slowest)) slowest = gbps;
+  }
+  return slowest;
+}
+
 /// Many scripts evaluate on rank 0 alone. The other ranks cannot tell their wait for it from a slow step.
 void check_that_all_evaluate(Run& run) {
   const auto evaluates = [](const Worker& worker) { return !worker.evaluations.empty(); };
@@ -248,6 +274,9 @@ void add_training(Run& run, const Summaries& ranks, const std::shared_ptr<const 
   add_figures(run);
   drop_what_was_untimed(run, ranks);
   run.epochs = epochs_of(run, *ranks.front());
+  for (Epoch& epoch : run.epochs) {
+    if (epoch.mode == Mode::test && evaluated_in_training_mode(run)) epoch.metrics.clear();
+  }
   if (run.schema.goal) run.aim_at(*run.schema.goal);
 }
 
@@ -288,12 +317,14 @@ Run assemble_run(const std::string& path, const std::vector<WorkerSummary>& summ
   if (rehearses) run.model = model.is_null() ? "rehearsal" : text_at(model, "name");
   add_recorded_warnings(run, ranks);
   run.setup = setup_of(run, start, built);
+  if (run.setup.hosts > 1) run.setup.link_gbps = slowest_link_gbps(ranks);
   run.identity = identity_of(run, start, built);
   for (const WorkerSummary* rank : ranks) run.ranks.push_back(rank->to_worker(run.schema));
   if (trains) add_training(run, ranks, tables);
   if (!trains || rehearses) run.trials = recorded_trials(ranks, run.workers, *tables);
   add_status(run, ranks);
   check_that_all_evaluate(run);
+  if (trains) check_for_disturbance(run, ranks);
   return run;
 }
 

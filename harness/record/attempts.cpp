@@ -120,7 +120,7 @@ void claim_earlier_attempts(const RecordedAttempt& attempt, const std::vector<Ru
   for (Run* run : unrecorded) {
     if (run->attempt.swept || !attempt.could_have_launched(*run) ||
         run->started_unix_s > attempt.run->started_unix_s ||
-        (run->complete() && attempt.record->attempt.suite.empty()))
+        (run->complete() && !run->disturbed && attempt.record->attempt.suite.empty()))
       continue;
     copy_labels(*run, *attempt.record);
     supersede(*run, *attempt.run);
@@ -214,6 +214,32 @@ void supersede_retried(const std::vector<Run*>& by_start) {
   }
 }
 
+/// A launch that other processes slowed says nothing beside an undisturbed one of its case and date.
+void supersede_disturbed(const std::vector<Run*>& by_start) {
+  if (std::ranges::none_of(by_start, &Run::disturbed)) return;
+  const auto key = [](const Run& run) { return case_key(run) + run.attempt.date + run.attempt.case_name; };
+  std::map<std::string, const Run*> undisturbed;
+  for (const Run* run : by_start) {
+    if (run->complete() && !run->disturbed && !is_superseded(*run)) undisturbed[key(*run)] = run;
+  }
+  for (Run* run : by_start) {
+    if (run->disturbed && undisturbed.contains(key(*run))) supersede(*run, *undisturbed[key(*run)]);
+  }
+}
+
+/// The mark lies beside an archive or above it, at most in the folder of its date: DATE/CASE/repeat-2/2.
+void find_accepted(const std::vector<Run*>& dated) {
+  for (Run* run : dated) {
+    std::error_code ignored;
+    fs::path folder = fs::absolute(run->path, ignored).lexically_normal();
+    for (int level = 0; level < 4 && !run->attempt.accepted && folder.filename() != run->attempt.date;
+         ++level) {
+      folder = folder.parent_path();
+      run->attempt.accepted = fs::is_regular_file(folder / accepted_mark, ignored);
+    }
+  }
+}
+
 void add_dates(const std::vector<Run*>& by_start) {
   std::string date;
   double began_s = 0;
@@ -264,6 +290,8 @@ std::vector<Run> settle_attempts(std::vector<Run> found) {
                            [](const Run* run) { return std::pair(run->started_unix_s, !run->complete()); });
   supersede_retried(by_start);
   add_dates(by_start);
+  supersede_disturbed(by_start);
+  find_accepted(by_start);
   return runs;
 }
 

@@ -43,6 +43,8 @@ std::vector<Difference> with_roles(std::vector<Difference> all, Roles roles);
 std::string describe(const std::vector<Difference>& all);
 Names keys_in(const std::vector<Difference>& all);
 
+constexpr const char* accepted_mark = "ACCEPTED";
+
 /// Equal for every copy of one launch's results, whatever its path.
 std::string launch_id(const Run& run);
 
@@ -50,7 +52,8 @@ std::string launch_id(const Run& run);
 /// - Copies of a launch, and its journals beside its archive, count once.
 /// - A sweep's record gives `suite`, `date` and `case` to the launch that it started, and to the earlier
 ///   attempts that lie in its folder. It stays as a Run only if its launch left nothing.
-/// - An attempt that was run again gets Attempt::superseded_by.
+/// - An attempt that was run again, or was disturbed beside one that was not, gets Attempt::superseded_by.
+/// - A run under a folder with the file `accepted_mark` gets Attempt::accepted.
 /// - A run outside a suite gets the `date` (UTC) on which its series of launches began.
 std::vector<Run> settle_attempts(std::vector<Run> found);
 

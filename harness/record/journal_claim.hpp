@@ -1,13 +1,16 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
+#include "core/periodic.hpp"
 #include "record/layout.hpp"
 
 namespace lockstep {
 
-/// One rank's hold on its journal file, by which other launches see that this one is still running. The
-/// kernel ends the hold with the process. On a file system without locks it holds nothing.
+/// One rank's hold on its journal file, by which other launches see that this one is still running. It is a
+/// lock, which the kernel ends with the process, and a hidden file whose time is renewed, for where locks
+/// fail.
 class JournalClaim {
  public:
   /// Makes the file if need be. Throws an InputError if a running launch holds it.
@@ -23,8 +26,11 @@ class JournalClaim {
   void undo();
 
  private:
+  void end_heartbeat();
+
   fs::path path_;
-  int descriptor_;
+  int descriptor_ = -1;
+  std::optional<Periodic> heartbeat_;
   std::string replaced_;
 };
 

@@ -150,8 +150,11 @@ struct Setup {
   std::string kernels = {};
   std::string machine = {};
   std::optional<int> hosts = {};
-  std::optional<int> threads = {};  ///< For each worker.
-  double injected_delay_ms = 0;     ///< In each step.
+  std::optional<int> likely_per_host =
+      {};  ///< How many workers to take a host to have had, if `hosts` is unknown.
+  std::optional<double> link_gbps = {};  ///< The least nominal rate of any host's link, across several hosts.
+  std::optional<int> threads = {};       ///< For each worker.
+  double injected_delay_ms = 0;          ///< In each step.
   std::optional<double> batch_size = {};
   std::optional<double> accumulate = {};  ///< The passes in a step.
   bool strong_scaling = false;
@@ -180,7 +183,8 @@ struct Overheads {
 struct Attempt {
   std::string run_id = {};
   std::optional<double> last_start_unix_s = {};  ///< Later than the run's start if it was resumed.
-  bool swept = false;                            ///< Whether a sweep's record names it.
+  bool accepted = false;  ///< Whether a person has marked it as the gate's new baseline.
+  bool swept = false;     ///< Whether a sweep's record names it.
   std::string suite = {};
   std::string date = {};
   std::string case_name = {};
@@ -258,6 +262,7 @@ struct Run {
   std::optional<double> cost_per_hour = {};
   Overheads overheads = {};
   bool launch_bound = false;  ///< Whether a GPU waits for its host in most steps; see Worker::queues.
+  bool disturbed = false;     ///< Whether other processes took its processors; see disturbance.hpp.
   Untimed untimed = Untimed::nothing;
   Names files = {};  ///< What it was read from, if `path` alone does not say.
   bool traces_operators =

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "record/phases.hpp"
+#include "record/secrets.hpp"
 
 namespace lockstep {
 namespace {
@@ -145,7 +146,7 @@ Json summarize_journal(const fs::path& journal, const std::function<void(const C
     schema = std::move(declared);
   };
   read_journal(journal, {.schema = declare,
-                         .event = [&](Json event) { events.push_back(std::move(event)); },
+                         .event = [&](Json event) { remove_secrets(events.emplace_back(std::move(event))); },
                          .chunk = add_chunk});
   Json totals = sums.to_json(events);
   return {{"schema", std::move(schema)},

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "core/limits.hpp"
+#include "record/secrets.hpp"
 #include "record/step_log.hpp"
 #include "record/summary.hpp"
 
@@ -62,6 +63,7 @@ void add_training_before(const Json& totals, std::vector<EvaluationRecord>& eval
 
 WorkerSummary::WorkerSummary(Json summary, std::string place)
     : summary_(std::move(summary)), place_(std::move(place)) {
+  if (member(summary_, "events").is_array()) std::ranges::for_each(summary_["events"], remove_secrets);
   const Json& start = last("start");
   const double rank = number_at(start, "rank").value_or(-1);
   const double workers = number_at(start, "workers").value_or(0);

@@ -6,7 +6,11 @@
 
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "record/secrets.hpp"
 #include "trainer/launch/host.hpp"
+#include "trainer/launch/launcher.hpp"
+#include "trainer/launch/link_rate.hpp"
+#include "trainer/launch/network.hpp"
 
 namespace lockstep {
 namespace {
@@ -25,6 +29,18 @@ SharedFolder folder_for(const Json& opening) {
       opening.at("run_id"),
       opening.at("rank"),
       workers};
+}
+
+/// Of the interface that the script was told to use, or else of the one that leads to rank 0.
+std::optional<double> script_link_gbps(const std::string& backend) {
+  const bool is_nccl = backend == "nccl";
+  const Names named =
+      split(process_variable(is_nccl ? "NCCL_SOCKET_IFNAME" : "GLOO_SOCKET_IFNAME").value_or(""), ',');
+  if (!named.empty()) return link_gbps(named.front(), is_nccl);
+  const std::optional<std::string> master =
+      resolve_host(process_variable("MASTER_ADDR").value_or("127.0.0.1"));
+  const std::optional<Interface> route = master ? route_to(*master) : std::nullopt;
+  return route ? link_gbps(route->name, is_nccl) : std::nullopt;
 }
 
 /// The standard phases, and what the script has declared.
@@ -69,16 +85,18 @@ Recording::Recording(const Json& opening)
       workers_(opening.at("workers")) {
   Json environment = host_environment();
   environment.update(opening.at("environment"));
-  journal_->event("start",
-                  {{"run_id", opening.at("run_id")},
-                   {"rank", opening.at("rank")},
-                   {"workers", workers_},
-                   {"hosts", opening.at("hosts")},
-                   {"host", host_name()},
-                   {"unix_s", opening.at("unix_s")},
-                   {"at_s", opening.at("launched_s").get<double>() - opening.at("origin_s").get<double>()},
-                   {"config", opening.at("config")},
-                   {"environment", environment}});
+  environment["link_gbps"] = or_null(script_link_gbps(text_at(opening.at("config"), "backend")));
+  Json start = {{"run_id", opening.at("run_id")},
+                {"rank", opening.at("rank")},
+                {"workers", workers_},
+                {"hosts", opening.at("hosts")},
+                {"host", host_name()},
+                {"unix_s", opening.at("unix_s")},
+                {"at_s", opening.at("launched_s").get<double>() - opening.at("origin_s").get<double>()},
+                {"config", opening.at("config")},
+                {"environment", environment}};
+  remove_secrets(start);
+  journal_->event("start", std::move(start));
   journal_->flush();
   check_journal();
 }

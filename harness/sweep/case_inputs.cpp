@@ -1,7 +1,5 @@
 #include "sweep/case_inputs.hpp"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <fstream>
 #include <map>
@@ -70,14 +68,6 @@ std::string checksum_of(const fs::path& root, const fs::path& case_folder) {
   return fmt::format("{}-{:08x}", bytes, checksum);
 }
 
-/// By the time of the last change of status, which unlike that of modification no copy or move preserves.
-bool changed_after(const fs::path& file, double unix_s) {
-  struct stat facts{};
-  return stat(file.c_str(), &facts) != 0 ||
-         static_cast<double>(facts.st_ctim.tv_sec) + 1e-9 * static_cast<double>(facts.st_ctim.tv_nsec) >
-             unix_s;
-}
-
 }  // namespace
 
 Json input_checksums(const Json& settings, const fs::path& case_folder) {
@@ -94,18 +84,25 @@ Json input_checksums(const Json& settings, const fs::path& case_folder) {
   return checksums;
 }
 
+std::string file_checksum(const fs::path& file) { return checksum_of(file, file.parent_path()); }
+
+Names unseen_inputs(const Json& settings, const fs::path& case_folder) {
+  const Json seen = input_checksums(settings, case_folder);
+  Names unseen;
+  for (const std::string key : input_keys) {
+    const fs::path path = text_at(settings, key);
+    if (!seen.contains(key) &&
+        (key == "model" ? path.has_parent_path() || path.extension() == ".pt" : !path.empty()))
+      unseen.push_back(key);
+  }
+  return unseen;
+}
+
 Names changed_inputs(const Json& record, const Json& settings, const fs::path& case_folder) {
   const Json now = input_checksums(settings, case_folder);
-  const auto is_newer = [&](const fs::path& file) {
-    return changed_after(file, number_at(record, "unix_s").value_or(0));
-  };
   Names changed;
   for (const char* key : input_keys) {
-    if (record.contains("inputs")
-            ? member(record["inputs"], key) != member(now, key)
-            : now.contains(key) &&
-                  std::ranges::any_of(InputFiles(text_at(settings, key), case_folder).files, is_newer))
-      changed.emplace_back(key);
+    if (member(member(record, "inputs"), key) != member(now, key)) changed.emplace_back(key);
   }
   return changed;
 }

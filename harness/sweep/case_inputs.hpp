@@ -13,8 +13,12 @@ namespace lockstep {
 /// data.
 Json input_checksums(const Json& settings, const fs::path& case_folder);
 
-/// The settings whose files are not those that a sweep's record was made with. A record without checksums is
-/// judged by when the files last changed.
+std::string file_checksum(const fs::path& file);
+
+/// The settings whose files are not on this host, so that no change in them would show.
+Names unseen_inputs(const Json& settings, const fs::path& case_folder);
+
+/// The settings whose files are not those that a sweep's record was made with.
 Names changed_inputs(const Json& record, const Json& settings, const fs::path& case_folder);
 
 }  // namespace lockstep

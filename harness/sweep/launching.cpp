@@ -7,11 +7,14 @@
 #include "core/text.hpp"
 #include "core/time.hpp"
 #include "record/case_rule.hpp"
+#include "record/secrets.hpp"
+#include "record/variables.hpp"
 #include "sweep/case_inputs.hpp"
 #include "trainer/config/keys.hpp"
 #include "trainer/config/load.hpp"
 #include "trainer/launch/host.hpp"
 #include "trainer/launch/launcher.hpp"
+#include "trainer/launch/link_rate.hpp"
 #include "trainer/launch/openmp.hpp"
 
 namespace lockstep {
@@ -25,8 +28,15 @@ std::string setting_in(const PlannedCase& planned, const std::string& key, const
 
 fs::path record_path(const PlannedCase& planned) {
   return planned.folder / fmt::format("case_{}-{}.json",
-                                      fs::path(setting_in(planned, "backend", "auto")).filename().string(),
+                                      as_text(value_without_secrets(setting_in(planned, "backend", "auto"))),
                                       planned.workers);
+}
+
+/// Returns the record as it was written.
+Json write_record(const PlannedCase& planned, Json record) {
+  remove_secrets_from_case(record);
+  write_file(record_path(planned), dump_json(record, 1) + "\n");
+  return record;
 }
 
 /// The effective config, or what is known of it if it does not load.
@@ -100,7 +110,20 @@ std::vector<Flag> Launcher::flags() {
           {"time-limit", "SECONDS", "ends a launch that takes longer"}};
 }
 
-Launcher::Launcher(const Flags& flags) : command_(flags) {}
+Launcher::Launcher(const Flags& flags)
+    : command_(flags),
+      launcher_(flags.text("launcher") + read_start(flags.text("hostfile"), kept_output_bytes)) {}
+
+Json Launcher::circumstances(const PlannedCase& planned) const {
+  const Json host = host_environment();
+  std::set<double> rates;
+  for (const auto& [index, gbps] : shaped_rates_gbps()) rates.insert(gbps);
+  const std::string driver = read_start("/proc/driver/nvidia/version", kept_output_bytes);
+  return {{"build", file_checksum(planned.harness)},
+          {"machine", digest_of(dump_json({host["cpu"], host["cpus"], driver, rates}))},
+          {"launcher", digest_of(launcher_)},
+          {"environment", digest_of(dump_json(tuning_among(host["variables"])))}};
+}
 
 int Launcher::fixed_threads(int most_workers) const {
   if (const auto count = parse_omp_num_threads(process_variable("OMP_NUM_THREADS").value_or("")))
@@ -110,7 +133,7 @@ int Launcher::fixed_threads(int most_workers) const {
   return std::max(1, static_cast<int>(std::min(cores, cpu_quota().value_or(cores)) / most_workers));
 }
 
-EarlierLaunch Launcher::earlier_launch(const PlannedCase& planned) {
+EarlierLaunch Launcher::earlier_launch(const PlannedCase& planned) const {
   const Json record =
       Json::parse(read_start(record_path(planned), kept_output_bytes), nullptr, /*allow_exceptions=*/false);
   if (text_at(record, "status") != "complete") return {};
@@ -120,16 +143,33 @@ EarlierLaunch Launcher::earlier_launch(const PlannedCase& planned) {
   if (!unlike.empty()) return {.why_outdated = "it now has " + describe(unlike)};
   if (const Names changed = changed_inputs(record, settings, planned.folder); !changed.empty())
     return {.why_outdated = fmt::format("the contents of its {} changed", join(changed, " and its "))};
+  if (const Names unseen = unseen_inputs(settings, planned.folder); !unseen.empty())
+    return {.why_outdated =
+                fmt::format("this host cannot read its {}, which may have changed", unseen.front())};
+  const Json now = circumstances(planned);
+  for (const auto& [what, checksum] : now.items()) {
+    if (member(member(record, "circumstances"), what) != checksum)
+      return {.why_outdated = fmt::format("the {} has changed", what)};
+  }
   const fs::path archive = planned.folder / text_at(record, "archive");
-  const auto is_its_run = [&](const Run& run) {
-    return run.complete() && launch_id(run) == text_at(record, "run_id");
-  };
-  if (!fs::is_regular_file(archive) || std::ranges::none_of(load_runs({archive}).runs, is_its_run))
+  const std::vector<Run> runs = fs::is_regular_file(archive) ? load_runs({archive}).runs : std::vector<Run>();
+  if (runs.empty() || !runs.front().complete() || launch_id(runs.front()) != text_at(record, "run_id"))
     return {.why_outdated = "its archive is missing, damaged or another run's"};
+  if (runs.front().disturbed) return {.why_outdated = "other processes disturbed it"};
   return {.is_current = true};
 }
 
 std::string Launcher::launch(const PlannedCase& planned) const {
+  constexpr int most_launches = 3;
+  Outcome outcome = launch_once(planned);
+  for (int launches = 1; outcome.disturbed && launches < most_launches; ++launches) {
+    fmt::print(stderr, "{}: runs again, since other processes disturbed it\n", printable(planned.name));
+    outcome = launch_once(planned);
+  }
+  return outcome.error;
+}
+
+Launcher::Outcome Launcher::launch_once(const PlannedCase& planned) const {
   Names words = command_.words(planned.workers);
   make_folder(planned.folder);
   const Json settings = effective_settings(planned);
@@ -147,8 +187,9 @@ std::string Launcher::launch(const PlannedCase& planned) const {
                  {"stage", "listed"},
                  {"error", "the sweep was cut off during this case"},
                  {"settings", settings},
-                 {"inputs", input_checksums(settings, planned.folder)}};
-  write_file(record_path(planned), dump_json(record, 1) + "\n");
+                 {"inputs", input_checksums(settings, planned.folder)},
+                 {"circumstances", circumstances(planned)}};
+  write_record(planned, record);
 
   std::ranges::move(harness_words(planned), std::back_inserter(words));
   const std::set<fs::path> before = results_in(planned.folder);
@@ -180,9 +221,10 @@ std::string Launcher::launch(const PlannedCase& planned) const {
   if (!runs.empty())
     record.update({{"run_id", or_null(runs.front().attempt.run_id)},
                    {"archive", fs::path(runs.front().path).lexically_relative(planned.folder)}});
-  write_file(record_path(planned), dump_json(record, 1) + "\n");
-  if (!finished) write_file(record_path(planned).replace_extension(".log"), output);
-  return error;
+  // The output would show again what was taken out of the error.
+  const bool error_is_harmless = write_record(planned, record)["error"] == record["error"];
+  if (!finished && error_is_harmless) write_file(record_path(planned).replace_extension(".log"), output);
+  return {std::move(error), finished && runs.front().disturbed};
 }
 
 }  // namespace lockstep

@@ -42,14 +42,26 @@ class Launcher {
   /// processor for, so that all counts can have as many.
   int fixed_threads(int most_workers) const;
 
-  /// Whether an earlier launch finished with the same settings, the same model and the same data.
-  static EarlierLaunch earlier_launch(const PlannedCase& planned);
+  /// Whether an earlier launch finished undisturbed with the same settings, model, data, build and machine.
+  EarlierLaunch earlier_launch(const PlannedCase& planned) const;
 
-  /// Returns what went wrong; nothing if the case finished.
+  /// Launches a case again, twice at most, while other processes disturb it. Returns what went wrong; nothing
+  /// if the case finished.
   std::string launch(const PlannedCase& planned) const;
 
  private:
+  struct Outcome {
+    std::string error = {};
+    bool disturbed = false;
+  };
+
+  Outcome launch_once(const PlannedCase& planned) const;
+
+  /// Checksums of what a case's times depend on beside its config and its files.
+  Json circumstances(const PlannedCase& planned) const;
+
   LaunchCommand command_;
+  std::string launcher_;  ///< What chooses the hosts: the flag's text, and the host file.
 };
 
 }  // namespace lockstep

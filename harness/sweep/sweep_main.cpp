@@ -36,7 +36,7 @@ int run_sweep(const std::vector<std::string>& arguments) {
   Names failures;
   for (std::size_t at = 0; at < plan.cases.size(); ++at) {
     const PlannedCase& planned = plan.cases[at];
-    const EarlierLaunch earlier = Launcher::earlier_launch(planned);
+    const EarlierLaunch earlier = launcher.earlier_launch(planned);
     std::string note = earlier.is_current ? ": finished before, skipped" : "";
     if (!earlier.why_outdated.empty()) note = ": runs again, since " + earlier.why_outdated;
     fmt::print(stderr, "[{}/{}] {}\n", at + 1, plan.cases.size(), printable(planned.name + note));

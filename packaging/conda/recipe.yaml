@@ -42,6 +42,7 @@ requirements:
     - fmt
     - giflib
     - libarchive
+    - libiconv
     - libboost-headers
     - libjpeg-turbo
     - libpng

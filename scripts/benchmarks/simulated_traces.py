@@ -27,6 +27,8 @@ class SimulatedJob:
     slow: dict[tuple[int, str], float] = field(default_factory=dict)  # By rank and "loader", "forward" or "kernel".
     synchronises: bool = True  # Whether the host waits for the loss in each step.
     group_size: int | None = None  # Reduces among this many neighbouring ranks.
+    batch_size: int | None = None  # Shown in the layers' shapes, as under record_shapes.
+    width: int = 64
     start: float = START
     first_process: int = 100
     old_format: bool = False  # As PyTorch 1.9 wrote it.
@@ -87,7 +89,9 @@ class SimulatedRank:
         self.record("kernel", name, start, end, stream, device=0, stream=stream, correlation=correlation, **arguments)
 
     def operator(self, name: str, length: float, thread: int = 1) -> None:
-        self.record("cpu_op", f"aten::{name}", self.host, self.host + self.job.launch, thread)
+        batch, width = self.job.batch_size, self.job.width
+        shapes = {"Input Dims": [[batch, width], [width, width], []]} if batch and name == "linear" else {}
+        self.record("cpu_op", f"aten::{name}", self.host, self.host + self.job.launch, thread, **shapes)
         self.host += self.job.launch
         start = max(self.host, self.compute_stream)
         self.compute_stream = start + length

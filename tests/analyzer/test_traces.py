@@ -160,8 +160,8 @@ def test_without_the_groups_waiting_is_unknown_and_not_guessed():
 
 
 def test_explain_uses_a_one_worker_baseline_if_there_is_one():
-    SimulatedJob(workers=1, transfer=0, steps=range(1, 30)).write("jobs/one")
-    SimulatedJob(workers=4, transfer=2000).write("jobs/four")
+    SimulatedJob(workers=1, transfer=0, steps=range(1, 30), batch_size=32).write("jobs/one")
+    SimulatedJob(workers=4, transfer=2000, batch_size=32).write("jobs/four")
     rows = [row for row in analyze("explain", "jobs") if row["workers"] == 4]
     assert {row["basis"] for row in rows} == {"throughput"}
     assert {row["cause"]: row["seconds"] for row in rows if abs(row["seconds"]) > 1e-6} == pytest.approx(

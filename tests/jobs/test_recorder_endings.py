@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 from jobs.launching import HERE, python, recorder
-from lockstep_bench.record.description import without_secrets
 from support.programs import ROOT, Archive, analyze, run, wait_until
 
 HABITS = HERE / "habits.py"
@@ -48,7 +47,7 @@ def test_bad_arguments_are_refused(words, message):
 @pytest.mark.parametrize(
     ("how", "exit_status", "status", "error"),
     [
-        ("raise", 1, "failed", "ValueError: a bad batch"),
+        ("raise", 1, "failed", "ValueError in habits.py, line "),
         ("exit", 7, "failed", "status 7"),
         ("handled", 0, "complete", ""),
     ],
@@ -111,11 +110,3 @@ def test_a_script_that_never_trains_is_told_so():
     Path("idle.py").write_text("import torch\ntorch.nn.Linear(2, 2)(torch.ones(2))\n")
     assert ["nothing was recorded" in line for line in python(*recorder(), "idle.py").warnings] == [True]
     assert not Path("out").exists()
-
-
-def test_secrets_stay_out_of_the_archive():
-    words = ["--hub-token", "a", "--api_key=b", "--max-tokens", "5", "db.password=c", "s3://user:d@bucket/x"]
-    assert (
-        " ".join(without_secrets(words))
-        == "--hub-token ... --api_key=... --max-tokens 5 db.password=... s3://...@bucket/x"
-    )

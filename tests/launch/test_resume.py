@@ -134,6 +134,24 @@ def test_a_resume_is_refused_while_the_first_launch_runs_and_takes_nothing_from_
     assert [list(resumed.table(rank=rank)["step"]) for rank in (0, 1)] == [list(range(steps))] * 2
 
 
+def test_without_locks_a_heartbeat_shows_whether_the_first_launch_runs(start):
+    settings = ENDLESS | TINY_EPOCHS
+    first = start(harness(settings))
+    wait_until(Path("out/checkpoint_gloo-1.ckpt").exists)
+    # As another host sees it: the journal has no lock, and the heartbeat is not of this boot.
+    (journal,) = Path("out").rglob("*.lsj")
+    Path(shutil.copy(journal, "unlocked")).replace(journal)
+    (heartbeat,) = Path("out").rglob(".*.running")
+    heartbeat.write_text("another host")
+    assert "this run is still going" in run(*harness(settings), "--resume", status=2).stderr
+    first.kill()
+    first.wait()
+    with zipfile.ZipFile("out/checkpoint_gloo-1.ckpt") as checkpoint:
+        steps = json.loads(checkpoint.read("checkpoint.json"))["position"]["step"] + 1
+    run(*harness(settings | {"train.max_steps": steps}), "--resume")
+    assert not list(Path("out").rglob(".*"))
+
+
 @pytest.mark.parametrize(
     ("first", "change", "message"),
     [

@@ -127,30 +127,35 @@ def test_a_case_runs_again_when_its_model_or_its_data_has_changed():
     assert [row["repeats"] for row in rows] == [1, 1, 1]
 
 
-def test_a_record_of_the_first_release_is_trusted_until_its_data_or_its_archive_changes():
+def test_a_case_runs_again_unless_its_record_shows_that_nothing_has_changed():
     write_image_folders("images", patterned_images(8), [0, 1] * 4)
     words = [*SWEEP, "--workers", 1, "--data", "images", *flags({"model": "mlp"})]
     run(*words)
     (path,) = Path("out").glob("case_*.json")
     record = json.loads(path.read_text())
-    first_release = json.loads((ROOT / "tests/fixtures/format-1-sweep/case_gloo-1.json").read_text())
-    record["settings"] = {key: record["settings"][key] for key in first_release["settings"]}
-    path.write_text(json.dumps({key: record[key] for key in first_release}))
-    assert "finished before, skipped" in run(*words).stderr
 
-    # The reason comes before the launch, so no launcher is needed to see it.
     def reason():
-        text = path.read_text()
-        said = run(*words, "--launcher", "no-such-launcher", status=2).stderr
-        path.write_text(text)
+        said = run(*words, status=None).stderr
+        record.update(json.loads(path.read_text()))
         return said
 
+    path.write_text(json.dumps({key: value for key, value in record.items() if key != "circumstances"}))
+    assert "the build has changed" in reason(), "an earlier release wrote such a record"
     archive = Path("out", record["archive"])
     archive.write_bytes(archive.read_bytes()[:100])
     assert "its archive is missing, damaged" in reason()
     image = Path("images/test/class00/0000.png")
     replace_keeping_size_and_time(image, image.read_bytes()[::-1])
     assert "the contents of its data.path changed" in reason()
+
+
+def test_a_case_whose_data_only_other_hosts_have_is_never_skipped():
+    Path("node").mkdir()
+    write_image_folders("node/images", patterned_images(8), [0, 1] * 4)
+    words = [*SWEEP[:-1], Path("out").absolute(), "--workers", 1, "--data", "images", *flags({"model": "mlp"})]
+    words += ["--launcher", "env --chdir=node WORLD_SIZE={n} RANK=0"]
+    run(*words)
+    assert "this host cannot read its data.path" in run(*words).stderr
 
 
 def test_every_key_that_the_first_release_lacked_is_unset_by_default():

@@ -86,7 +86,7 @@ def test_an_installed_prefix_runs_from_anywhere(tmp_path):
     run(tools / "cmake", "--install", build, "--prefix", "first")
     Path("first").rename("moved here")
     variables = {"PATH": f"{tmp_path}/moved here/bin:{tools}:/usr/bin:/bin"} | {
-        name: value for name, value in os.environ.items() if name.startswith(("OMPI_ALLOW", "HOME"))
+        name: value for name, value in os.environ.items() if name.startswith(("OMPI_ALLOW", "HOME", "LOCKSTEP_KEEP"))
     }
     run("lockstep-sweep", "--config", "mlp", "--workers", "1,2", *flags({}), env=variables)
     assert [row["status"] for row in analyze("runs", "results/mlp")] == ["complete"] * 2

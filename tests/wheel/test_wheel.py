@@ -34,7 +34,7 @@ class Installation:
 
     def run(self, program, *words, variables=None, **options):
         """The environment is not activated, and PATH has no launcher."""
-        variables = {"PATH": "/nowhere", "HOME": str(Path.cwd())} | (variables or {})
+        variables = {"PATH": "/nowhere", "HOME": str(Path.cwd()), "LOCKSTEP_KEEP_DISTURBED": "1"} | (variables or {})
         return run(self.folder / "bin" / program, *words, env=variables, **options)
 
     def analyze(self, *words):

@@ -45,7 +45,7 @@ std::vector<Case> cases_of(const RunList& runs) {
     const Run& run = each.first();
     std::string settings = run.setup.sharding + "\n";
     for (const auto& [name, value] : run.identity.settings.items()) {
-      if (name != "hosts") settings += dump_json(value) + ",";
+      if (name != "hosts" && name != "link_gbps") settings += dump_json(value) + ",";
     }
     sorted[{run.source, dump_json(run.identity.workload), run.backend, settings, run.workers,
             run.setup.hosts ? std::to_string(*run.setup.hosts) : "", key}] = std::move(each);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "analyzer/analysis/inference.hpp"
 #include "core/stats.hpp"
@@ -13,9 +14,10 @@ namespace {
 /// The logarithm of one time in each launch of a case.
 using LogTimes = std::vector<double>;
 
-/// How much launches are taken to differ while the repeats are too few to show it. The time to a goal also
-/// depends on the seed.
+/// How much launches are taken to differ while the repeats are too few to show it. A processor shares its
+/// caches and its core with others. The time to a goal also depends on the seed.
 constexpr double assumed_step_spread = 0.05;
+constexpr double assumed_cpu_step_spread = 0.1;
 constexpr double assumed_goal_spread = 0.15;
 
 /// Student's t for the difference of any two cases, with a variance that is pooled over all of them.
@@ -59,7 +61,36 @@ class LaunchSpread {
 };
 
 std::string choice_key(const Run& run) {
-  return dump_json({run.workers, run.setup.machine}) + workload_key(run);
+  // Jobs of an unknown size have nothing that is known to be in common.
+  return dump_json({run.workers, run.setup.machine, or_null(run.setup.link_gbps),
+                    run.workers == 0 ? run.path : ""}) +
+         workload_key(run);
+}
+
+/// How long a run was is no setting to choose. So of the cases that differ in nothing else, only one is
+/// ranked: that of the length which the most cases have, and then the most launches.
+RunList without_other_lengths(const RunList& runs, RunList& left_out) {
+  const auto length_of = [](const Case& each) {
+    Settings length = settings_of(each.first());
+    std::erase_if(length, [](const auto& setting) { return role_of(setting.first) != Role::length; });
+    return key_of(length);
+  };
+  std::vector<Case> cases = cases_of(runs);
+  std::map<std::string, std::pair<int, std::size_t>> uses;
+  for (const Case& each : cases) {
+    auto& [case_count, launches] = uses[length_of(each)];
+    ++case_count;
+    launches += each.repeats.size();
+  }
+  std::ranges::stable_sort(cases, std::greater(), [&](const Case& each) { return uses[length_of(each)]; });
+  std::set<std::string> seen;
+  RunList kept;
+  for (const Case& each : cases) {
+    const bool is_first =
+        seen.insert(key_of(without_roles(settings_of(each.first()), {Role::length}))).second;
+    std::ranges::copy(each.repeats, std::back_inserter(is_first ? kept : left_out));
+  }
+  return kept;
 }
 
 LogTimes log_figures(const Case& each, const std::function<std::optional<double>(const Run&)>& figure) {
@@ -149,7 +180,8 @@ Choice rank_cases(const RunList& runs, const std::map<std::string, std::size_t>&
   std::ranges::stable_sort(cases, {}, [&](const Case& each) { return mean(pace_of(each)); });
   std::vector<LogTimes> paces;
   std::ranges::transform(cases, std::back_inserter(paces), pace_of);
-  const LaunchSpread spread(paces, assumed_step_spread);
+  const LaunchSpread spread(
+      paces, runs.front()->setup.device == "cpu" ? assumed_cpu_step_spread : assumed_step_spread);
   const LogTimes plain_pace = pace_of(plain);
 
   Choice choice{.spread_is_assumed = spread.is_assumed()};
@@ -198,6 +230,7 @@ Choices choose_among(const Study& study) {
       });
       runs.insert(runs.end(), nearest.repeats.begin(), nearest.repeats.end());
     }
+    runs = without_other_lengths(runs, choices.other_lengths);
     choices.all.push_back(rank_cases(runs, failures));
     choices.used.insert(choices.used.end(), runs.begin(), runs.end());
   }

@@ -53,7 +53,8 @@ struct Choices {
   std::vector<Choice> all = {};  ///< Those with the most workers first.
   RunList used = {};
   RunList offered = {};
-  RunList untimed = {};  ///< Finished, but without a steady step or epoch.
+  RunList other_lengths = {};  ///< They differ from a ranked case only in when they end.
+  RunList untimed = {};        ///< Finished, but without a steady step or epoch.
 };
 
 /// A plain case that --where left out still serves as the reference.

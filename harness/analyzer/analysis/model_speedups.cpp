@@ -12,7 +12,8 @@ std::string work_of(const Run& run, PlatformKind kind) {
   Settings work = without_roles(settings_of(run), {Role::software, Role::recipe, Role::length, Role::label});
   work.erase("backend");
   if (kind == PlatformKind::machine) {
-    for (const char* key : {"machine", "device", "kernels", "threads", "hosts", "interface"}) work.erase(key);
+    for (const char* key : {"machine", "device", "kernels", "threads", "hosts", "interface", "link_gbps"})
+      work.erase(key);
     work["case"] = run.attempt.case_name;
   }
   return key_of(work);

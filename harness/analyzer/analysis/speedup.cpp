@@ -134,6 +134,7 @@ Speedups speedups_of(const Study& study) {
     const auto [known, is_new] = medians.try_emplace(baseline, study, *baseline);
     result.basis = basis_of(each, &known->second.deciding_repeat);
     result.unlike = unlike_settings(run, baseline->first(), result.basis);
+    result.baseline = baseline->repeats;
     result.sharded_baseline = is_sharded(baseline->first());
     add_ratios(study, each, known->second, result);
     if (is_new)

@@ -32,6 +32,8 @@ struct CaseSpeedup {
   std::optional<double> throughput_speedup = {};
   std::optional<double> efficiency = {};
 
+  RunList baseline = {};
+
   const Run* run() const { return repeats.front(); }
 };
 

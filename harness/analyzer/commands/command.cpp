@@ -44,7 +44,7 @@ std::vector<Flag> with_acceptance_flags(std::vector<Flag> flags) {
 }
 
 Flag nightly_gate_flag() {
-  return {"gate", "PERCENT", "a date's steps may be this much slower than the earlier dates' (default: 5)"};
+  return {"gate", "PERCENT", "a date's steps may be this much slower than its baseline's (default: 5)"};
 }
 
 std::vector<Flag> table_flags(std::vector<Flag> more) {
@@ -76,6 +76,8 @@ RunList Call::load(const Names& paths) {
     for (const std::string& other : run.attempt.in_place_of)
       print_warning(
           fmt::format("{} is left out: {} is a fuller or newer record of that launch", other, run.path));
+    if (run.setup.users_script && !run.setup.likely_per_host)
+      run.setup.likely_per_host = flags.count("workers-per-host", limits::workers);
     // A run without an accuracy keeps its own goal, which is on another metric.
     const std::optional<double> target = flags.number("target", 0, 100);
     if (target && run.final_accuracy())

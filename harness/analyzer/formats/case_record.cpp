@@ -5,13 +5,15 @@
 #include "analyzer/formats/readers.hpp"
 #include "core/text.hpp"
 #include "core/time.hpp"
+#include "record/secrets.hpp"
 #include "record/summary.hpp"
 
 namespace lockstep {
 
 std::optional<Run> read_case_record(const fs::path& path) {
-  const std::optional<Json> record = json_with(path, "\"lockstep_case\"");
+  std::optional<Json> record = json_with(path, "\"lockstep_case\"");
   if (!record) return std::nullopt;
+  remove_secrets_from_case(*record);
   check_format_version(number_at(*record, "lockstep_case").value_or(0), path.string());
   const auto* stage = std::ranges::find(stage_names, text_at(*record, "stage"));
   if (stage == stage_names.end()) throw InputError("{}: names no stage that a case can reach", path.string());

@@ -10,6 +10,7 @@
 #include "core/text.hpp"
 #include "core/time.hpp"
 #include "record/phases.hpp"
+#include "record/secrets.hpp"
 
 namespace lockstep {
 namespace {
@@ -122,13 +123,18 @@ std::vector<Epoch> epochs_in(const std::vector<BatchRow>& rows) {
 
 /// In name order. A key whose value changes becomes the list of its values.
 Json merged_configs(const fs::path& folder) {
+  // A config holds all of a script's arguments, whatever its user has added.
+  constexpr auto known_keys = std::to_array<std::string_view>(
+      {"arch", "batch_size", "epochs", "optimizer", "timestamp", "backend", "workers", "warnings"});
   Json history = Json::object();
   for (const fs::path& file : list_folder(folder)) {
     const std::string name = lower(file.filename().string());
     if (!name.starts_with("config") || !name.ends_with(".json")) continue;
     const Json config = read_json(file);
     if (!config.is_object()) throw InputError("{}: expected an object of settings", file.string());
-    for (const auto& [key, value] : config.items()) {
+    for (const auto& [key, given] : config.items()) {
+      const bool is_ours = std::ranges::count(known_keys, lower(key)) > 0;
+      const Json value = is_ours ? given : value_without_secrets(given);
       Json& values = history[lower(key)];
       if (values.empty() || values.back() != value) values.push_back(value);
     }

@@ -128,7 +128,7 @@ std::optional<Run> read_lockstep(const fs::path& path) {
 std::optional<Json> json_with(const fs::path& path, std::string_view word) {
   const std::string start = read_start(path, sniff_bytes);
   if (start.substr(0, 64).find('{') == std::string::npos) return std::nullopt;
-  const std::string text = lower(decode_text(start));
+  const std::string text = lower(decode_fragment(start));
   if (!trim(text).starts_with('{') || text.find(word) == std::string::npos) return std::nullopt;
   return read_json(path);
 }
@@ -159,6 +159,10 @@ Loaded load_runs(const std::vector<fs::path>& paths, const ReaderOptions& option
     helpers.emplace_back(read_all);
   read_all();
   helpers.clear();
+
+  std::vector<NcclTestRuns*> logs;
+  std::ranges::transform(search.found, std::back_inserter(logs), [](Candidate& each) { return &each.tests; });
+  drop_text_beside_json(logs);
 
   Loaded loaded;
   loaded.runs.reserve(search.found.size());

@@ -172,7 +172,7 @@ void read_epochs(const MlbenchSeries& series, Run& run) {
 
 void read_goal(const Members& members, Run& run) {
   const std::string sentence =
-      members.has(mlbench_result_name) ? decode_text(members.read(mlbench_result_name)) : "";
+      members.has(mlbench_result_name) ? decode_fragment(members.read(mlbench_result_name)) : "";
   const std::size_t reached = sentence.find(" reached");
   if (reached == std::string::npos) return;
   const bool missed = sentence.substr(0, reached).ends_with(" not");

@@ -94,7 +94,8 @@ std::vector<double> MlbenchSeries::values(const std::string& metric, int rank) c
   const std::string& name = names_.at(metric).at(rank);
   const std::string bytes = members_.read(name);
   ValueCollector collector;
-  if (!nlohmann::json::sax_parse(bytes.starts_with("[\n") ? bytes : decode_text(bytes), &collector)) {
+  if (!nlohmann::json::sax_parse(bytes.starts_with("[\n") ? bytes : decode_text(bytes, members_.place(name)),
+                                 &collector)) {
     throw InputError("{}: {}", members_.place(name), collector.problem);
   }
   return std::move(collector.values);

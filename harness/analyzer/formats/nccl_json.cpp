@@ -4,6 +4,8 @@
 
 #include "analyzer/formats/nccl_output.hpp"
 #include "core/text.hpp"
+#include "record/secrets.hpp"
+#include "record/variables.hpp"
 
 namespace lockstep {
 namespace {
@@ -109,8 +111,11 @@ NcclOutput parse_nccl_json(std::string_view text, const std::string& place) {
   for (const Json& entry : list_at(file, "env")) {
     const std::string variable = as_text(entry);
     if (const std::size_t equals = variable.find('=');
-        variable.starts_with("NCCL_") && equals != std::string::npos)
-      test.environment[variable.substr(0, equals)] = variable.substr(equals + 1);
+        variable.starts_with("NCCL_") && equals != std::string::npos) {
+      const std::string name = variable.substr(0, equals);
+      const Json value = variable.substr(equals + 1);
+      test.environment[name] = is_recorded_variable(name) ? value : value_without_secrets(value);
+    }
   }
   std::size_t number = 0;
   for (const Json& result : list_at(file, "results")) {

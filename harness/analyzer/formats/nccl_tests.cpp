@@ -11,6 +11,7 @@
 #include "core/checksum.hpp"
 #include "core/text.hpp"
 #include "record/collective_test.hpp"
+#include "record/variables.hpp"
 
 namespace lockstep {
 namespace {
@@ -85,6 +86,18 @@ std::string nccl_op_of(const NcclOutput& test, const Run& run, const std::string
       "{}: does not name its operation, and its columns fit {}{}. Say which with --op, or put it "
       "in the file's name",
       place, join(possible, " or "), given_op.empty() ? "" : ", but not " + given_op);
+}
+
+/// -m, -G and -z each change what a time means, so tests that differ in one are different workloads.
+void add_nccl_modes(const NcclOutput& test, Run& run) {
+  for (const auto& [key, usual] :
+       {std::pair("aggregated_iterations", 1), {"graph", 0}, {"blocking_collectives", 0}}) {
+    const Json& given = member(test.config, key);
+    const double value = given == true || given == "true" ? 1 : as_number(given).value_or(usual);
+    const std::string name = std::string("workload.") + key;
+    if (value != usual) run.identity.workload[name] = run.identity.settings[name] = value;
+  }
+  run.identity.settings.update(tuning_among(test.environment));
 }
 
 void add_nccl_status(const NcclOutput& test, Run& run) {
@@ -189,6 +202,7 @@ void add_nccl_runs(const NcclOutput& test, const fs::path& path, const std::stri
   common.recorded.config = test.config;
   common.recorded.environment = test.environment;
   common.identity.settings["nccl_version"] = member(test.environment, "nccl_version");
+  add_nccl_modes(test, common);
   add_nccl_status(test, common);
   warn_of_wrong_values(test, common);
 
@@ -227,7 +241,7 @@ NcclTestRuns parse_nccl_tests(std::string_view text, const fs::path& path, const
   const bool is_json = starts_as_json(text) && starts_nccl_json(text);
   const std::vector<NcclOutput> tests =
       is_json ? std::vector{parse_nccl_json(text, path)} : parse_nccl_text(text, path);
-  NcclTestRuns found;
+  NcclTestRuns found{.is_json = is_json};
   for (const NcclOutput& test : tests) {
     const std::string place =
         tests.size() > 1 ? fmt::format("{}: the test on line {}", path.string(), test.line) : path.string();
@@ -240,6 +254,34 @@ NcclTestRuns parse_nccl_tests(std::string_view text, const fs::path& path, const
   return found;
 }
 
+void drop_text_beside_json(const std::vector<NcclTestRuns*>& logs) {
+  const auto prints_as = [](const Trial& exact, const Trial& printed) {
+    const double microseconds = 1e6 * exact.seconds.front();
+    const double last_digit = microseconds >= 1e4 ? 1 : microseconds >= 100 ? 0.1 : 0.01;
+    return exact.bytes == printed.bytes &&
+           std::abs(microseconds - 1e6 * printed.seconds.front()) <= 0.51 * last_digit;
+  };
+  const auto key = [](const Run& run) {
+    return dump_json({tested_op(run), run.workers, hosts_of(run), member(run.identity.settings, "redop")});
+  };
+  std::multimap<std::string, const Run*> in_json;
+  for (const NcclTestRuns* log : logs) {
+    for (const Run& run : log->runs) {
+      if (log->is_json && !run.trials.empty()) in_json.emplace(key(run), &run);
+    }
+  }
+  if (in_json.empty()) return;
+  for (NcclTestRuns* log : logs) {
+    if (log->is_json) continue;
+    std::erase_if(log->runs, [&](const Run& text) {
+      const auto [first, last] = in_json.equal_range(key(text));
+      return std::any_of(first, last, [&](const auto& json) {
+        return std::ranges::equal(json.second->trials, text.trials, prints_as);
+      });
+    });
+  }
+}
+
 NcclTestRuns read_nccl_tests(const fs::path& path, const std::string& given_op) {
   constexpr std::size_t first_look_bytes = 4096;
   if (!fs::is_regular_file(path)) return {};
@@ -249,16 +291,16 @@ NcclTestRuns read_nccl_tests(const fs::path& path, const std::string& given_op) 
     if (held.find('\0') != std::string::npos || !mentions_nccl_test(held)) return {};
     throw InputError("{}: is a compressed log of nccl-tests; unpack it with gunzip", path.string());
   }
-  const std::string start = decode_text(read_start(path, first_look_bytes));
+  const std::string start = decode_fragment(read_start(path, first_look_bytes));
   if (start.find('\0') != std::string::npos && !mentions_nccl_test(start)) return {};
   if (starts_as_json(start) && !mentions_nccl_test(start)) {
-    if (!starts_nccl_json(decode_text(read_start(path, limits::mebibyte)))) return {};
-    return parse_nccl_tests(decode_text(read_file(path, limits::json_bytes)), path, given_op);
+    if (!starts_nccl_json(decode_fragment(read_start(path, limits::mebibyte)))) return {};
+    return parse_nccl_tests(decode_fragment(read_file(path, limits::json_bytes)), path, given_op);
   }
   // A launcher may print a line for each of thousands of ranks before the test prints its first.
   if (!mentions_nccl_test(start) && !mentions_nccl_test(read_start(path, limits::nccl_preamble_bytes)))
     return {};
-  return parse_nccl_tests(decode_text(read_file(path, limits::nccl_log_bytes)), path, given_op);
+  return parse_nccl_tests(decode_fragment(read_file(path, limits::nccl_log_bytes)), path, given_op);
 }
 
 }  // namespace lockstep

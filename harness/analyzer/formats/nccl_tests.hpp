@@ -9,14 +9,18 @@ namespace lockstep {
 struct NcclTestRuns {
   std::vector<Run> runs = {};  ///< One for each test in the file.
   Names problems = {};         ///< One message for each test that could not be read.
+  bool is_json = false;
 };
 
 /// Reads the text that nccl-tests prints, or the JSON that its -J writes. `given_op` is the user's --op, for
 /// the tests that do not show their operation; it may be empty. Throws if the whole file is unusable.
 NcclTestRuns read_nccl_tests(const fs::path& path, const std::string& given_op);
 
-/// The same for a file's content, as decode_text() gives it.
+/// The same for a file's content, as decode_fragment() gives it.
 NcclTestRuns parse_nccl_tests(std::string_view text, const fs::path& path, const std::string& given_op);
+
+/// With -J, one launch leaves both. The JSON stays, since its times are not rounded.
+void drop_text_beside_json(const std::vector<NcclTestRuns*>& logs);
 
 /// Our name for what the user gave to --op, such as `alltoall_perf`. Empty stays empty.
 std::string checked_nccl_op(const std::string& given);

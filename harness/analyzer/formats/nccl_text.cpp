@@ -127,6 +127,10 @@ class NcclTextParser {
       enter(NcclSection::name).program = name->front();
     } else if (line.find("nThread") != std::string::npos && nccl_config_in(line).contains("minimum_bytes")) {
       enter(NcclSection::config).config = nccl_config_in(line);
+    } else if (words_after(words, {"Blocking", "Enabled:"})) {
+      if (const auto own = streams_.find(label_); own != streams_.end())
+        tests_[own->second.test].config["blocking_collectives"] =
+            line.find("no barrier") == std::string::npos ? 1 : 2;
     } else if (std::optional<NcclRank> rank = nccl_rank_in(words, place_, line_)) {
       count_row();
       hosts_.insert(rank->host);

@@ -103,11 +103,11 @@ std::string bare_name(std::string_view name) {
 }
 
 bool has_header(std::string_view bytes, const Names& required) {
-  return find_header(decode_text(bytes), required).has_value();
+  return find_header(decode_fragment(bytes), required).has_value();
 }
 
 Sheet::Sheet(std::string_view bytes, const Names& required, std::string place) : place_(std::move(place)) {
-  const std::string text = decode_text(bytes);
+  const std::string text = decode_text(bytes, place_);
   auto header = find_header(text, required);
   if (!header) throw InputError("{}: found no header row with the columns {}", place_, join(required));
   auto& [reader, names] = *header;

@@ -98,13 +98,15 @@ Json plain_value(const Json& value) {
 }
 
 std::string csv_cell(const Json& value) {
-  std::string text = as_text(plain_value(value));
+  Names lines = split(as_text(plain_value(value)), '\n');
+  std::ranges::transform(lines, lines.begin(), printable);
+  std::string text = join(lines, "\n");
   // A spreadsheet would run such text as a formula.
   const std::size_t first = text.find_first_not_of(' ');
   if (value.is_string() && first != std::string::npos &&
-      std::string_view("=+-@\t\r\n").find(text[first]) != std::string_view::npos)
+      std::string_view("=+-@\n").find(text[first]) != std::string_view::npos)
     text.insert(0, "'");
-  if (text.find_first_of(",;\t\"\r\n") == std::string::npos) return text;
+  if (text.find_first_of(",;\"\n") == std::string::npos) return text;
   std::string quoted = "\"";
   for (const char c : text) quoted.append(c == '"' ? 2 : 1, c);
   return quoted + "\"";

@@ -26,7 +26,9 @@ void name_runs_left_out(Table& table, const RunList& runs) {
                              unfinished.size() == 1 ? ":" : ", among them", Labels(named).text(largest)));
   }
   for (const Run* run : runs) {
-    if (is_superseded(*run)) {
+    if (is_superseded(*run) && run->disturbed) {
+      table.warn(fmt::format("{} is left out: other processes disturbed it", run->path));
+    } else if (is_superseded(*run)) {
       table.warn(fmt::format("{} is left out: the case was run again, as {}", run->path,
                              run->attempt.superseded_by));
     } else if (!run->complete()) {

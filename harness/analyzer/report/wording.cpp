@@ -134,6 +134,7 @@ std::string setting_text(const std::string& key, const Json& value) {
   static const Phrases units = {
       {"aggregation.bucket_mb", " MiB"}, {"aggregation.period", " steps"}, {"inject.delay_ms", " ms"}};
   if (value == true) return setting_words(key);
+  if (key == "link_gbps" && value.is_number()) return fmt::format("links of {} Gbit/s", exact(value));
   if (role_of(key) == Role::folder) return fs::weakly_canonical(as_text(value)).filename().string();
   return fmt::format("{} {}{}", setting_words(key), value.is_number_float() ? exact(value) : as_text(value),
                      units.contains(key) ? units.at(key) : "");
@@ -141,6 +142,7 @@ std::string setting_text(const std::string& key, const Json& value) {
 
 std::string warning_words(const std::string& name) {
   static const Phrases phrases = {{"debug", "a debug build"},
+                                  {"disturbed", "other processes on its processors"},
                                   {"failed", "a test that failed"},
                                   {"incomplete", "a record that is cut short"},
                                   {"gpu_unused", "a GPU left unused"},

@@ -86,7 +86,7 @@ std::vector<YamlValue> YamlValue::as_list() const {
 }
 
 YamlValue read_yaml(const fs::path& path) {
-  const std::string text = decode_text(read_file(path, limits::yaml_bytes));
+  const std::string text = decode_text(read_file(path, limits::yaml_bytes), path.string());
   YamlConverter converter(path.string());
   try {
     YamlValue result{.place = path.string()};

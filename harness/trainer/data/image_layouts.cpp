@@ -26,7 +26,7 @@ fs::path undoubled(const fs::path& folder, const fs::path& split) {
 
 /// The first two words of each line. The second is empty where a line has only one.
 std::multimap<std::string, std::string> word_pairs(const fs::path& file) {
-  std::string text = decode_text(read_file(file, limits::sheet_bytes));
+  std::string text = decode_text(read_file(file, limits::sheet_bytes), file.string());
   std::ranges::replace_if(text, [](char c) { return c == '\t' || c == ',' || c == ';' || c == '"'; }, ' ');
   std::multimap<std::string, std::string> pairs;
   for (const std::string& line : split(text, '\n')) {

@@ -50,7 +50,7 @@ void for_each_code_point(std::string_view text, Visit visit) {
       file.string(), what);
 }
 
-/// Any bytes at all can be read as Latin-1, so binary data shows only by its control characters.
+/// Binary data with small values is valid UTF-8, and shows only by its control characters.
 bool looks_binary(std::string_view text) {
   const auto is_control = [](char byte) {
     return static_cast<unsigned char>(byte) < ' ' && (byte < '\t' || byte > '\r') && byte != '\x1b';
@@ -75,8 +75,10 @@ std::string read_training_text(const fs::path& file) {
         "val.bin, which may have any size",
         file.string(), limits::dataset_file_bytes / limits::mebibyte);
   }
-  std::string text = decode_text(read_file(file, limits::dataset_file_bytes));
-  if (looks_binary(text)) refuse_as_text(file, kind.description.empty() ? "binary data" : kind.description);
+  if (!kind.description.empty() && looks_binary(decode_fragment(start)))
+    refuse_as_text(file, kind.description);
+  std::string text = decode_text(read_file(file, limits::dataset_file_bytes), file.string());
+  if (looks_binary(text)) refuse_as_text(file, "binary data");
   return text;
 }
 

@@ -15,6 +15,7 @@
 #include "trainer/job/checkpoint_choice.hpp"
 #include "trainer/job/gather.hpp"
 #include "trainer/launch/host.hpp"
+#include "trainer/launch/link_rate.hpp"
 #include "trainer/tasks/collectives/trials.hpp"
 #include "trainer/tasks/rehearse/rehearsal.hpp"
 
@@ -171,11 +172,13 @@ void Job::record_start() {
   Json environment = host_environment();
   environment.update(libtorch_facts());
   environment.update(task_->device.facts());
-  environment.update({{"threads", placement_.threads},
-                      {"flush_denormals", flushes_denormals_},
-                      {"mpi", mpi_version()},
-                      {"launcher", session_.launch().launcher},
-                      {"interface", session_.interface().name}});
+  environment.update(
+      {{"threads", placement_.threads},
+       {"flush_denormals", flushes_denormals_},
+       {"mpi", mpi_version()},
+       {"launcher", session_.launch().launcher},
+       {"interface", session_.interface().name},
+       {"link_gbps", or_null(link_gbps(session_.interface().name, config_.backend == "nccl"))}});
   environment.update(task_->group.facts());
   journal_->event("start", {{"run_id", run_id_},
                             {"rank", session_.rank()},
@@ -290,6 +293,7 @@ void Job::pack() {
   session_.barrier();
   std::error_code ignored;
   fs::remove(layout_.journal(session_.rank(), run_id_), ignored);
+  claim_.reset();
   remove_empty_folders();
   if (run) fmt::print("{}", request_.summarize(*run));
   static_cast<void>(std::fflush(stdout));  // Before any error, which goes to the other stream.

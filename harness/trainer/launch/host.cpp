@@ -7,46 +7,19 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <ctime>
+#include <set>
 
+#include "core/checksum.hpp"
 #include "core/error.hpp"
+#include "core/limits.hpp"
 #include "core/text.hpp"
 #include "core/version.hpp"
+#include "record/variables.hpp"
 #include "trainer/launch/launcher.hpp"
 
 namespace lockstep {
 namespace {
-
-/// Variables that change speed and hold neither secrets nor paths. No others are recorded.
-constexpr std::array recorded_variables = {"OMP_NUM_THREADS",
-                                           "OMP_WAIT_POLICY",
-                                           "OMP_PROC_BIND",
-                                           "OMP_PLACES",
-                                           "GOMP_CPU_AFFINITY",
-                                           "KMP_AFFINITY",
-                                           "MKL_NUM_THREADS",
-                                           "ONEDNN_MAX_CPU_ISA",
-                                           "ATEN_CPU_CAPABILITY",
-                                           "CUDA_VISIBLE_DEVICES",
-                                           "CUDA_LAUNCH_BLOCKING",
-                                           "CUDA_DEVICE_MAX_CONNECTIONS",
-                                           "PYTORCH_ALLOC_CONF",
-                                           "PYTORCH_CUDA_ALLOC_CONF",
-                                           "GLOO_SOCKET_IFNAME",
-                                           "NCCL_SOCKET_IFNAME",
-                                           "NCCL_ALGO",
-                                           "NCCL_PROTO",
-                                           "NCCL_NET",
-                                           "NCCL_IB_DISABLE",
-                                           "NCCL_IB_HCA",
-                                           "NCCL_P2P_DISABLE",
-                                           "NCCL_P2P_LEVEL",
-                                           "NCCL_SHM_DISABLE",
-                                           "NCCL_NET_GDR_LEVEL",
-                                           "OMPI_MCA_btl",
-                                           "OMPI_MCA_pml",
-                                           "UCX_TLS",
-                                           "UCX_NET_DEVICES",
-                                           "FI_PROVIDER"};
 
 std::string first_line(const fs::path& path) { return std::string(trim(read_start(path, 256))); }
 
@@ -91,6 +64,35 @@ std::optional<double> quota_in(const fs::path& group) {
   const double quota = parse_number(parts[0]).value_or(0);
   const double period = parse_number(parts[1]).value_or(0);
   return quota > 0 && period > 0 ? std::optional<double>(quota / period) : std::nullopt;
+}
+
+double own_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
+
+/// Of the processors that this thread may run on: in programs, in the kernel, and taken by the hypervisor.
+/// Interrupts are left out, since the job's own traffic causes them.
+double busy_seconds() {
+  const std::vector<int> cpus = allowed_cpus();
+  double ticks = 0;
+  for (const std::string& line : split(read_start("/proc/stat", limits::mebibyte), '\n')) {
+    if (!line.starts_with("cpu")) break;
+    const std::vector<std::string> fields = split(line, ' ');
+    if (!std::ranges::binary_search(cpus, parse_integer(fields[0].substr(3)).value_or(-1))) continue;
+    for (const std::size_t user_nice_system_or_steal : {1, 2, 3, 8}) {
+      if (user_nice_system_or_steal < fields.size())
+        ticks += parse_number(fields[user_nice_system_or_steal]).value_or(0);
+    }
+  }
+  return ticks / static_cast<double>(sysconf(_SC_CLK_TCK));
+}
+
+std::size_t cores_among(const std::vector<int>& cpus) {
+  std::set<std::string> cores;
+  for (const int cpu : cpus) {
+    const std::string siblings =
+        first_line(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
+    cores.insert(siblings.empty() ? std::to_string(cpu) : siblings);
+  }
+  return cores.size();
 }
 
 double own_status_bytes(const char* field) {
@@ -158,11 +160,23 @@ std::optional<double> load_average() {
   return getloadavg(&load, 1) == 1 ? std::optional<double>(load) : std::nullopt;
 }
 
+ProcessorUse::ProcessorUse() : own_s_(own_seconds()), busy_s_(busy_seconds()) {}
+
+Json ProcessorUse::since_start() const {
+  const std::vector<int> cpus = allowed_cpus();
+  return {{"id", fmt::format("{:08x}", crc32_of(cpus, crc32_of(machine_id())))},
+          {"cores", cores_among(cpus)},
+          {"own_s", own_seconds() - own_s_},
+          {"busy_s", busy_seconds() - busy_s_}};
+}
+
 Json host_environment() {
   Json variables = Json::object();
-  for (const char* name : recorded_variables) {
+  const auto add = [&](const char* name) {
     if (const auto value = process_variable(name)) variables[name] = *value;
-  }
+  };
+  std::ranges::for_each(other_recorded_variables, add);
+  std::ranges::for_each(tuning_variables, add);
   const utsname names = system_names();
   const std::string cpu = field_in("/proc/cpuinfo", "model name", ':');
   return {{"lockstep", version()},

@@ -32,6 +32,19 @@ double resident_memory_bytes();
 double peak_memory_bytes();
 std::optional<double> load_average();
 
+/// Shows whether other processes used this one's processors; see record/disturbance.hpp.
+class ProcessorUse {
+ public:
+  ProcessorUse();
+
+  /// The field `processors` of a "train" event.
+  Json since_start() const;
+
+ private:
+  double own_s_;
+  double busy_s_;
+};
+
 /// Versions, processor, affinity, load and the allow-listed variables.
 Json host_environment();
 

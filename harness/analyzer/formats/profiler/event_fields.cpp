@@ -130,6 +130,17 @@ CollectiveFacts EventFields::collective_facts(HostEvent kind) const {
   return facts;
 }
 
+std::vector<std::int64_t> EventFields::input_shape(std::size_t input) const {
+  constexpr std::size_t most_dimensions = 8;
+  const Element sizes = item(argument(*this, "Input Dims"), input);
+  std::vector<std::int64_t> shape;
+  for (std::int64_t size = 0; shape.size() < most_dimensions; shape.push_back(size)) {
+    const Element each = item(sizes, shape.size());
+    if (!each || each->get(size) != simdjson::SUCCESS) break;
+  }
+  return shape;
+}
+
 std::vector<int> EventFields::group_ranks() const {
   const std::int64_t size = integer_argument("Group size").value_or(0);
   if (size < 1 || size > limits::workers) return {};

@@ -18,6 +18,9 @@ struct EventFields {
   /// What the arguments say of a collective: NCCL's own account, or else the shapes of the tensors.
   CollectiveFacts collective_facts(HostEvent kind) const;
 
+  /// Of one of an operator's inputs. Empty without record_shapes.
+  std::vector<std::int64_t> input_shape(std::size_t input) const;
+
   /// Empty if the arguments do not list the ranks of the collective's group, or list only some.
   std::vector<int> group_ranks() const;
 

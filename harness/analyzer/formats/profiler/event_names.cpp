@@ -25,6 +25,22 @@ std::string letters_of(std::string_view name) {
   return letters;
 }
 
+/// Without its arguments, and in lower case: "void ns::allReduce_v2<8>(int*)" gives " ns all reduce v2 ".
+std::string words_of_function(std::string_view name) {
+  std::string words = " ";
+  int depth = 0;
+  unsigned char before = ' ';
+  for (const unsigned char each : name) {
+    depth += static_cast<int>(each == '<' || each == '(') - static_cast<int>(each == '>' || each == ')');
+    const bool is_letter = depth == 0 && std::isalnum(each) != 0;
+    if ((!is_letter || (std::isupper(each) != 0 && std::islower(before) != 0)) && words.back() != ' ')
+      words += ' ';
+    if (is_letter) words += static_cast<char>(std::tolower(each));
+    before = each;
+  }
+  return words + ' ';
+}
+
 /// The labels that scripts commonly give to record_function.
 HostEvent labelled_phase(std::string_view label) {
   constexpr std::size_t longest_label = 32;
@@ -36,6 +52,8 @@ HostEvent labelled_phase(std::string_view label) {
   if (is_among(word, {"forward", "forwardpass", "fwd", "fwdpass", "modelforward"})) return HostEvent::forward;
   if (is_among(word, {"backward", "backwardpass", "bwd", "bwdpass", "modelbackward", "backprop"}))
     return HostEvent::backward;
+  if (is_among(word, {"eval", "evaluate", "evaluation", "validate", "validation"}))
+    return HostEvent::evaluation;
   if (is_among(word, {"optimizer", "optimizerstep", "optimstep", "optstep"})) return HostEvent::optimizer;
   return HostEvent::other;
 }
@@ -43,6 +61,8 @@ HostEvent labelled_phase(std::string_view label) {
 /// Lightning's profiler names its hooks, as in "[pl][profile][Strategy]DDPStrategy.training_step".
 HostEvent lightning_phase(std::string_view name) {
   if (name.ends_with("train_dataloader_next")) return HostEvent::loader;
+  if (name.ends_with("Strategy.validation_step") || name.ends_with("Strategy.test_step"))
+    return HostEvent::evaluation;
   if (name.ends_with("Strategy.training_step")) return HostEvent::forward;
   return name.ends_with("Strategy.backward") ? HostEvent::backward : HostEvent::other;
 }
@@ -95,8 +115,23 @@ HostEvent host_event_named(std::string_view name) {
 
 bool is_communication_kernel(std::string_view name) {
   if (name.starts_with("void ")) name.remove_prefix(5);
-  return (starts_with_any(name, {"nccl", "msccl"}) && has_part(name, "Kernel")) || name.starts_with("rccl");
+  if ((starts_with_any(name, {"nccl", "msccl"}) && has_part(name, "Kernel")) || name.starts_with("rccl"))
+    return true;
+  const std::string words = words_of_function(name);
+  const auto has_any = [&](Words parts) {
+    return std::ranges::any_of(parts, [&](std::string_view part) { return has_part(words, part); });
+  };
+  // Inductor names a kernel after all the operators near it. The others prepare a message, or also multiply.
+  if (words.starts_with(" triton ") || has_any({" layout", " copy in ", " copy out ", "gemm", " matmul "}))
+    return false;
+  return has_any(
+      {" deep ep ",       " ep ",           " internode ", " intranode ",   " nccl ",
+       " nvshmem",        " mscclpp ",      " multimem ",  " userbuffers ", " cross device reduce ",
+       " quickreduce ",   " all reduce",    " allreduce",  " all gather",   " allgather",
+       " reduce scatter", " reducescatter", " all to all", " alltoall",     " all2all"});
 }
+
+bool starts_kernel(std::string_view call) { return has_part(call, "Launch") && has_part(call, "Kernel"); }
 
 bool may_wait_for_gpu(std::string_view call) {
   return has_part(call, "Synchronize") || has_part(call, "Memcpy");
@@ -106,7 +141,7 @@ bool only_launches(std::string_view annotation) { return starts_with_any(annotat
 
 std::optional<Op> collective_named(std::string_view name) {
   // A name that holds two of these means the earlier one.
-  constexpr std::array<std::pair<std::string_view, Op>, 10> parts = {{{"reducescatter", Op::reduce_scatter},
+  constexpr std::array<std::pair<std::string_view, Op>, 12> parts = {{{"reducescatter", Op::reduce_scatter},
                                                                       {"alltoall", Op::all_to_all},
                                                                       {"gather", Op::all_gather},
                                                                       {"reduce", Op::all_reduce},
@@ -115,7 +150,9 @@ std::optional<Op> collective_named(std::string_view name) {
                                                                       {"scatter", Op::broadcast},
                                                                       {"send", Op::exchange},
                                                                       {"recv", Op::exchange},
-                                                                      {"p2p", Op::exchange}}};
+                                                                      {"p2p", Op::exchange},
+                                                                      {"dispatch", Op::all_to_all},
+                                                                      {"combine", Op::all_to_all}}};
   const std::string word = letters_of(name.substr(0, name.find('(')));
   for (const auto& [part, op] : parts) {
     if (has_part(word, part)) return op;

@@ -28,6 +28,7 @@ enum class HostEvent : std::uint8_t {
   backward,
   gradient,  ///< The part of a backward pass that stores one parameter's gradient.
   optimizer,
+  evaluation,
   zero_grad,
   collective_call,  ///< c10d's operator, which issues a collective.
   collective_note,  ///< record_param_comms, which describes one.
@@ -40,6 +41,9 @@ enum class HostEvent : std::uint8_t {
 HostEvent host_event_named(std::string_view name);
 
 bool is_communication_kernel(std::string_view name);
+
+/// Whether a call to the runtime or the driver must be followed by a kernel.
+bool starts_kernel(std::string_view call);
 
 /// Whether a call of the runtime may block the host until the GPU has caught up.
 bool may_wait_for_gpu(std::string_view call);

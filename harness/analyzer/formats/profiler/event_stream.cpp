@@ -287,7 +287,7 @@ bool looks_like_profiler_trace(const fs::path& path) {
   const bool is_json =
       first != std::string_view::npos && holds_any(window.text().substr(first, 1), {"{", "["});
   if (is_json || is_utf16) window.extend(sniffed_bytes);
-  if (is_utf16 && begins_as_trace(decode_text(window.text())))
+  if (is_utf16 && begins_as_trace(decode_fragment(window.text())))
     throw InputError("{}: the trace was saved again as UTF-16; use the profiler's own file", path.string());
   if (is_json && begins_as_trace(window.text())) return true;
   // Too little is left of such a file to tell by its content, but it should not be passed over in silence.

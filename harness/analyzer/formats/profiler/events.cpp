@@ -6,6 +6,7 @@
 
 #include "analyzer/formats/profiler/event_fields.hpp"
 #include "analyzer/formats/profiler/event_stream.hpp"
+#include "analyzer/formats/profiler/gpu_damage.hpp"
 #include "analyzer/formats/profiler/trace_limits.hpp"
 #include "core/checksum.hpp"
 #include "core/text.hpp"
@@ -17,6 +18,10 @@ namespace {
 struct NameHash : std::hash<std::string_view> {
   using is_transparent = void;
 };
+
+Period spanning(std::optional<Period> one, Period other) {
+  return one ? Period{std::min(one->start, other.start), std::max(one->end, other.end)} : other;
+}
 
 class EventCollector {
  public:
@@ -36,10 +41,9 @@ class EventCollector {
       ++events_.badly_timed;
       return;
     }
-    Period& extent = events_.extent;
-    extent = events_.count++ == 0
-                 ? *time
-                 : Period{std::min(extent.start, time->start), std::max(extent.end, time->end)};
+    events_.extent = events_.count++ == 0 ? *time : spanning(events_.extent, *time);
+    if (category != Category::kernel && category != Category::memory)
+      host_extent_ = spanning(host_extent_, *time);
     if (category == Category::python) ++events_.python_calls;
     if (category == Category::host) add_host_event(event, *time);
     if (category == Category::runtime) add_runtime_call(event, *time);
@@ -53,10 +57,42 @@ class EventCollector {
     std::ranges::stable_sort(events_.collectives, {}, outer_first);
     if (!std::ranges::is_sorted(events_.launches, {}, &Launch::correlation))
       std::ranges::sort(events_.launches, {}, &Launch::correlation);
+    remove_gpu_events(impossible_gpu_events(events_, host_extent_));
+    if (!events_.gpu.empty())
+      std::ranges::copy(launches_without_kernel(events_), std::back_inserter(events_.lost_kernels));
+    std::ranges::sort(events_.lost_kernels);
     return std::move(events_);
   }
 
  private:
+  /// `places` are in order.
+  void remove_gpu_events(const std::vector<std::size_t>& places) {
+    if (places.empty()) return;
+    events_.badly_timed += places.size();
+    std::deque<GpuEvent> kept;
+    std::set<std::pair<std::int64_t, double>> removed;
+    std::optional<Period> extent = host_extent_;
+    for (KernelTotals& totals : events_.kernels) totals.calls = totals.seconds = 0;
+    for (std::size_t at = 0; at < events_.gpu.size(); ++at) {
+      const GpuEvent& event = events_.gpu[at];
+      if (std::ranges::binary_search(places, at)) {
+        removed.emplace(event.correlation, event.time.start);
+        if (!events_.launch_time(event.correlation)) events_.lost_kernels.push_back(event.time.start);
+        continue;
+      }
+      extent = spanning(extent, kept.emplace_back(event).time);
+      if (event.work == GpuWork::memory) continue;
+      events_.kernels[kernel_of_event_[at]].calls += 1;
+      events_.kernels[kernel_of_event_[at]].seconds += event.time.length() / 1e6;
+    }
+    events_.gpu = std::move(kept);
+    events_.extent = extent.value_or(events_.extent);
+    std::erase_if(events_.kernels, [](const KernelTotals& totals) { return totals.calls == 0; });
+    std::erase_if(events_.communication_kernels, [&](const CommunicationKernel& kernel) {
+      return removed.contains({kernel.correlation, kernel.time.start});
+    });
+  }
+
   std::optional<Period> time_of(const EventFields& event, Category category) const {
     if (!event.start || !event.duration || *event.duration < 0 ||
         std::abs(*event.start) + *event.duration > limits::trace_time_us)
@@ -78,6 +114,7 @@ class EventCollector {
   }
 
   void add_host_event(const EventFields& event, Period time) {
+    events_.work.add_operator(event);
     const HostEvent kind = host_event_named(event.name);
     if (kind == HostEvent::other) return;
     if (kind >= HostEvent::collective_call && kind <= HostEvent::collective_wait) {
@@ -112,7 +149,7 @@ class EventCollector {
   void add_runtime_call(const EventFields& event, Period time) {
     keep();
     if (const std::optional<std::int64_t> correlation = event.integer_argument("correlation"))
-      events_.launches.push_back({*correlation, time.start});
+      events_.launches.push_back({*correlation, time.start, starts_kernel(event.name)});
     // A launch takes some microseconds, unless the queue is full and it has to wait for a place.
     constexpr double held_launch_us = 200;
     if (may_wait_for_gpu(event.name) ||
@@ -125,8 +162,11 @@ class EventCollector {
     const std::int64_t correlation = event.integer_argument("correlation").value_or(-1);
     if (!events_.device) events_.device = event.integer_argument("device").value_or(event.process);
     GpuWork work = GpuWork::memory;
+    kernel_of_event_.emplace_back();
     if (category == Category::kernel) {
       KernelTotals& totals = totals_of(event.name);
+      kernel_of_event_.back() = static_cast<std::uint32_t>(&totals - events_.kernels.data());
+      if (totals.calls == 0 && !totals.communicates) events_.work.add_kernel(totals.name);
       totals.calls += 1;
       totals.seconds += *event.duration / 1e6;
       work = totals.communicates ? GpuWork::communication : GpuWork::compute;
@@ -168,6 +208,8 @@ class EventCollector {
   std::string place_;
   TraceEvents events_;
   std::size_t kept_ = 0;
+  std::optional<Period> host_extent_;
+  std::deque<std::uint32_t> kernel_of_event_;  ///< For each GPU event, its place among the kernels.
   std::unordered_map<std::string, std::size_t, NameHash, std::equal_to<>> kernel_places_;
   std::string category_text_;  ///< The last event's, which the next one most often shares.
   Category category_ = Category::ignored;

@@ -7,6 +7,7 @@
 
 #include "analyzer/formats/profiler/event_names.hpp"
 #include "analyzer/formats/profiler/periods.hpp"
+#include "analyzer/formats/profiler/traced_work.hpp"
 #include "core/files.hpp"
 #include "record/worker.hpp"
 
@@ -65,6 +66,7 @@ struct CommunicationKernel {
 struct Launch {
   std::int64_t correlation = 0;
   double time = 0;
+  bool starts_kernel = false;
 };
 
 /// The long lists are deques, since a vector needs three times its size in memory while it grows.
@@ -86,6 +88,10 @@ struct TraceEvents {
   std::size_t count = 0;  ///< Of all the events with a duration that PyTorch's profiler wrote.
   std::size_t python_calls = 0;
   std::size_t badly_timed = 0;  ///< Left out, since their times are missing or impossible.
+
+  /// When the host launched each kernel that is missing, or was left out for its time. In order.
+  std::vector<double> lost_kernels = {};
+  TracedWork work = {};
 
   /// When the host launched the GPU event with this correlation.
   std::optional<double> launch_time(std::int64_t correlation) const;

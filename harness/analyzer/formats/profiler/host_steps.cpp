@@ -80,6 +80,7 @@ struct MarkedPhases {
     load = periods_of(main, {loader});
     update = periods_of(main, {optimizer});
     clear = periods_of(main, {zero_grad});
+    evaluations = periods_of(main, {evaluation});
     backward_passes = joined_passes(markers_anywhere(events, {backward, gradient}), main,
                                     {step, loader, forward, optimizer, zero_grad});
     // A backward pass runs some of the forward pass again under activation checkpointing.
@@ -98,6 +99,7 @@ struct MarkedPhases {
   Periods backward_passes;
   Periods update;
   Periods clear;
+  Periods evaluations;
 };
 
 /// A forward pass lasts until its backward pass, and so holds the loss. Only DDP and FSDP mark where it
@@ -222,7 +224,9 @@ void find_evaluations(const MarkedPhases& marked, std::vector<HostStep>& steps) 
   };
   if (steps.empty() || marked.backward_passes.empty()) return;
   const std::ptrdiff_t usual = std::max<std::ptrdiff_t>(0, untrained(std::ranges::min(steps, {}, untrained)));
-  for (HostStep& step : steps) step.evaluates = untrained(step) >= usual + least_evaluated;
+  for (HostStep& step : steps)
+    step.evaluates =
+        untrained(step) >= usual + least_evaluated || !marked.evaluations.touching(step.time).empty();
 }
 
 std::size_t most_gradients_in_a_pass(const TraceEvents& events, const Periods& passes) {

@@ -65,8 +65,12 @@ void keep_shared_steps(JobSteps& job) {
     for (TracedStep& step : own.steps) {
       for (Collective& call : step.collectives) call.sequence = counts[call.group]++;
       if (step.evaluates) job.evaluating.insert(step.number);
+      if (step.lost_kernels > 0) job.damaged.insert(step.number);
     }
   }
+  job.whole_steps = std::ranges::count_if(job.ranks.begin()->second.steps, [&](const TracedStep& step) {
+    return !job.evaluating.contains(step.number) && !job.damaged.contains(step.number);
+  });
   job.unshared = holders.size() - job.step_count();
 }
 

@@ -19,7 +19,9 @@ struct JobSteps {
   std::map<int, RankSteps> ranks = {};     ///< All have the same steps.
   std::size_t unshared = 0;                ///< Steps that were left out because some rank lacks them.
   std::set<std::int64_t> evaluating = {};  ///< The steps in which some rank evaluated.
+  std::set<std::int64_t> damaged = {};     ///< Those of which some rank's trace has lost kernels.
   double start_unix_s = 0;
+  std::size_t whole_steps = 0;  ///< In neither of those two.
   bool on_gpu = false;
 
   /// The rank whose GPU is without work the longest, and for what share of its steady steps.
@@ -27,12 +29,17 @@ struct JobSteps {
   double starved_share = 0;
 
   /// All ranks meet in each step, so one GPU that waits for its host holds up the others.
-  bool is_launch_bound() const { return starved_share >= 1.0 / 3; }
+  bool is_launch_bound() const { return starved_share >= 1.0 / 3 && has_whole_step(); }
+
+  /// Whether some step lost no kernel, which would look like idle time.
+  bool has_whole_step() const { return damaged.empty() || whole_steps > 0; }
 
   /// Step 0 is the first that the profiler ever saw, and bears the cost of starting it. A step with an
-  /// evaluation in it is no steady one either.
+  /// evaluation in it is no steady one either, nor is a damaged one where others are whole.
   bool is_warmup(const TracedStep& step) const {
-    return (step.number == 0 && step_count() > evaluating.size() + 1) || evaluating.contains(step.number);
+    if (whole_steps > 0 && damaged.contains(step.number)) return true;
+    return (step.number == 0 && (damaged.empty() ? step_count() - evaluating.size() : whole_steps) > 1) ||
+           evaluating.contains(step.number);
   }
   std::size_t step_count() const { return ranks.begin()->second.steps.size(); }
 };

@@ -75,6 +75,7 @@ void describe_trace(const TraceEvents& events, RankTrace& trace) {
   trace.start_unix_s = base_s + events.extent.start / 1e6;
   trace.length_s = events.extent.length() / 1e6;
   for (const Json& device : member(members, "deviceProperties")) {
+    ++trace.visible_gpus;
     if (events.device && (trace.gpu_name.empty() || member(device, "id") == *events.device))
       trace.gpu_name = text_at(device, "name");
   }
@@ -254,16 +255,22 @@ std::optional<RankTrace> read_rank_trace(const fs::path& path) {
                   .unfinished_step = host.unfinished,
                   .optimizer = events->optimizer,
                   .parameter_tensors = host.parameter_tensors,
+                  .work = events->work,
                   .events = events->count,
                   .badly_timed = events->badly_timed,
                   .is_sharded = events->is_sharded,
                   .communicates = !events->collectives.empty() || !collectives.calls.empty(),
-                  .lacks_kernels = collectives.lacks_kernels};
+                  .lacks_kernels = collectives.lacks_kernels ||
+                                   (!gpu && std::ranges::any_of(events->launches, &Launch::starts_kernel))};
   identify_rank(*events, trace);
   describe_trace(*events, trace);
   if (gpu) trace.gpu = gpu->activity();
   StepBuilder builder(*events, gpu.get(), collectives, trace);
-  for (const HostStep& step : host.steps) trace.steps.push_back(builder.build(step));
+  for (const HostStep& step : host.steps) {
+    trace.steps.emplace_back(builder.build(step)).lost_kernels =
+        std::ranges::lower_bound(events->lost_kernels, step.time.end) -
+        std::ranges::lower_bound(events->lost_kernels, step.time.start);
+  }
   return trace;
 }
 

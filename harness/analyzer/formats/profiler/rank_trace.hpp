@@ -13,6 +13,7 @@ using PhaseSeconds = std::array<double, trace_phase_count>;
 struct TracedStep {
   std::int64_t number = 0;
   bool evaluates = false;
+  std::size_t lost_kernels = 0;
   double start_s = 0;
   PhaseSeconds phase_s = {};
   PhaseSeconds host_s = {};
@@ -41,9 +42,11 @@ struct RankTrace {
   std::optional<GpuActivity> gpu = {};
 
   std::string gpu_name = {};
+  int visible_gpus = 0;
   std::string nccl_version = {};
   std::string optimizer = {};
   std::size_t parameter_tensors = 0;
+  TracedWork work = {};
   Names costly_options = {};  ///< Those of the profiler that were on, such as with_stack.
   std::size_t events = 0;
   std::size_t badly_timed = 0;

@@ -102,14 +102,26 @@ void add_step_figures(Run& run, const JobSteps& steps, bool times_collectives) {
   }
 }
 
-/// A trace names neither its model nor its batch, so the count of parameter tensors has to tell models apart.
-void add_setup(Run& run, const Job& job) {
+/// Null if no step reduces gradients of a known size.
+Json gradient_bytes_in(const JobSteps& steps) {
+  double most = 0;
+  for (const TracedStep& step : steps.ranks.begin()->second.steps) {
+    double bytes = 0;
+    for (const Collective& call : step.collectives)
+      bytes += call.purpose == CollectivePurpose::gradients ? call.bytes : 0;
+    if (bytes > most) most = bytes;
+  }
+  return most > 0 ? Json(most) : Json();
+}
+
+void add_setup(Run& run, const Job& job, const JobSteps& steps) {
   const RankTrace& first = *job.front().begin()->second;
   const bool on_gpu =
       std::ranges::any_of(run.ranks, [](const Worker& worker) { return worker.gpu_activity.has_value(); });
   run.setup.device = on_gpu ? "cuda" : first.lacks_kernels ? "" : "cpu";
   run.setup.machine = first.gpu_name;
   run.setup.users_script = true;
+  if (on_gpu && first.visible_gpus > 1) run.setup.likely_per_host = first.visible_gpus;
   if (first.is_sharded) run.setup.sharding = "full";
   std::set<std::string> hosts;
   for (const Worker& worker : run.ranks) hosts.insert(worker.host);
@@ -119,6 +131,12 @@ void add_setup(Run& run, const Job& job) {
   run.identity.workload = {
       {"device", or_null(run.setup.device)},
       {"workload.parameter_tensors", first.parameter_tensors > 0 ? Json(first.parameter_tensors) : Json()}};
+  run.identity.workload.update(first.work.identity());
+  if (!first.work.has_shapes()) {
+    // The batch size may then differ between two worker counts, so neither is a baseline for the other.
+    run.identity.workload["workload.world_size"] = run.workers;
+    run.identity.workload["workload.gradient_bytes"] = gradient_bytes_in(steps);
+  }
   Json& settings = run.identity.settings = run.identity.workload;
   settings["optimizer.name"] = or_null(first.optimizer);
   settings["hosts"] = run.setup.hosts ? Json(*run.setup.hosts) : Json();
@@ -162,7 +180,7 @@ Run run_of(const Job& job, std::string path, Names files) {
     group_counts[rank] = own.groups.size();
   }
   add_step_figures(run, steps, times_collectives);
-  add_setup(run, job);
+  add_setup(run, job, steps);
   run.warnings = trace_warnings(run, job, steps);
   if (in_any_trace(job, &RankTrace::groups_unknown) || !collectives_agree(steps)) keep_ranks_apart(run);
   if (run.has_steps()) {

@@ -78,6 +78,19 @@ void warn_of_steps(const Run& run, const Traces& traces, const JobSteps& steps, 
                                    "so counted as warm-up",
                                    count_of(std::ssize(steps.evaluating), "step"))});
   }
+  if (!steps.damaged.empty()) {
+    std::int64_t lost = 0;
+    for (const auto& [rank, own] : steps.ranks) {
+      for (const TracedStep& step : own.steps) lost += static_cast<std::int64_t>(step.lost_kernels);
+    }
+    warnings.push_back(
+        {steps.has_whole_step() ? "lost_events" : "no_whole_step",
+         fmt::format("the profiler lost or mistimed {} in {} of {}, which looks like idle time; {}",
+                     count_of(lost, "kernel"), steps.damaged.size(),
+                     count_of(static_cast<std::int64_t>(steps.step_count()), "step"),
+                     steps.has_whole_step() ? "`shares`, `workers` and `explain` use only the other steps"
+                                            : "profile fewer steps at a time")});
+  }
   if (!run.step_s) {
     warnings.push_back({"no_steps",
                         "no training step was found, so only `analyzer kernels` has figures; profile with "

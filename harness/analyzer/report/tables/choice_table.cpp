@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include "analyzer/report/columns.hpp"
+#include "analyzer/report/doubts.hpp"
 #include "analyzer/report/run_warnings.hpp"
 #include "analyzer/report/wording.hpp"
 #include "core/text.hpp"
@@ -16,9 +17,17 @@ constexpr const char* no_clear_difference = "no clear difference";
 struct ChoiceRow {
   const Choice* choice = nullptr;
   const Contender* contender = nullptr;
+  bool is_in_doubt = false;
 
   bool is_reference() const { return contender == &choice->plain(); }
 };
+
+std::string doubt_about(const Choice& choice) {
+  RunList runs;
+  for (const Contender& each : choice.ranking)
+    std::ranges::copy(each.launches.repeats, std::back_inserter(runs));
+  return doubt_about(runs, Claim::speed);
+}
 
 /// The case that a decision sets against the reference: the one that was chosen, or else the fastest other
 /// one.
@@ -35,14 +44,16 @@ const char* standing_word(const SpeedRatio& ratio, const char* better, const cha
 Json goal_verdict(const ChoiceRow& row) {
   if (row.contender->missed_goal) return "goal missed";
   if (!row.contender->to_goal) return {};
-  return row.is_reference() ? "reference" : standing_word(*row.contender->to_goal, "sooner", "later");
+  if (row.is_reference()) return "reference";
+  return row.is_in_doubt ? "cannot tell" : standing_word(*row.contender->to_goal, "sooner", "later");
 }
 
 Table choice_rows(const Choices& choices, const Labels& labels) {
   using Row = ChoiceRow;
   std::vector<Row> rows;
   for (const Choice& choice : choices.all) {
-    for (const Contender& contender : choice.ranking) rows.push_back({&choice, &contender});
+    const bool is_in_doubt = !doubt_about(choice).empty();
+    for (const Contender& contender : choice.ranking) rows.push_back({&choice, &contender, is_in_doubt});
   }
   const bool has_failures =
       std::ranges::any_of(rows, [](const Row& row) { return row.contender->failed_launches > 0; });
@@ -61,8 +72,8 @@ Table choice_rows(const Choices& choices, const Labels& labels) {
       .add(essential("relative_high", Unit::ratio), speed(&SpeedRatio::high))
       .add(essential("verdict"),
            [](const Row& row) {
-             return row.is_reference() ? "reference"
-                                       : standing_word(row.contender->speed, "faster", "slower");
+             if (row.is_reference()) return "reference";
+             return row.is_in_doubt ? "cannot tell" : standing_word(row.contender->speed, "faster", "slower");
            })
       .add({"step_s", Unit::number}, [](const Row& row) { return row.contender->step_s; })
       .add({"samples_per_s", Unit::number}, [](const Row& row) { return row.contender->samples_per_s; })
@@ -76,7 +87,7 @@ Table choice_rows(const Choices& choices, const Labels& labels) {
       .add({"goal_relative_high", Unit::ratio}, to_goal(&SpeedRatio::high))
       .add(essential("goal_verdict"), goal_verdict)
       .add(detail("chosen", Unit::plain),
-           [](const Row& row) { return row.contender == &row.choice->winner(); })
+           [](const Row& row) { return !row.is_in_doubt && row.contender == &row.choice->winner(); })
       .add({"note"},
            [](const Row& row) {
              return row.contender->convergence_untested ? Json("convergence untested") : Json();
@@ -115,6 +126,8 @@ std::string scope_of(const Choice& choice, const Labels& labels) {
         has_role(key, {Role::workload, Role::kernels, Role::folder, Role::machine}))
       workload.push_back(setting_text(key, value));
   }
+  if (labels.shows("link_gbps") && run.setup.link_gbps)
+    workload.push_back(setting_text("link_gbps", *run.setup.link_gbps));
   return "With " + count_of(run.workers, "worker") +
          (workload.empty() ? "" : " (" + join(shortened(workload)) + ")");
 }
@@ -201,6 +214,7 @@ void warn_of_weak_evidence(Table& table, const Choice& choice) {
   if (choice.spread_is_assumed)
     table.warn(
         "there are too few repeats to show how much launches differ, so the intervals assume 5% for a step "
+        "on a GPU, 10% on the CPU, "
         "and 15% for the time to the goal; run the sweep with --repeats 3 or more");
   if (choice.ran_in_turn)
     table.warn(
@@ -221,8 +235,11 @@ std::string nothing_to_choose(const Choices& choices) {
     const Run& one = choices.all[at - 1].plain().run();
     const Run& other = choices.all[at].plain().run();
     if (one.workers != other.workers) continue;
+    if (one.workers == 0)
+      return "No two of these jobs can be ranked, since it is unknown how many workers they had.";
     Names words = keys_in(with_roles(differences(settings_of(one), settings_of(other)),
                                      {Role::workload, Role::kernels, Role::folder, Role::machine}));
+    if (one.setup.link_gbps != other.setup.link_gbps) words.emplace_back("link_gbps");
     std::ranges::transform(words, words.begin(), setting_words);
     return fmt::format(
         "No two of these cases can be ranked: they differ in {}, so they do not do the same work on the "
@@ -247,7 +264,8 @@ std::string contender_name(const Choice& choice, const Contender& contender) {
     const bool is_named =
         each.key == "aggregation.method" || each.key == "aggregation.overlap" || each.key == "sharding.mode";
     const Json& value = member(run.identity.settings, each.key);
-    if (!is_named && !value.is_null()) parts.push_back(setting_text(each.key, value));
+    if (!is_named && !value.is_null() && role_of(each.key) != Role::length)
+      parts.push_back(setting_text(each.key, value));
   }
   const std::string settings = listed(shortened(parts), "and");
   if (run.backend == other.backend) return parts.empty() ? "the default settings" : settings;
@@ -259,6 +277,12 @@ Table choice_table(const Choices& choices) {
   Table table = choice_rows(choices, labels);
   for (const Choice& choice : choices.all) {
     if (choice.ranking.size() < 2) continue;
+    if (const std::string doubt = doubt_about(choice); !doubt.empty()) {
+      const std::string sentence =
+          fmt::format("{}, it cannot tell which to choose: {}.", scope_of(choice, labels), doubt);
+      table.lead.empty() ? table.answer(sentence) : table.add_finding(sentence);
+      continue;
+    }
     const std::string decision = scope_of(choice, labels) + ", " + decision_sentence(choice);
     if (table.lead.empty()) {
       table.answer(decision);
@@ -274,6 +298,8 @@ Table choice_table(const Choices& choices) {
   if (table.lead.empty() && !choices.all.empty()) table.answer(nothing_to_choose(choices));
   if (!table.rows.empty()) table.title = "Relative is the speed against the reference, so above 1 is faster";
   for (const Run* run : choices.untimed) table.warn(run->path + " is left out: it timed no steady steps");
+  for (const Run* run : choices.other_lengths)
+    table.warn(run->path + " is left out: it differs from another case only in how long it trains");
   name_runs_left_out(table, choices.offered);
   add_validity_warnings(table, choices.used);
   return table;

@@ -5,6 +5,7 @@
 #include "analyzer/report/baseline_notes.hpp"
 #include "analyzer/report/cause_wording.hpp"
 #include "analyzer/report/columns.hpp"
+#include "analyzer/report/doubts.hpp"
 #include "analyzer/report/run_warnings.hpp"
 #include "analyzer/report/tables/worker_table.hpp"
 #include "core/text.hpp"
@@ -136,6 +137,12 @@ Table explain_table(const Explanations& explanations) {
   for (const auto& outcome : explanations.outcomes)
     std::visit([&](const auto& each) { tell_outcome(table, labels, each); }, outcome);
   for (const WonByEpochs& win : explanations.wins_by_epochs) table.add_finding(describe_win(win, labels));
+  const RunList largest = largest_runs(explanations.finished);
+  open_with_doubts(
+      table,
+      runs_where(explanations.finished,
+                 [&](const Run& run) { return run.workers == 1 || run.workers == largest.front()->workers; }),
+      Claim::phases);
   name_runs_left_out(table, explanations.offered);
   add_validity_warnings(table, explanations.finished);
   return table;

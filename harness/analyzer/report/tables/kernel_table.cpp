@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analyzer/report/columns.hpp"
+#include "analyzer/report/doubts.hpp"
 #include "analyzer/report/run_warnings.hpp"
 
 namespace lockstep {
@@ -48,6 +49,20 @@ Table kernel_rows(const KernelUse& use, const Labels& labels, bool for_people) {
   return table;
 }
 
+/// `lost` is the share of the traced time in which the GPUs were idle or only communicated.
+std::string what_sets_the_pace(const Run& run, double lost) {
+  constexpr double negligible_share = 0.1;
+  if (lost < negligible_share) return "Compute sets the pace, so look at the heaviest kernels first.";
+  const std::vector<std::size_t> loading = run.schema.phases_with(PhaseRole::data);
+  const double loader =
+      run.steady_mean([&](const Totals& steady) { return steady.seconds_in(loading) / steady.seconds; });
+  if (loader > lost / 2)
+    return fmt::format(
+        "The GPUs wait for the data loader in {:.0f}% of a step, so give it more num_workers first.",
+        100 * loader);
+  return "`analyzer explain` says what the GPUs wait for.";
+}
+
 void add_kernel_notes(Table& table, const KernelUse& use, const Labels& labels) {
   for (const Run* run : use.runs) {
     GpuActivity all;
@@ -72,9 +87,8 @@ void add_kernel_notes(Table& table, const KernelUse& use, const Labels& labels) 
         labels.text(*run), percent(all.compute_s), percent(exposed_s), percent(all.idle_s));
     if (table.lead.empty()) {
       table.answer(sentence);
-      table.answer(all.compute_s > 2 * (exposed_s + all.idle_s)
-                       ? "Compute sets the pace, so look at the heaviest kernels first."
-                       : "`analyzer explain` says what the GPUs wait for.");
+      table.answer(what_sets_the_pace(*run, (exposed_s + all.idle_s) / all.span_s));
+      open_with_doubts(table, {run}, Claim::kernels);
     }
     table.add_finding(sentence);
   }

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "analyzer/report/columns.hpp"
+#include "analyzer/report/doubts.hpp"
 #include "analyzer/report/forecast_wording.hpp"
 #include "analyzer/report/run_warnings.hpp"
 #include "analyzer/report/wording.hpp"
@@ -285,6 +286,7 @@ Table prediction_table(const Predictions& predictions) {
                        "speedup is in throughput"},
                  held_out_table(shown)};
   name_unusable_runs(table, predictions.unusable);
+  open_with_doubts(table, predictions.used, Claim::phases);
   add_validity_warnings(table, predictions.used);
   return table;
 }

@@ -4,6 +4,7 @@
 
 #include "analyzer/analysis/queues.hpp"
 #include "analyzer/report/columns.hpp"
+#include "analyzer/report/doubts.hpp"
 #include "analyzer/report/phase_order.hpp"
 #include "analyzer/report/run_warnings.hpp"
 #include "analyzer/report/wording.hpp"
@@ -123,6 +124,7 @@ Table table_of_shares(const std::vector<RunShares>& shares, bool brief) {
   table.lead_restates_rows = true;
   for (const RunShares& each : shares) add_share_findings(table, each, labels);
   if (runs.size() > 1) table.parts = {shares_side_by_side(shares, runs, labels)};
+  open_with_doubts(table, largest_runs(runs), Claim::phases);
   add_validity_warnings(table, runs);
   return table;
 }

@@ -4,6 +4,7 @@
 
 #include "analyzer/report/baseline_notes.hpp"
 #include "analyzer/report/columns.hpp"
+#include "analyzer/report/doubts.hpp"
 #include "analyzer/report/metrics.hpp"
 #include "analyzer/report/run_warnings.hpp"
 #include "analyzer/report/wording.hpp"
@@ -67,6 +68,14 @@ Columns<CaseSpeedup> speedup_columns(const Speedups& speedups, const Labels& lab
   return columns;
 }
 
+/// A sweep gives each worker count its own train.max_steps, so that all train on equally many samples.
+bool ends_like_baseline(const CaseSpeedup& each) {
+  if (each.baseline.empty()) return true;
+  return std::ranges::all_of(
+      with_roles(differences(settings_of(*each.run()), settings_of(*each.baseline.front())), {Role::length}),
+      [](const Difference& unlike) { return unlike.key == "train.max_steps"; });
+}
+
 void answer_for_most_workers(Table& table, const Speedups& speedups, const Labels& labels) {
   const auto ratio_of = [](const CaseSpeedup* each) {
     return each->speedup ? each->speedup : each->throughput_speedup;
@@ -84,7 +93,8 @@ void answer_for_most_workers(Table& table, const Speedups& speedups, const Label
     return;
   }
   const CaseSpeedup& best = *std::ranges::max(scaled, {}, [&](const CaseSpeedup* each) {
-    return std::tuple(each->run()->workers, each->speedup.has_value(), ratio_of(each));
+    return std::tuple(each->run()->workers, ends_like_baseline(*each), each->speedup.has_value(),
+                      ratio_of(each));
   });
   table.answer(describe_speedup(best, labels.text(*best.run()), speedups.baseline_workers));
   const std::string series = labels.series(*best.run());
@@ -92,7 +102,9 @@ void answer_for_most_workers(Table& table, const Speedups& speedups, const Label
   const CaseSpeedup* peak = &best;
   std::int64_t rivals = 0;
   for (const CaseSpeedup* each : scaled) {
-    if (each->run()->workers == best.run()->workers && workload_key(*each->run()) == workload) ++rivals;
+    if (each->run()->workers == best.run()->workers && workload_key(*each->run()) == workload &&
+        ends_like_baseline(*each) == ends_like_baseline(best))
+      ++rivals;
     if (each->basis == best.basis && ratio_of(each) > ratio_of(peak) && labels.series(*each->run()) == series)
       peak = each;
   }
@@ -105,6 +117,9 @@ void answer_for_most_workers(Table& table, const Speedups& speedups, const Label
                     "they clearly differ.",
                     rivals));
   if (!(best.efficiency > 0.95)) table.answer("`analyzer explain` says where the time went.");
+  RunList evidence = best.repeats;
+  evidence.insert(evidence.end(), best.baseline.begin(), best.baseline.end());
+  open_with_doubts(table, evidence, Claim::speed);
 }
 
 }  // namespace
@@ -124,8 +139,8 @@ std::string describe_speedup(const CaseSpeedup& each, const std::string& name, i
 Table speedup_table(const Speedups& speedups, const RunList& warned_of) {
   const Labels labels(speedups.finished);
   Table table = speedup_columns(speedups, labels).table_of(speedups.cases);
-  answer_for_most_workers(table, speedups, labels);
   table.lead_restates_rows = true;
+  answer_for_most_workers(table, speedups, labels);
   for (const CaseSpeedup& each : speedups.cases) {
     if (each.no_baseline) {
       table.warn(fmt::format("{} has no speedup: there is no {}; run one, or give --baseline-workers",

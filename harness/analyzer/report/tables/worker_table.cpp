@@ -1,6 +1,7 @@
 #include "analyzer/report/tables/worker_table.hpp"
 
 #include "analyzer/report/columns.hpp"
+#include "analyzer/report/doubts.hpp"
 #include "analyzer/report/run_warnings.hpp"
 #include "analyzer/report/wording.hpp"
 
@@ -155,6 +156,7 @@ Table worker_table(const std::vector<RunRanks>& compared) {
     table.answer("These records cannot show whether a rank is slow; the warnings say why.");
   }
   table.answer(describe_waiting(compared, labels));
+  open_with_doubts(table, runs_where(runs, [](const Run& run) { return run.workers != 1; }), Claim::phases);
   add_validity_warnings(table, runs);
   return table;
 }

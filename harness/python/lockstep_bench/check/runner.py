@@ -44,6 +44,7 @@ def check_environment() -> dict[str, str]:
     # The checks run in other folders, where relative entries would lead nowhere.
     for name in {"PATH", "PYTHONPATH"} & set(variables):
         variables[name] = os.pathsep.join(str(Path(entry).absolute()) for entry in variables[name].split(os.pathsep))
+    variables["LOCKSTEP_KEEP_DISTURBED"] = "1"  # Checks run beside each other, and judge their own times.
     return variables | {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8:replace"}
 
 

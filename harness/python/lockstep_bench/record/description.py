@@ -10,18 +10,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-SECRET_FLAG = re.compile(r"(token|key|secret|passw(or)?d|credentials?|auth)$", re.IGNORECASE)
+CREDENTIAL_FLAG = re.compile(r"(token|key|secret|passw(or)?d|credentials?|auth)$", re.IGNORECASE)
 PRECISIONS = {"torch.bfloat16": "bf16", "torch.float16": "fp16", "torch.float64": "fp64"}
 
 
-def without_secrets(arguments: list[str]) -> list[str]:
-    """Archives get passed around, so the value of a flag such as --hub-token is left out."""
+def without_credentials(arguments: list[str]) -> list[str]:
+    """A new --hub-token makes no new case. What keeps secrets out of the record is harness/record/secrets.hpp."""
     kept = []
     for before, word in zip(["", *arguments], arguments, strict=False):
         name, equals, _ = word.partition("=")
-        if equals and SECRET_FLAG.search(name):
+        if equals and CREDENTIAL_FLAG.search(name):
             kept.append(f"{name}=...")
-        elif before.startswith("-") and "=" not in before and SECRET_FLAG.search(before):
+        elif before.startswith("-") and "=" not in before and CREDENTIAL_FLAG.search(before):
             kept.append("...")
         else:
             kept.append(re.sub(r"(?<=://)[^/@\s]+@", "...@", word))
@@ -39,6 +39,7 @@ class Description:
     script: str
     arguments: list[str]
     warmup_steps: int
+    tags: list[str] | None = None
     learned: dict[str, Any] = field(default_factory=dict)  # Config keys, as the hooks find them out.
     model: dict[str, Any] = field(default_factory=dict)
     gradient_bytes: int | None = None
@@ -76,8 +77,9 @@ class Description:
             "device": "cpu" if self.gpu is None else "cuda",
             "threads": sys.modules["torch"].get_num_threads(),
             "train.warmup_steps": self.warmup_steps,
+            "tags": self.tags,
             "script.name": name,
-            "script.arguments": " ".join(without_secrets(self.arguments)),
+            "script.arguments": " ".join(without_credentials(self.arguments)),
         } | self.learned
 
     def setup(self) -> dict[str, Any]:

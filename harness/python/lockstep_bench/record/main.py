@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import traceback
 from pathlib import Path
 
 from . import annotations
@@ -18,13 +19,14 @@ EXAMPLE = """example:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="python -m lockstep_bench.record",
-        usage="%(prog)s [--output DIR] [--warmup-steps N] [-m] SCRIPT [ARG]...",
+        usage="%(prog)s [--output DIR] [--tag TEXT]... [--warmup-steps N] [-m] SCRIPT [ARG]...",
         description="Runs a PyTorch training script unchanged, and records its steps for the analyzer.",
         epilog=EXAMPLE,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     parser.add_argument("--output", type=Path, metavar="DIR", help="where the archive goes (default: results/SCRIPT)")
+    parser.add_argument("--tag", action="append", metavar="TEXT", help="a label for the run in the analyzer's tables")
     parser.add_argument(
         "--warmup-steps", type=int, default=3, metavar="N", help="first steps that are not steady (default: 3)"
     )
@@ -49,11 +51,12 @@ def outcome_of(ending: BaseException) -> tuple[str, str]:
     if isinstance(ending, KeyboardInterrupt):
         return "incomplete", "the script was interrupted"
     if not isinstance(ending, SystemExit):
-        try:
-            detail = str(ending).strip().partition("\n")[0][:500]
-        except Exception:
-            detail = ""
-        return "failed", f"the script raised {type(ending).__name__}: {detail}".removesuffix(": ")
+        # An exception's text may hold anything that the script has seen, so only its kind and place are kept.
+        frame, line = list(traceback.walk_tb(ending.__traceback__))[-1]
+        return (
+            "failed",
+            f"the script raised {type(ending).__name__} in {Path(frame.f_code.co_filename).name}, line {line}",
+        )
     if ending.code in (None, 0):
         return "complete", ""
     return "failed", f"the script exited with status {ending.code if isinstance(ending.code, int) else 1}"
@@ -63,7 +66,7 @@ def main() -> None:
     arguments = parse_arguments()
     script, *words = arguments.command
     output = arguments.output or Path("results", Path(script).name.removesuffix(".py"))
-    recording = Recording(output, Description(script, words, arguments.warmup_steps))
+    recording = Recording(output, Description(script, words, arguments.warmup_steps, arguments.tag))
     annotations.current = named = annotations.Annotations(recording)
 
     def install_hooks() -> None:

@@ -111,6 +111,7 @@ std::optional<Stop> Trainer::run_stretch() {
   Watchdog& watchdog = task_.session.watchdog();
   std::optional<Stop> stop;
   task_.group.report_to(&timer_);
+  const ProcessorUse processors;
   const double began_s = monotonic_seconds();
   timer_.start();
   for (bool pauses = false; !pauses && !finished();) {
@@ -137,6 +138,7 @@ std::optional<Stop> Trainer::run_stretch() {
   timer_.stop();
   const double wall_s = monotonic_seconds() - began_s;
   Json event = {{"epoch", epoch}, {"wall_s", wall_s}, {"peak_memory_bytes", peak_memory_bytes()}};
+  event["processors"] = processors.since_start();
   task_.group.report_to(nullptr);
   if (!busy.is_null()) event["gpu"] = epoch_telemetry(before, busy, task_.device.telemetry(), wall_s);
   task_.journal.event("train", event);

@@ -1,0 +1,78 @@
+#include "analyzer/report/doubts.hpp"
+
+#include <algorithm>
+
+namespace lockstep {
+namespace {
+
+/// A warning that says that evidence is missing.
+struct MissingEvidence {
+  std::string_view warning;
+  Claim undermines;
+  bool is_in_other = false;  ///< Whether the unseen part is in the phase `other`, whose size so bounds it.
+};
+
+constexpr auto missing_evidence = std::to_array<MissingEvidence>({
+    {"disturbed", Claim::speed},
+    {"evaluation_unseen", Claim::speed},
+    {"uneven_evaluation", Claim::speed},
+    {"graph_captured", Claim::phases},
+    {"host_timed", Claim::phases},
+    {"backward_unseen", Claim::phases},
+    {"collectives_unseen", Claim::phases},
+    {"communication_untimed", Claim::phases},
+    {"phases_untimed", Claim::phases},
+    {"forward_unseen", Claim::phases, true},
+    {"loader_unseen", Claim::phases, true},
+    {"optimizer_unseen", Claim::phases, true},
+    {"no_gpu_events", Claim::phases},
+    {"no_passes", Claim::phases},
+    {"no_whole_step", Claim::phases},
+    {"lost_events", Claim::kernels},
+});
+
+bool has_much_other_time(const Run& run) {
+  constexpr double negligible_share = 0.1;
+  const std::vector<std::size_t> other = run.schema.phases_with(PhaseRole::other);
+  return run.steady_mean([&](const Totals& steady) { return steady.seconds_in(other) / steady.seconds; }) >
+         negligible_share;
+}
+
+const Warning* find_doubt(const Run& run, Claim claim) {
+  for (const MissingEvidence& each : missing_evidence) {
+    const auto warning = std::ranges::find(run.warnings, each.warning, &Warning::name);
+    if (warning == run.warnings.end() || each.undermines > claim) continue;
+    // MLBench's own tables are of the host's times, and the kernels need no phases.
+    const bool is_irrelevant =
+        each.undermines == Claim::phases &&
+        (!run.setup.users_script || (claim == Claim::kernels && each.warning != "no_whole_step"));
+    if (!is_irrelevant && (!each.is_in_other || has_much_other_time(run))) return &*warning;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+std::string doubt_about(const RunList& runs, Claim claim) {
+  for (const Run* run : runs) {
+    if (const Warning* warning = find_doubt(*run, claim))
+      return runs.size() == 1 ? warning->text : fmt::format("in {}, {}", run->path, warning->text);
+  }
+  return "";
+}
+
+void open_with_doubts(Table& table, const RunList& runs, Claim claim) {
+  const std::string doubt = doubt_about(runs, claim);
+  if (doubt.empty() || table.lead.empty()) return;
+  table.lead.front().insert(0, "At face value: ");
+  table.lead.insert(table.lead.begin(), fmt::format("Cannot tell: {}.", doubt));
+  table.lead_restates_rows = false;
+}
+
+RunList largest_runs(const RunList& runs) {
+  if (runs.empty()) return {};
+  const int most = std::ranges::max(runs, {}, &Run::workers)->workers;
+  return runs_where(runs, [&](const Run& run) { return run.workers == most; });
+}
+
+}  // namespace lockstep

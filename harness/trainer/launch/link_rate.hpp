@@ -1,0 +1,17 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "core/files.hpp"
+
+namespace lockstep {
+
+/// In Gbit/s, for each interface that `tc` limits with a token bucket, by the interface's index.
+std::map<int, double> shaped_rates_gbps();
+
+/// The rate at which this host can send to others: that of the interface or, for NCCL, that of all its active
+/// InfiniBand and RoCE ports if it has any. Nothing if the driver does not say, as on many virtual machines.
+std::optional<double> link_gbps(const std::string& interface, bool uses_rdma, const fs::path& root = "/");
+
+}  // namespace lockstep
