@@ -82,7 +82,7 @@ def test_later_nights_and_other_suites_are_no_baseline(nights):
         ("a.later_key", {"config": {"a.later_key": 1}}),
         ("machine", {"environment": {"cpu": "Slow CPU"}}),
         ("debug", {"warnings": {"debug": "a debug build"}}),
-        ("injected delay", {"config": {"inject.delay_ms": 900}}),
+        ("inject.delay_ms", {"config": {"inject.delay_ms": 900}}),
     ],
 )
 def test_unlike_nights_are_left_out_and_named(key, older, nights):
@@ -167,24 +167,6 @@ def test_a_renamed_case_keeps_its_baseline(nights):
     nights.run([3], ["b"], slowdown=2)
     _, result = nights.gate(3, status=3)
     assert [(row["case"], row["baseline_launches"]) for row in result["cases"]] == [("b", 4)]
-
-
-def test_bad_nights_do_not_shrink_a_regression_until_the_window_has_passed_and_never_with_a_pin(nights):
-    nights.run([1, 2, 3, 4])
-    nights.run(range(5, 14), slowdown=2.54)
-    for day in (5, 8):
-        _, result = nights.gate(day, status=3)
-        assert result["gate"]["change"] == pytest.approx(1.54, abs=0.02)
-        assert left_out(result, "itself a regression") == dates(*range(5, day))
-    _, result = nights.gate(13, status=0)
-    assert left_out(result, "window") == dates(1, 2, 3, 4, 5)
-    words = ["analyzer", "compare", f"nightly/{date_of(13)}", "--baseline", "nightly", "--gate", 10]
-    assert "longer than on the dates before the window" in run(*words).stdout
-    for choice in (["--pin", ",".join(dates(3, 4))], ["--window", 30]):
-        assert nights.gate(13, *choice, status=3)[1]["gate"]["change"] == pytest.approx(1.54, abs=0.02)
-    assert nights.gate(8, "--pin", date_of(5), status=0)[1]["cases"][0]["baseline_dates"] == dates(5)
-    assert "no run on '2026-03-13'" in nights.gate(13, "--pin", date_of(13), status=2)[1]
-    assert "does not go with" in nights.gate(13, "--pin", date_of(1), "--window", 2, status=2)[1]
 
 
 def test_a_targets_good_dates_do_not_hide_its_last(nights):

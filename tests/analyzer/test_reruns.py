@@ -110,20 +110,6 @@ def test_accuracy_is_judged_against_the_nights_that_trained_as_long():
     assert "accuracy fell by 10.0 points" in nights.gate(8, status=3)[1]["gate"]["reason"]
 
 
-def test_quicker_nights_of_other_settings_are_named_while_they_are_within_the_window():
-    nights = Nights()
-    nights.run([1, 2, 3])
-    nights.run([4, 5, 6], slowdown=2, config={"threads": 4})
-
-    def said(*more):
-        return run("analyzer", "compare", f"nightly/{date_of(6)}", "--baseline", "nightly", *more).stdout
-
-    warning = "2026-03-03, which the baseline leaves out since the target has threads 4 against 1"
-    assert warning in said("--gate", 10)
-    assert warning not in said("--gate", 150)
-    assert warning not in said("--gate", 10, "--window", 2)
-
-
 @pytest.mark.parametrize("baseline", ["nightly", f"nightly/{date_of(2)}"])
 def test_one_cases_folder_is_gated_without_the_cases_beside_it(baseline):
     nights = Nights()

@@ -96,7 +96,7 @@ def check_history(seed):
             assert finished
             assert days, "a pass without a valid baseline"
             assert case != slow_case, "a planted slowdown passed"
-            assert row["baseline_dates"] == [date_of(day) for day in days[-7:]]
+            assert row["baseline_dates"] == [date_of(day) for day in days[:7]]
         if verdict is None:
             assert is_new
         if finished and case != slow_case:

@@ -132,14 +132,14 @@ TEST(Gate, OneLaunchIsJudgedAgainstSeveralDatesWithoutMoreFalseVerdicts) {
                         [](Random& random) { return nightly_trial(random, 0, 0.04, 1); });
 }
 
-TEST(Gate, SlowerDatesLongAgoDoNotHideASlowdownSinceTheLast) {
-  std::vector<Timing> baseline;
-  for (int day = 10; day < 40; ++day)
-    baseline.push_back({1.0 * day, day < 39 ? 4.0 : 1.0, std::to_string(day)});
-  const Judgement judgement = judge_slowdown({{40, 2, "40"}}, baseline, 0.05);
-  EXPECT_LT(judgement.high, 0.05);
-  EXPECT_EQ(judgement.verdict, Verdict::inconclusive);
-  EXPECT_NEAR(judgement.latest_change.value_or(0), 1, 1e-9);
+TEST(Gate, AJumpOrACreepInTheHistoryIsNoNoise) {
+  Random random(Purpose::sampling, {1});
+  std::vector<Timing> history;
+  for (int day = 100; day < 400; ++day) {
+    const double level = std::pow(1.005, day) * (day < 200 ? 1 : 2);
+    history.push_back({1.0 * day, level * std::exp(0.02 * normal(random)), std::to_string(day)});
+  }
+  EXPECT_NEAR(date_noise(history).deviation, 0.02, 0.003);
 }
 
 TEST(Gate, OneLaunchASideIsNeverAVerdict) {

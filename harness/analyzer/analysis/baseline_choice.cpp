@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "analyzer/analysis/accepted_dates.hpp"
 #include "core/text.hpp"
 
 namespace lockstep {
@@ -34,64 +35,74 @@ void remove_later_dates(RunList& baseline, const RunList& target, bool holds_tar
                    [&](const Run& run) { return in_suite(run) && run.attempt.date > ours.back(); });
 }
 
-/// Keeps the runs of the one setup that is nearest to the target's; of equally near ones, the latest.
-void keep_nearest_setup(RunList& candidates, const Run& target, Omissions& omissions) {
-  const auto reason_of = [&](const Run& run) {
-    std::vector<Difference> unlike = compared_differences(run, target);
-    std::erase_if(unlike, [](const Difference& each) {
-      return has_role(each.key, {Role::delay, Role::recipe, Role::length});
-    });
-    const bool same_work = with_roles(unlike, {Role::workload}).empty();
-    return OmissionReason{same_work ? Omission::other_settings : Omission::other_workload, unlike};
-  };
-  std::map<std::pair<Omission, std::string>, LeftOut> setups;
-  const LeftOut* nearest = nullptr;
-  std::optional<std::array<std::size_t, 3>> least_distance;
-  for (const Run* run : candidates) {
-    const OmissionReason reason = reason_of(*run);
-    LeftOut& setup =
-        setups.try_emplace({reason.kind, describe(reason.differences)}, LeftOut{Side::baseline, reason})
-            .first->second;
+/// What a step's cost depends on. The software is what the gate judges, so it is no part of it.
+std::vector<Difference> cost_differences(const Run& run, const Run& target) {
+  std::vector<Difference> unlike = compared_differences(run, target);
+  std::erase_if(unlike,
+                [](const Difference& each) { return has_role(each.key, {Role::recipe, Role::length}); });
+  for (const char* name : slowing_warnings) {
+    if (run.warns(name) != target.warns(name))
+      unlike.push_back({name, run.warns(name) ? "true" : "", target.warns(name) ? "true" : ""});
+  }
+  return unlike;
+}
+
+/// The baseline's runs that are alike in what a step costs, the earliest first.
+struct PastSetup {
+  RunList runs = {};
+  std::vector<Difference> unlike = {};  ///< From the target.
+  RunList accepted = {};
+
+  const std::string& last_date() const { return runs.back()->attempt.date; }
+  bool differs_in(Role role) const { return !with_roles(unlike, {role}).empty(); }
+};
+
+std::vector<PastSetup> setups_among(const RunList& runs, const Run& target) {
+  std::map<std::string, PastSetup> by_name;
+  for (const Run* run : runs) {
+    std::vector<Difference> unlike = cost_differences(*run, target);
+    PastSetup& setup = by_name[describe(unlike)];
     setup.runs.push_back(run);
-    if (const auto distance = distance_between(*run, target); !least_distance || distance <= least_distance) {
-      least_distance = distance;
-      nearest = &setup;
-    }
+    setup.unlike = std::move(unlike);
   }
-  for (const auto& [key, setup] : setups) {
-    if (&setup == nearest) {
-      candidates = setup.runs;
-    } else {
-      omissions.add(setup.runs, setup.side, setup.reason);
-    }
-  }
-}
-
-void remove_regressed_dates(RunList& runs, double gate, Omissions& omissions) {
-  RunList kept;
-  for (const std::string& date : dates_of(runs)) {
-    const RunList own = runs_where(runs, [&](const Run& run) { return run.attempt.date == date; });
-    const Judgement judgement = judge_slowdown(timings_of(own), timings_of(kept), gate);
-    // One earlier date says nothing of drift, and may just have been a lucky one.
-    if (judgement.design == LaunchDesign::drift && judgement.verdict == Verdict::regression) {
-      omissions.add(own, Side::baseline, {Omission::regressed_date});
-    } else {
-      kept.insert(kept.end(), own.begin(), own.end());
-    }
-  }
-  runs = kept;
-}
-
-/// The runs of the latest `window` dates, and those without a date.
-RunList within_window(const RunList& runs, int window) {
-  const Names dates = dates_of(runs);
-  if (std::ssize(dates) <= window) return runs;
-  return runs_where(runs, [&](const Run& run) {
-    return run.attempt.date.empty() || run.attempt.date >= *(dates.end() - window);
+  std::vector<PastSetup> setups;
+  for (auto& [name, setup] : by_name) setups.push_back(std::move(setup));
+  std::ranges::stable_sort(setups, std::greater(), [](const PastSetup& each) {
+    return std::pair(each.last_date(), each.runs.back()->started_unix_s);
   });
+  std::ranges::stable_sort(setups, {}, [&](const PastSetup& each) {
+    const auto distance = distance_between(*each.runs.back(), target);
+    return std::tuple(distance[0], distance[1], each.unlike.size());
+  });
+  return setups;
 }
 
-double delay_ms(const Run* run) { return run->setup.injected_delay_ms; }
+/// Whether `own` took the place of `other`, so that a slowdown between them came with the change. That is not
+/// so for settings that run side by side or were tried for a night, nor for machines that take turns.
+bool was_replaced(const PastSetup& other, const PastSetup& own, const std::vector<PastSetup>& all) {
+  if (other.differs_in(Role::workload) || other.last_date().empty()) return false;
+  if (other.differs_in(Role::machine) && std::ranges::any_of(all, [&](const PastSetup& each) {
+        return !each.differs_in(Role::machine) && each.runs.front()->attempt.date <= other.last_date();
+      }))
+    return false;
+  const Names theirs = dates_of(other.runs);
+  const Names ours = dates_of(own.runs);
+  if (std::ranges::find_first_of(theirs, ours) != theirs.end()) return false;
+  return ours.empty() || theirs.back() < ours.front() || theirs.size() >= dates_of_a_speedup;
+}
+
+/// The launches of an A/B trial belong together, however many days it takes.
+bool is_trial(const RunList& target, const RunList& baseline) {
+  return !target.empty() && target.back()->attempt.suite.empty() && dates_of(target).size() > 1 &&
+         target.front()->started_unix_s < baseline.back()->started_unix_s &&
+         baseline.front()->started_unix_s < target.back()->started_unix_s;
+}
+
+RunList accepted_runs(const RunList& runs, int window, double gate) {
+  const Names dates = accepted_dates(timings_of(runs), window, gate);
+  if (dates.empty()) return runs;
+  return runs_where(runs, [&](const Run& run) { return std::ranges::count(dates, run.attempt.date) > 0; });
+}
 
 }  // namespace
 
@@ -128,41 +139,49 @@ ChosenBaseline choose_baseline(const RunList& target, RunList candidates, const 
   omissions.remove(candidates, Side::baseline, {Omission::unfinished},
                    [](const Run& run) { return !run.complete(); });
   if (candidates.empty()) return {};
+  omissions.remove(candidates, Side::baseline, {Omission::disturbed}, &Run::disturbed);
+  if (candidates.empty()) return {};
   sort_by_time(candidates);
   const RunList started = runs_where(target, std::not_fn(never_started));
   const Run& model = *(started.empty() ? candidates : started).back();
-  const RunList recent = dates.pinned.empty() ? within_window(candidates, dates.window) : candidates;
-  keep_nearest_setup(candidates, model, omissions);
-  ChosenBaseline chosen;
-  chosen.other_costs = runs_where(recent, [&](const Run& run) {
-    return std::ranges::count(candidates, &run) == 0 && distance_between(run, model).front() == 0;
-  });
-  for (const char* name : slowing_warnings) {
-    const auto unlike = [&](const Run& run) { return run.warns(name) != model.warns(name); };
-    if (runs_where(candidates, unlike) != candidates)
-      omissions.remove(candidates, Side::baseline, {.kind = Omission::unlike_warning, .warning = name},
-                       unlike);
+  const bool follows_history = dates.pinned.empty() && !is_trial(started, candidates);
+  if (const Names marked =
+          dates_of(runs_where(candidates, [](const Run& run) { return run.attempt.accepted; }));
+      follows_history && !marked.empty()) {
+    omissions.remove(candidates, Side::baseline, {Omission::before_accepted},
+                     [&](const Run& run) { return run.attempt.date < marked.back(); });
   }
 
-  // The launches of an A/B trial belong together, however many days it takes.
-  const bool is_trial = model.attempt.suite.empty() && !started.empty() &&
-                        started.front()->started_unix_s < candidates.back()->started_unix_s &&
-                        candidates.front()->started_unix_s < started.back()->started_unix_s &&
-                        dates_of(started).size() > 1;
-  const bool rolls = dates.pinned.empty() && !is_trial;
-  if (const Names all = dates_of(candidates); rolls && std::ssize(all) > dates.window) {
-    const auto is_old = [&](const Run& run) { return run.attempt.date < *(all.end() - dates.window); };
-    chosen.before_window = runs_where(candidates, is_old);
-    omissions.remove(candidates, Side::baseline, {.kind = Omission::before_window, .window = dates.window},
-                     is_old);
+  std::vector<PastSetup> setups = setups_among(candidates, model);
+  for (PastSetup& each : setups)
+    each.accepted = follows_history
+                        ? accepted_runs(each.runs, dates.window, gate.value_or(usual_nightly_gate))
+                        : each.runs;
+  // The nearest setup is the baseline, unless it or the target took the place of a faster one.
+  const PastSetup& nearest = setups.front();
+  const PastSetup* best = &nearest;
+  for (const PastSetup& each : setups) {
+    const std::optional<double> change =
+        judge_slowdown(timings_of(best->accepted), timings_of(each.accepted), 0).change;
+    if (follows_history && change > gate.value_or(usual_nightly_gate) / 2 &&
+        was_replaced(each, nearest, setups))
+      best = &each;
   }
-  const double least_ms = delay_ms(std::ranges::min(candidates, {}, delay_ms));
-  omissions.remove(candidates, Side::baseline, {Omission::longer_delay},
-                   [&](const Run& run) { return delay_ms(&run) > least_ms; });
-  if (rolls && gate && !candidates.front()->attempt.date.empty())
-    remove_regressed_dates(candidates, *gate, omissions);
-  chosen.runs = std::move(candidates);
-  return chosen;
+  for (const PastSetup& each : setups) {
+    const Omission kind =
+        each.differs_in(Role::workload) ? Omission::other_workload : Omission::other_settings;
+    if (&each != best)
+      omissions.add(each.runs, Side::baseline,
+                    {each.unlike.empty() ? Omission::not_accepted : kind, each.unlike});
+  }
+  RunList kept = best->runs;
+  omissions.remove(kept, Side::baseline, {Omission::not_accepted},
+                   [&](const Run& run) { return std::ranges::count(best->accepted, &run) == 0; });
+  if (!follows_history) return {kept};
+  return {
+      kept,
+      runs_where(nearest.runs, [&](const Run& run) { return run.attempt.date > kept.back()->attempt.date; }),
+      date_noise(timings_of(best->runs))};
 }
 
 std::vector<Difference> compared_differences(const Run& one, const Run& other) {

@@ -9,7 +9,7 @@
 namespace lockstep {
 
 struct BaselineDates {
-  int window = 7;     ///< How many of a case's latest dates count.
+  int window = 7;     ///< The most dates that a baseline has.
   Names pinned = {};  ///< If any are given, these count in place of the window.
 };
 
@@ -20,14 +20,13 @@ RunList usable_baseline(const RunList& target, RunList baseline, const BaselineD
 
 struct ChosenBaseline {
   RunList runs = {};  ///< Finished, alike in what a step costs, and the earliest first.
-  RunList before_window = {};
-  RunList other_costs = {};  ///< Within the window and of the same workload, but left out for their settings.
+  RunList since =
+      {};  ///< The case's runs between the last of those and the target, with the nearest settings.
+  DateNoise noise = {};
 };
 
-/// Chooses among the baseline's runs of one case. It takes the settings that are nearest to the target's,
-/// whatever the recipe and the run's length, which do not change what a step costs. They are of another
-/// workload only if no run has the target's. Of those it takes the window, less the dates that had a longer
-/// injected delay or that `gate` calls a regression against the dates before them.
+/// Chooses among the baseline's runs of one case: the accepted dates (see accepted_dates.hpp) since the last
+/// one that a person marked. They are of another workload only if no run has the target's.
 ChosenBaseline choose_baseline(const RunList& target, RunList candidates, const BaselineDates& dates,
                                std::optional<double> gate, Omissions& omissions);
 

@@ -59,25 +59,6 @@ std::vector<AttributeChange> merged_attribute_changes(const std::vector<Match>& 
   return merged;
 }
 
-std::vector<CostlierSettings> costlier_settings(const RunList& target, const RunList& other_costs,
-                                                double gate) {
-  if (target.empty()) return {};
-  std::map<std::string, std::pair<std::vector<Difference>, RunList>> setups;
-  for (const Run* run : other_costs) {
-    const std::vector<Difference> unlike =
-        with_roles(compared_differences(*target.back(), *run),
-                   {Role::kernels, Role::step, Role::machine, Role::scale_out});
-    setups.try_emplace(describe(unlike), unlike, RunList()).first->second.second.push_back(run);
-  }
-  std::vector<CostlierSettings> costlier;
-  for (const auto& [key, setup] : setups) {
-    const auto& [unlike, runs] = setup;
-    const std::optional<double> change = judge_slowdown(timings_of(target), timings_of(runs), 0).change;
-    if (change > gate) costlier.push_back({unlike, dates_of(runs), change.value_or(0)});
-  }
-  return costlier;
-}
-
 ComparedCase compare_case(const Match& match, const std::string& name, const CompareOptions& options) {
   ComparedCase result{name, case_figures(match), dates_of(match.baseline), differences_of(match)};
   const RunList target = finished_case(match.target).repeats;
@@ -86,15 +67,7 @@ ComparedCase compare_case(const Match& match, const std::string& name, const Com
         keys_in(with_roles(differences(settings_of(*run), settings_of(*target.back())), {Role::software}));
     if (!keys.empty()) result.mixed_software.push_back(std::move(keys));
   }
-  if (!options.gate) return result;
-  result.gated = case_verdict(match, *options.gate, options.alpha);
-  if (result.gated->verdict == Verdict::pass) {
-    const std::optional<double> change =
-        judge_slowdown(timings_of(target), timings_of(match.before_window), *options.gate, options.alpha)
-            .change;
-    if (change > options.gate) result.creep = change;
-  }
-  result.costlier_settings = costlier_settings(target, match.other_costs, *options.gate);
+  if (options.gate) result.gated = case_verdict(match, *options.gate, options.alpha);
   return result;
 }
 

@@ -15,14 +15,6 @@ struct CompareOptions {
   Names other_cases = {};
 };
 
-/// The target is slower by more than the gate than dates that the baseline leaves out for their settings. A
-/// slowdown that came with a new setting is in every run of that setting, and so in the baseline too.
-struct CostlierSettings {
-  std::vector<Difference> differences = {};
-  Names dates = {};
-  double change = 0;
-};
-
 struct ComparedCase {
   std::string name;
   CaseFigures figures = {};
@@ -31,11 +23,6 @@ struct ComparedCase {
   std::vector<Names> mixed_software =
       {};  ///< For each target launch that has any, the keys unlike the last's.
   std::optional<CaseVerdict> gated = {};
-
-  /// The change since the dates before the window, if the case passes and yet that is beyond the gate. A
-  /// window follows a slowdown that stays, or that comes in steps smaller than the gate.
-  std::optional<double> creep = {};
-  std::vector<CostlierSettings> costlier_settings = {};
 };
 
 struct GateResult {

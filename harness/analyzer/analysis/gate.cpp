@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <numeric>
 
 #include "analyzer/analysis/inference.hpp"
 #include "core/stats.hpp"
@@ -53,7 +54,7 @@ double single_launch_variance(const std::vector<Timing>& launches) {
 }
 
 Estimate estimate_change(const std::vector<Timing>& target, const std::vector<Timing>& baseline, double alpha,
-                         std::optional<LaunchDesign>& design) {
+                         DateNoise noise, std::optional<LaunchDesign>& design) {
   std::vector<double> logs = log_times(target);
   if (alternate(target, baseline)) {
     design = LaunchDesign::paired;
@@ -65,15 +66,17 @@ Estimate estimate_change(const std::vector<Timing>& target, const std::vector<Ti
   const bool overlap =
       target.front().unix_s < baseline.back().unix_s && baseline.front().unix_s < target.back().unix_s;
   design = overlap ? LaunchDesign::interleaved : LaunchDesign::sequential;
-  if (days.size() < 2) return between_launches;
+  const auto count = static_cast<double>(days.size());
+  if (count < 2 && noise.freedom == 0) return between_launches;
 
   // The target's days are taken to vary as the baseline's do.
   design = LaunchDesign::drift;
   const std::vector<double> target_days = daily_means(target);
   Estimate between_days = estimate_mean(days);
+  if (noise.freedom > count - 1)
+    between_days = {mean(days), noise.deviation / std::sqrt(count), noise.freedom};
   between_days.value = mean(target_days) - between_days.value;
-  between_days.error *=
-      std::sqrt(1 + static_cast<double>(days.size()) / static_cast<double>(target_days.size()));
+  between_days.error *= std::sqrt(1 + count / static_cast<double>(target_days.size()));
   if (target.size() == 1) {
     between_days.error =
         std::sqrt(between_days.error * between_days.error + single_launch_variance(baseline));
@@ -97,13 +100,28 @@ int launches_wanted(const Estimate& change, int have, double distance, double al
 
 }  // namespace
 
-Judgement judge_slowdown(std::vector<Timing> target, std::vector<Timing> baseline, double gate,
-                         double alpha) {
+DateNoise date_noise(const std::vector<Timing>& history) {
+  const std::vector<double> days = daily_means(history);
+  std::vector<double> changes;
+  for (std::size_t at = 1; at < days.size(); ++at) changes.push_back(std::abs(days[at] - days[at - 1]));
+  if (changes.size() < 2) return {};
+  std::ranges::sort(changes);
+  // Six medians are four standard deviations.
+  const double least_jump = 6 * changes[(changes.size() - 1) / 2];
+  std::erase_if(changes, [&](double change) { return change > least_jump; });
+  const auto count = static_cast<double>(changes.size());
+  const double squares = std::inner_product(changes.begin(), changes.end(), changes.begin(), 0.0);
+  // Two changes in a row share a date, so three of them are worth two independent ones.
+  return {std::sqrt(squares / (2 * count)), std::max(1.0, 2 * count / 3)};
+}
+
+Judgement judge_slowdown(std::vector<Timing> target, std::vector<Timing> baseline, double gate, double alpha,
+                         DateNoise noise) {
   Judgement judgement;
   if (target.empty() || baseline.empty()) return judgement;
   std::ranges::sort(target, {}, &Timing::unix_s);
   std::ranges::sort(baseline, {}, &Timing::unix_s);
-  const Estimate change = estimate_change(target, baseline, alpha, judgement.design);
+  const Estimate change = estimate_change(target, baseline, alpha, noise, judgement.design);
   const double margin = change.margin(alpha);
   judgement.change = std::expm1(change.value);
   if (std::isfinite(margin)) {
@@ -113,8 +131,8 @@ Judgement judge_slowdown(std::vector<Timing> target, std::vector<Timing> baselin
     if (judgement.low > gate) judgement.verdict = Verdict::regression;
   }
   if (judgement.verdict == Verdict::pass && judgement.design != LaunchDesign::paired) {
-    // Slower dates in the baseline, or quicker ones in the target, must not hide a slowdown since the last.
-    const double latest = std::expm1(daily_means(target).back() - daily_means(baseline).back());
+    // The target's quicker dates must not hide a slowdown on its last.
+    const double latest = std::expm1(daily_means(target).back() - mean(daily_means(baseline)));
     if (latest > gate) {
       judgement.verdict = Verdict::inconclusive;
       judgement.latest_change = latest;

@@ -31,16 +31,27 @@ struct Judgement {
   std::optional<LaunchDesign> design = {};  ///< Absent, as is the change, if a side has no launch.
   int more_launches = 0;  ///< On each side, for a verdict that is inconclusive; 0 when no number would do.
 
-  /// The change between the two sides' latest dates, if that is what kept the verdict from being a pass.
+  /// The change on the target's latest date alone, if that is what kept the verdict from being a pass.
   std::optional<double> latest_change = {};
 };
 
 /// The chance of a false verdict of each kind when the true change equals the gate.
 constexpr double gate_alpha = 0.025;
 
-/// Steps within a launch are not independent, so the units are launches.
+/// How much the logarithm of a case's step time varies from date to date.
+struct DateNoise {
+  double deviation = 0;
+  double freedom = 0;  ///< 0 with fewer than three dates.
+};
+
+/// It is taken from the changes between one date and the next, less the jumps among them. So a slowdown in
+/// the history does not pass for noise, whether it came at once or crept in.
+DateNoise date_noise(const std::vector<Timing>& history);
+
+/// Steps within a launch are not independent, so the units are launches. `noise` is used if it rests on more
+/// dates than the baseline has.
 Judgement judge_slowdown(std::vector<Timing> target, std::vector<Timing> baseline, double gate,
-                         double alpha = gate_alpha);
+                         double alpha = gate_alpha, DateNoise noise = {});
 
 /// The estimate that a Judgement's change is the ratio of: the geometric mean over launches or, in the design
 /// `drift`, over dates.

@@ -236,8 +236,8 @@ Matching match_cases(const RunList& target, const RunList& baseline, const Basel
     matches.push_back({.representative = is_nameless ? each.partner->representative : each.representative,
                        .target = each.runs,
                        .baseline = chosen.runs,
-                       .before_window = chosen.before_window,
-                       .other_costs = chosen.other_costs,
+                       .since = chosen.since,
+                       .noise = chosen.noise,
                        .is_new = each.partner == nullptr,
                        .same_workload = each.partner == nullptr
                                             ? nearest_of_workload(*each.representative, usable)

@@ -9,8 +9,8 @@ struct Match {
   const Run* representative = nullptr;  ///< The run whose settings the case is named after.
   RunList target = {};                  ///< The attempts that count, finished or not.
   RunList baseline = {};                ///< As choose_baseline gives them.
-  RunList before_window = {};
-  RunList other_costs = {};
+  RunList since = {};                   ///< As in ChosenBaseline, like the next.
+  DateNoise noise = {};
   bool is_new = false;  ///< Whether the baseline knows nothing of the case, not even a failed attempt.
 
   /// For a new case, the baseline's nearest run of the same workload and worker count, if it has one.

@@ -1,4 +1,4 @@
-// The gate's verdict on each date of a suite, against the dates before it.
+// The gate's verdict on each date of a suite, against its baseline among the dates before it.
 
 #pragma once
 

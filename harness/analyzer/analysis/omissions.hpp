@@ -18,10 +18,9 @@ enum class Omission : std::uint8_t {
   unfinished,
   other_workload,
   other_settings,
-  unlike_warning,  ///< Only one side has a warning that slows a run.
-  before_window,
-  longer_delay,
-  regressed_date,
+  disturbed,
+  before_accepted,      ///< A person has accepted a later date.
+  not_accepted,         ///< See accepted_dates().
   outside_target_path,  ///< The target's date ran the case too, but the user did not ask about it.
   replaced,             ///< A sweep was run again into the same place with other settings.
   retired,              ///< The baseline's latest date did not run the case.
@@ -31,8 +30,6 @@ enum class Omission : std::uint8_t {
 struct OmissionReason {
   Omission kind = Omission::unfinished;
   std::vector<Difference> differences = {};  ///< From the target, for another workload or other settings.
-  std::string warning = {};                  ///< Its name, for `unlike_warning`.
-  int window = 0;                            ///< In dates, for `before_window`.
 };
 
 struct LeftOut {

@@ -123,6 +123,8 @@ std::optional<CaseVerdict> verdict_without_timing(const Match& match) {
   if (match.is_new)
     return CaseVerdict{Verdict::inconclusive, grounds::OnlyAsAnotherCase{compared_differences(
                                                   *target.repeats.back(), *match.same_workload)}};
+  if (std::ranges::any_of(target.repeats, &Run::disturbed))
+    return CaseVerdict{Verdict::inconclusive, grounds::Disturbed()};
   if (match.baseline.empty()) return CaseVerdict{Verdict::inconclusive, grounds::BaselineUnfinished()};
   if (const Names keys = unlike_workload_keys(match); !keys.empty())
     return CaseVerdict{Verdict::inconclusive, grounds::OtherWorkload{keys}};
@@ -145,6 +147,33 @@ CaseVerdict collective_test_verdict(const Match& match, double gate, double alph
   if (broken != nullptr && band->judgement.verdict != Verdict::regression)
     return {Verdict::inconclusive, grounds::LaunchCutOff{broken}};
   return {band->judgement.verdict, grounds::CollectiveTime{*band}};
+}
+
+/// The target's step time against the baseline's, in the light of the dates between the two.
+CaseVerdict step_time_verdict(const Match& match, const RunList& target, double gate, double alpha) {
+  const auto judge = [&](const RunList& runs, const RunList& baseline) {
+    return judge_slowdown(timings_of(runs), timings_of(baseline), gate, alpha, match.noise);
+  };
+  const auto runs_on = [&](const std::string& date) {
+    return runs_where(match.since, [&](const Run& run) { return run.attempt.date == date; });
+  };
+  const Judgement judgement = judge(target, match.baseline);
+  Names earlier = dates_of(match.since);
+  if (judgement.verdict == Verdict::pass && !earlier.empty()) {
+    if (const Judgement since = judge(target, runs_on(earlier.back())); since.verdict == Verdict::regression)
+      return {Verdict::inconclusive, grounds::SlowerThanLastDate{earlier.back(), since.change.value_or(0)},
+              judgement};
+  }
+  if (judgement.verdict == Verdict::inconclusive && judgement.change > gate) {
+    RunList slow = target;
+    for (; !earlier.empty() && judge(runs_on(earlier.back()), match.baseline).change > gate;
+         earlier.pop_back())
+      std::ranges::copy(runs_on(earlier.back()), std::back_inserter(slow));
+    if (const Judgement together = judge(slow, match.baseline); together.verdict == Verdict::regression)
+      return {Verdict::regression, grounds::StayedSlow{dates_of(slow).size(), together.change.value_or(0)},
+              judgement};
+  }
+  return {judgement.verdict, grounds::StepTime(), judgement};
 }
 
 }  // namespace
@@ -173,7 +202,8 @@ CaseFigures case_figures(const Match& match) {
   const Case alike = trained_alike(match);
   CaseFigures figures{.headline_metric = headline_metric_of(target.repeats.empty() ? alike : target)};
   const std::optional<LaunchDesign> design =
-      judge_slowdown(timings_of(target.repeats), timings_of(match.baseline), 0).design;
+      judge_slowdown(timings_of(target.repeats), timings_of(match.baseline), 0, gate_alpha, match.noise)
+          .design;
   const auto figures_of = [&](const RunList& timed, const Case& trained) {
     const auto typical = [&](const RunFigure& figure) {
       return if_finite(typical_step_s(timings_of(timed, figure), design));
@@ -199,17 +229,20 @@ CaseVerdict case_verdict(const Match& match, double gate, double alpha) {
   if (std::optional<CaseVerdict> decided = verdict_without_timing(match)) return *decided;
   const Case target = finished_case(match.target);
   if (is_collective_test(target.first())) return collective_test_verdict(match, gate, alpha);
-  const Judgement judgement =
-      judge_slowdown(timings_of(target.repeats), timings_of(match.baseline), gate, alpha);
-  CaseVerdict result{judgement.verdict, grounds::StepTime(), judgement};
-  if (judgement.change > 0 && judgement.verdict != Verdict::pass)
+  CaseVerdict result = step_time_verdict(match, target.repeats, gate, alpha);
+  if (result.step_time.value_or(Judgement()).change > 0 && result.verdict != Verdict::pass)
     result.slower_phase = responsible_phase(target, {match.baseline});
 
   const Case alike = trained_alike(match);
   const MetricInfo* metric = headline_metric_of(target);
   const std::vector<double> expected = final_values_by_seed(alike, metric);
   result.headline_judged = expected.size() > 1;
-  if (judgement.verdict == Verdict::regression) return result;
+  if (target.repeats.back()->attempt.accepted && unfinished_attempt(match.target) == nullptr) {
+    if (result.verdict != Verdict::pass) result.grounds = grounds::Accepted();
+    result.verdict = Verdict::pass;
+    return result;
+  }
+  if (result.verdict == Verdict::regression) return result;
   const std::optional<double> worsening =
       metric == nullptr ? std::nullopt
                         : metric_worsening(*metric, final_values_by_seed(target, metric), expected);

@@ -38,6 +38,23 @@ struct NoStepTime {};  ///< A sweep of many collectives, which is not judged.
 struct NewCase {};     ///< It is not judged.
 struct BaselineUnfinished {};
 struct GoalMissed {};
+struct Accepted {};  ///< It would not pass, but a person has accepted it.
+
+/// Other processes slowed every launch of the target.
+struct Disturbed {};
+
+/// One date alone leaves it open, but it is the last of several in a row that are beyond the gate.
+struct StayedSlow {
+  std::size_t dates = 0;
+  double change = 0;
+};
+
+/// It is within the gate of the baseline, but clearly slower than the date before, which may begin a
+/// speed-up.
+struct SlowerThanLastDate {
+  std::string date = {};
+  double change = 0;
+};
 
 /// A launch failed, or none finished.
 struct TargetUnfinished {
@@ -80,7 +97,8 @@ using Grounds = std::variant<grounds::StepTime, grounds::MissingInTarget, ground
                              grounds::NewCase, grounds::BaselineUnfinished, grounds::GoalMissed,
                              grounds::TargetUnfinished, grounds::LaunchCutOff, grounds::OnlyAsAnotherCase,
                              grounds::OtherWorkload, grounds::MetricWorsened, grounds::CollectiveTime,
-                             grounds::NoCommonSize, grounds::WrongValues>;
+                             grounds::NoCommonSize, grounds::WrongValues, grounds::Accepted,
+                             grounds::Disturbed, grounds::StayedSlow, grounds::SlowerThanLastDate>;
 
 struct CaseVerdict {
   std::optional<Verdict> verdict = {};  ///< Absent for a case that is not judged.

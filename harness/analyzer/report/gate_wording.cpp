@@ -21,10 +21,25 @@ struct GroundsWording {
     return "it is new: the baseline has no run of it, so it is not judged";
   }
   std::string operator()(grounds::BaselineUnfinished /*unused*/) const {
-    return "the baseline has no finished run of it";
+    return "the baseline has no finished run of it that was not disturbed";
   }
   std::string operator()(grounds::GoalMissed /*unused*/) const {
     return "it misses the goal that the baseline meets";
+  }
+  std::string operator()(grounds::Accepted /*unused*/) const {
+    return fmt::format("it is marked {}, and is the baseline from now on", accepted_mark);
+  }
+  std::string operator()(grounds::Disturbed /*unused*/) const {
+    return "other processes disturbed its launches, so run it again on a quiet machine";
+  }
+  std::string operator()(grounds::StayedSlow why) const {
+    return fmt::format(
+        "on {} dates in a row, a step takes {}{}", why.dates, time_change_text(why.change),
+        verdict.slower_phase.empty() ? "" : ", most of it in " + phase_text(verdict.slower_phase));
+  }
+  std::string operator()(const grounds::SlowerThanLastDate& why) const {
+    return fmt::format("it is within the gate of its baseline, but a step takes {} than on {}",
+                       time_change_text(why.change), why.date);
   }
   std::string operator()(grounds::TargetUnfinished why) const { return "it is " + problem_of(*why.run); }
   std::string operator()(grounds::LaunchCutOff why) const {
@@ -57,7 +72,7 @@ struct GroundsWording {
     if (judgement.latest_change)
       return fmt::format(
           "it is within the gate over all dates, but a step takes {:.1f}% longer on the target's "
-          "latest date than on the baseline's; --pin chooses the baseline's dates",
+          "latest date than in the baseline",
           100 * *judgement.latest_change);
     if (judgement.verdict == Verdict::regression)
       return fmt::format(
@@ -132,6 +147,11 @@ std::string verdict_sentence(const std::string& name, const CaseVerdict& verdict
   return fmt::format("{}: a step took {}, but {}.", name, time_change_text(*judgement.change), reason);
 }
 
+std::string how_to_accept() {
+  return fmt::format("To accept a slowdown, put a file named {} into the folder of its date, or of its case.",
+                     accepted_mark);
+}
+
 std::string omission_reason(const OmissionReason& reason) {
   switch (reason.kind) {
     case Omission::targets_own:
@@ -152,14 +172,12 @@ std::string omission_reason(const OmissionReason& reason) {
       return "of another workload than the target: " + describe(reason.differences);
     case Omission::other_settings:
       return "of other settings than the target: " + describe(reason.differences);
-    case Omission::unlike_warning:
-      return fmt::format("unlike the target in the warning '{}'", reason.warning);
-    case Omission::before_window:
-      return "older than the window of " + count_of(reason.window, "date");
-    case Omission::longer_delay:
-      return "with a longer injected delay than the rest";
-    case Omission::regressed_date:
-      return "of a date that was itself a regression; to accept it, give that date to --pin";
+    case Omission::disturbed:
+      return "disturbed by other processes";
+    case Omission::before_accepted:
+      return fmt::format("older than the date that is marked {}", accepted_mark);
+    case Omission::not_accepted:
+      return "of dates that the baseline has not moved to, since only a speed-up or an acceptance moves it";
     case Omission::outside_target_path:
       return "of a case that the target's date ran too, outside the target's path";
     case Omission::replaced:

@@ -10,6 +10,8 @@ std::string name_of(Verdict verdict);
 std::string name_of(LaunchDesign design);
 std::string name_of(Side side);
 
+std::string how_to_accept();
+
 /// It follows the case's name, as in "a step takes 7.0% longer, most of it in agg". Empty for a pass.
 std::string verdict_reason(const CaseVerdict& verdict, double gate);
 

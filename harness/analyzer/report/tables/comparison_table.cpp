@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "analyzer/report/comparison.hpp"
+#include "analyzer/report/doubts.hpp"
 #include "analyzer/report/gate_wording.hpp"
 #include "analyzer/report/run_warnings.hpp"
 #include "analyzer/report/wording.hpp"
@@ -100,19 +101,6 @@ void warn_of_differences(Table& table, const ComparedCase& each) {
                            join(keys)));
 }
 
-void warn_of_slowdowns_outside_baseline(Table& table, const ComparedCase& each) {
-  if (each.creep)
-    table.warn(
-        fmt::format("{}: a step takes {:.1f}% longer than on the dates before the window; --pin holds the "
-                    "baseline at dates that you accept",
-                    each.name, 100 * *each.creep));
-  for (const CostlierSettings& costlier : each.costlier_settings)
-    table.warn(fmt::format(
-        "{}: a step takes {:.1f}% longer than on {}, which the baseline leaves out since the target "
-        "has {}; --pin judges it against those dates",
-        each.name, 100 * costlier.change, name_some(costlier.dates), describe(costlier.differences)));
-}
-
 /// "The greatest change is in CASE, where a step takes 1.2% longer."
 std::string greatest_change_sentence(const std::vector<ComparedCase>& cases) {
   const auto change_of = [](const ComparedCase& each) {
@@ -187,6 +175,11 @@ void add_verdicts(Table& table, const std::vector<ComparedCase>& cases, const Ga
                            metric == nullptr ? "accuracy" : gated_metric_name(*metric)));
   }
   answer_with_verdict(table, cases, gate, judged);
+  if (std::ranges::any_of(cases, [](const ComparedCase& each) {
+        return each.gated->verdict == Verdict::regression && each.gated->step_time &&
+               each.baseline_dates.size() > 1;
+      }))
+    table.add_finding(how_to_accept());
   if (gate.verdict == Verdict::regression) table.status = exit_status::gate_failed;
   if (gate.verdict == Verdict::inconclusive) table.status = exit_status::gate_undecided;
 }
@@ -213,16 +206,16 @@ Table comparison_table(const Comparison& comparison, const ChangeFilter& filter,
                                              largest_changes(comparison, filter)),
                  attribute_list("Environment", comparison.environment, all_rows),
                  attribute_list("Config", comparison.config, all_rows)};
-  for (const ComparedCase& each : comparison.cases) {
-    warn_of_differences(table, each);
-    warn_of_slowdowns_outside_baseline(table, each);
-  }
+  for (const ComparedCase& each : comparison.cases) warn_of_differences(table, each);
   const bool only_tests =
       std::ranges::all_of(comparison.used, [](const Run* run) { return is_collective_test(*run); });
   if (comparison.gate)
     add_verdicts(table, comparison.cases, *comparison.gate,
                  only_tests ? "the time of a collective" : "steady step time");
-  if (!comparison.gate) answer_without_gate(table, comparison);
+  if (!comparison.gate) {
+    answer_without_gate(table, comparison);
+    open_with_doubts(table, comparison.used, Claim::speed);
+  }
   if (comparison.across_tools)
     table.warn(
         "fairchem's CPU and CUDA times are sums of profiler self-times and ours are not, so only "

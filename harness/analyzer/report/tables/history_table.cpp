@@ -74,7 +74,7 @@ Table recent_rate_list(const History& history, const NightlyVerdicts& verdicts) 
     const std::string_view mark = change_mark(verdicts.find(rate.date, rate.name), verdicts.gate);
     if (mark.empty()) continue;
     shown = signs.at(mark) + cell_text(shown, Unit::number);
-    table.title = "Samples per second (! slower than the dates before, ? perhaps slower, + faster)";
+    table.title = "Samples per second (! slower than the baseline, ? perhaps slower, + faster)";
   }
   for (const auto& [name, rates] : by_case) table.add({{"case", name}}, rates);
   return table;
@@ -99,7 +99,7 @@ Json verdict_cells(const CaseVerdict* verdict) {
 }
 
 Table verdict_list(const History& history, const NightlyVerdicts& verdicts) {
-  Table table{{row_label("case")}, {}, "The change in a step's time against the dates before"};
+  Table table{{row_label("case")}, {}, "The change in a step's time against the baseline"};
   table.add_fields(verdict_fields());
   if (!verdicts.by_date.contains(history.date)) return table;
   for (const auto& [name, verdict] : verdicts.by_date.at(history.date)) {
@@ -206,8 +206,8 @@ Names history_answer(const History& history, const NightlyVerdicts& verdicts) {
   const std::string share = fmt::format("{} of {}", deciding.size(), count_of(std::ssize(cases), "case"));
   const std::string gate = exact(100 * verdicts.gate);
   if (verdict == Verdict::pass)
-    return {fmt::format("Verdict for {}: pass. No case is over {}% slower than on the dates before.{}",
-                        history.date, gate, failing)};
+    return {fmt::format("Verdict for {}: pass. No case is over {}% slower than its baseline.{}", history.date,
+                        gate, failing)};
   Names lines = {verdict == Verdict::regression
                      ? fmt::format("Verdict for {}: regression in {} (gate: {}% on step time).", history.date,
                                    share, gate)
