@@ -92,8 +92,8 @@ def judge_rehearsals(folder: Path) -> list[list[object]]:
     return [summary("rehearsals on 2 and 4 hosts", "8 and 16 hosts, on two links", cases)]
 
 
-def step_table_cases(data: Path, model: str, *where: str) -> list[Judged]:
-    fit, judge = (data / "step-times" / f"{model}-{part}.csv" for part in ("fit", "judge"))
+def step_table_cases(data: Path, model: str, *where: str, folder: str = "step-times") -> list[Judged]:
+    fit, judge = (data / folder / f"{model}-{part}.csv" for part in ("fit", "judge"))
     return [judged(row["measured_s"], row, "step_s") for row in analyze("predict", fit, *where, "--at", judge)]
 
 
@@ -102,6 +102,10 @@ def judge_step_tables(data: Path) -> list[list[object]]:
         summary(f"{model}, {fitted}", "6 to 16 hosts", step_table_cases(data, model, *where))
         for fitted, where in (("up to 4 hosts", []), ("1 and 2 hosts", ["--where", "hosts=1,2"]))
         for model in ("bert", "cifar10", "imagenet")
+    ] + [
+        summary(
+            "a noisy cloud, 1 and 2 hosts", "3 to 5 hosts", step_table_cases(data, "noisy-cloud", folder="misjudged")
+        )
     ]
 
 

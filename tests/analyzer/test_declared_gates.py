@@ -45,7 +45,7 @@ def test_the_total_of_the_measurements_counts_a_step_once(only):
 
 def test_a_sub_group_keeps_its_size_in_a_prediction():
     SpeechJob(4, stride=7).write(Path("a"))
-    scenario = ["predict", "a", "--workers", 64, "--bandwidth-gbps", 1, "--latency-us", 0]
+    scenario = ["predict", "a", "--workers", 64, "--workers-per-host", 1, "--bandwidth-gbps", 1, "--latency-us", 0]
     (row,) = analyze(*scenario)
     megabyte_s = 8e6 / 1e9
     gather_s, all_reduce_s = megabyte_s / 2, 2 * 63 / 64 * megabyte_s

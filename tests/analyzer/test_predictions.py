@@ -125,10 +125,10 @@ def test_contention_within_a_host_is_named_and_is_no_law_of_scale():
     Constructed(1, hosts=1, noise=0).write(HERE)
     Constructed(2, hosts=1, noise=0, slowdown=2.4, transfer_s=0.001).write(HERE)
     words = ["predict", ".", "--workers", 16, "--bandwidth-gbps", 100]
-    (apart,) = analyze(*words)
+    (apart,) = analyze(*words, "--workers-per-host", 1)
     assert apart["efficiency"] > 0.9
     assert apart["step_s_high"] > 2 * STEP_S
-    assert analyze(*words, "--workers-per-host", 2)[0]["efficiency"] == pytest.approx(1 / 2.4, rel=0.1)
+    assert analyze(*words)[0]["efficiency"] == pytest.approx(1 / 2.4, rel=0.1)
     assert "computed 2.40 times as slowly as alone. That is contention within a host" in said(*words)
 
 
@@ -241,3 +241,22 @@ def test_flags_and_columns_that_would_have_no_effect_are_not_passed_over():
     assert "does not read the columns GPU type" in run(*words, "--at", "cases.csv").stderr
     assert "--aggregation has no effect" in run(*words, "--at", "cases.csv", "--aggregation", "bf16", status=2).stderr
     assert [row["workers"] for row in analyze(*words[1:], "--where", "workers=8")] == [8]
+
+
+def test_the_interval_holds_every_log_that_disagrees():
+    words = [*STATED, "logs", "--workers", 4, "--workers-per-host", 1]
+    alone = {}
+    for rate in (20, 2):
+        write("logs/only.log", Log(hosts="abcd", rate=rate).text())
+        alone[rate] = analyze(*words)[0]["step_s"]
+    for rate in (19.9, 20, 20.1):
+        write(f"logs/{rate}.log", Log(hosts="abcd", rate=rate).text())
+    (row,) = analyze(*words)
+    assert row["step_s_low"] < alone[20] < 0.7 * alone[2] < 0.99 * alone[2] < row["step_s_high"]
+
+
+def test_a_host_has_as_many_workers_as_were_measured():
+    for workers, hosts in ((1, 1), (8, 1), (16, 2)):
+        Constructed(workers, hosts=hosts, steps=10).write(HERE)
+    assert analyze("predict", ".", "--workers", 64)[0]["hosts"] == 8
+    assert analyze("predict", ".", "--workers", 64, "--workers-per-host", 4)[0]["hosts"] == 16

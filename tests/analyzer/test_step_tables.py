@@ -91,3 +91,15 @@ def test_rows_of_two_methods_are_two_jobs_and_other_columns_are_named():
         {"allreduce": 0.264, "fp16": 0.189}, rel=0.03
     )
     assert "the columns Rack are not read" in run("analyzer", "predict", "steps.csv").stdout
+
+
+def test_a_column_that_the_times_go_by_tells_jobs_apart():
+    rows = [
+        f"{workers},{workers},32,{seconds * (2 - 1 / workers) + 0.001 * repeat},{gpu},{repeat}"
+        for gpu, seconds in (("A100", 0.2), ("H100", 0.1))
+        for workers in (1, 2, 3, 4)
+        for repeat in (1, 2)
+    ]
+    Path("steps.csv").write_text("\n".join([f"{HEAD},gpu,repeat", *rows]))
+    predicted = {row["workload.gpu"]: row["step_s"] for row in analyze("predict", "steps.csv", "--workers", 4)}
+    assert predicted == pytest.approx({"A100": 0.35, "H100": 0.175}, rel=0.05)

@@ -72,7 +72,7 @@ Scenarios scenarios_from(const Flags& flags) {
       .job = {scaled(flags.number("compute-ms", 1e-3, 1e7), 1e-3),
               scaled(flags.number("gradient-mb", 1e-3, 1e7), 1e6)},
       .backend = flags.text("backend"),
-      .workers_per_host = flags.count("workers-per-host", limits::workers).value_or(1),
+      .workers_per_host = flags.count("workers-per-host", limits::workers),
       .efficiency = flags.number("efficiency", 1, 100).value_or(70) / 100};
   if (flags.has("backend"))
     checked_names({scenarios.backend}, {"nccl", "gloo", "mpi"}, "back end", "--backend");
@@ -147,7 +147,7 @@ AnalyzerCommand predict_command() {
   return {"predict",
           "Simulates steps on clusters that were not run, with 90% intervals.",
           table_flags({{"workers", "N,...", "the worker counts; 2,4,...,1024 continues the series"},
-                       {"workers-per-host", "K", "how many workers share a host (default: 1)"},
+                       {"workers-per-host", "K", "how many workers share a host (default: as measured)"},
                        {"at", "FILE", "a CSV file of cases, with workers and perhaps hosts and batch_size"},
                        {"aggregation", "M,...",
                         "the methods, such as overlap or fp16+overlap (default: those that were run)"},

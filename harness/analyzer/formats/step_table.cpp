@@ -1,9 +1,13 @@
 #include "analyzer/formats/step_table.hpp"
 
 #include <cmath>
+#include <map>
+#include <ranges>
 
 #include "core/limits.hpp"
+#include "core/stats.hpp"
 #include "core/text.hpp"
+#include "record/case_rule.hpp"
 #include "record/methods.hpp"
 
 namespace lockstep {
@@ -66,6 +70,54 @@ Run run_of_row(const Sheet& sheet, std::size_t row, const fs::path& path) {
   return run;
 }
 
+/// Whether the rows with some value in the column, such as one kind of GPU, are clearly slower or faster than
+/// those that are alike in all that was read. `cases` has the sets of alike rows.
+bool tells_jobs_apart(const Sheet& sheet, const std::string& column, const std::vector<Run>& runs,
+                      const std::vector<std::vector<std::size_t>>& cases) {
+  std::map<std::string_view, std::vector<double>> excess;
+  for (const std::vector<std::size_t>& rows : cases) {
+    std::map<std::string_view, std::vector<double>> logs;
+    for (const std::size_t row : rows)
+      logs[trim(sheet.text(row, column))].push_back(std::log(runs[row].step_s.value_or(1)));
+    for (const auto& [value, own] : logs) {
+      if (value != logs.begin()->first) excess[value].push_back(mean(own) - mean(logs.begin()->second));
+    }
+  }
+  return std::ranges::any_of(excess | std::views::values, [](const std::vector<double>& each) {
+    constexpr double least_difference = 0.1;
+    const auto count = static_cast<double>(each.size());
+    return count >= 3 &&
+           std::abs(mean(each)) >
+               std::max(least_difference, 4 * std::sqrt(squared_deviations(each) / (count - 1) / count));
+  });
+}
+
+void take_other_columns(const Sheet& sheet, std::vector<Run>& runs) {
+  Names unread = unread_columns(sheet, {"model", "backend"});
+  if (unread.empty()) return;
+  std::map<std::string, std::vector<std::size_t>> by_case;
+  for (std::size_t row = 0; row < runs.size(); ++row) by_case[case_key(runs[row])].push_back(row);
+  std::vector<std::vector<std::size_t>> cases;
+  for (auto& [key, rows] : by_case) {
+    if (rows.size() > 1) cases.push_back(std::move(rows));
+  }
+  for (const std::string& column : Names(unread)) {
+    if (!tells_jobs_apart(sheet, column, runs, cases)) continue;
+    std::erase(unread, column);
+    for (std::size_t row = 0; row < runs.size(); ++row) {
+      Identity& identity = runs[row].identity;
+      identity.workload["workload." + column] = identity.settings["workload." + column] =
+          trim(sheet.text(row, column));
+    }
+  }
+  if (unread.empty()) return;
+  const Warning warning{
+      "unread_columns",
+      fmt::format("the columns {} are not read, since the step times do not clearly go by them",
+                  join(unread))};
+  for (Run& run : runs) run.warnings.push_back(warning);
+}
+
 }  // namespace
 
 int workers_in_row(const Sheet& sheet, std::size_t row) {
@@ -115,13 +167,7 @@ std::vector<Run> read_step_table(const fs::path& path) {
   std::vector<Run> runs;
   runs.reserve(sheet.rows());
   for (std::size_t row = 0; row < sheet.rows(); ++row) runs.push_back(run_of_row(sheet, row, path));
-  if (const Names unread = unread_columns(sheet, {"model", "backend"}); !unread.empty()) {
-    const Warning warning{
-        "unread_columns",
-        fmt::format("the columns {} are not read, so rows that differ only in them count as repeats",
-                    join(unread))};
-    for (Run& run : runs) run.warnings.push_back(warning);
-  }
+  take_other_columns(sheet, runs);
   return runs;
 }
 

@@ -33,7 +33,10 @@ std::string caveat_text(const ForecastCaveat& caveat, bool knows_bytes) {
              "add a "
              "collective sweep or a rehearsal of that size";
     case hosts_unknown:
-      return "these runs do not say how many hosts they had, so each worker is taken to have had its own";
+      return "these runs do not say how many hosts they had, so " +
+             (caveat.figure > 1
+                  ? fmt::format("each host is taken to have had up to {:.0f} workers", caveat.figure)
+                  : "each worker is taken to have had its own");
     case no_lone_step:
       return "the table has no row with one worker and no sync_s, so there is no speedup or efficiency";
     case latency_unknown:

@@ -75,7 +75,10 @@ NetworkLevel::NetworkLevel(std::string backend, const MeasuredTransmissions& tim
     SizeCurve curve{kind, {}, {}};
     std::vector<LinkSample> samples;
     for (const auto& [bytes, seconds] : sizes) {
-      curve.seconds[bytes] = median(seconds);
+      const double middle_s = curve.seconds[bytes] = median(seconds);
+      if (swept)
+        curve.disagreement[bytes] = {std::log(middle_s / least(seconds)) / deviations_for_90,
+                                     std::log(greatest(seconds) / middle_s) / deviations_for_90};
       samples.push_back({1, of_size(kind, bytes).bus_bytes(), curve.seconds[bytes]});
     }
     if (swept && sizes.size() > 2) curve.s_per_byte = fit_link(samples).value_or(LinkModel()).s_per_byte;
@@ -181,10 +184,12 @@ LogSpread NetworkLevel::spread(const Transmission& sent) const {
   const Transmission anchor = parts(sent).anchor;
   const double error =
       std::hypot(repeat_error, error_per_doubling(sent.bytes) * std::sqrt(distance_between(anchor, sent)));
-  if (anchor.among.hosts != 2 || sent.among.hosts <= 2) return {error, error};
+  const bool is_beyond_two_hosts = anchor.among.hosts == 2 && sent.among.hosts > 2;
   const double beyond =
-      std::hypot(error, beyond_two_hosts_error * std::sqrt(doublings_between(2, sent.among.hosts)));
-  return {beyond, beyond};
+      is_beyond_two_hosts ? beyond_two_hosts_error * std::sqrt(doublings_between(2, sent.among.hosts)) : 0;
+  const std::map<double, LogSpread>& known = nearest_curve(sent).disagreement;
+  const LogSpread among_sweeps = known.contains(anchor.bytes) ? known.at(anchor.bytes) : LogSpread();
+  return {std::hypot(error, beyond, among_sweeps.below), std::hypot(error, beyond, among_sweeps.above)};
 }
 
 std::optional<double> NetworkLevel::error_on_most_hosts() const {

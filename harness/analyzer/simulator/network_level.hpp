@@ -48,9 +48,10 @@ class NetworkLevel {
  private:
   /// One operation on one cluster.
   struct SizeCurve {
-    Transmission kind;                 ///< Without bytes.
-    std::map<double, double> seconds;  ///< By bytes.
-    std::optional<double> s_per_byte;  ///< Only if it is swept.
+    Transmission kind;                              ///< Without bytes.
+    std::map<double, double> seconds;               ///< By bytes.
+    std::optional<double> s_per_byte;               ///< Only if it is swept.
+    std::map<double, LogSpread> disagreement = {};  ///< By bytes, what makes an interval hold every sweep.
   };
 
   /// A measured time against its prediction from the next smaller cluster.

@@ -64,17 +64,30 @@ class TableFitter {
         least_squares([this](const std::vector<double>& tried) { return residuals(tried); }, first_guess());
     TableFit fitted{job_of(best), network_of(best)};
     std::vector<double> errors;
-    errors.reserve(rows_.size());
-    for (const TimedStep& row : rows_)
-      errors.push_back(std::abs(std::log(simulate(fitted.job, fitted.network, row).first / row.step_s)));
-    for (const double error : errors) fitted.errors.push_back(std::expm1(error));
+    std::vector<double> across_hosts;
+    std::vector<double> log_batches;
+    for (const TimedStep& row : rows_) log_batches.push_back(std::log(row.batch));
+    const double middle = mean(log_batches);
+    const double squares = squared_deviations(log_batches);
+    for (const TimedStep& row : rows_) {
+      const double error = std::log(row.step_s / simulate(fitted.job, fitted.network, row).first);
+      fitted.errors.push_back(std::expm1(errors.emplace_back(std::abs(error))));
+      fitted.most_hosts = std::max(fitted.most_hosts, row.cluster.hosts);
+      if (row.cluster.hosts > 1) across_hosts.push_back(std::abs(error));
+      if (has_batches_) fitted.batch_trend += error * (std::log(row.batch) - middle) / squares;
+    }
+    // A shared network is noisier than a host's own links.
+    const double stray =
+        std::max(quantile(errors, 0.9), across_hosts.empty() ? 0 : quantile(across_hosts, 0.9));
     // Few rows are fitted too well to show their noise.
     constexpr double usual_noise = 0.04;
-    const double noise = std::hypot(quantile(errors, 0.9) / deviations_for_90,
-                                    usual_noise * std::sqrt(2 / static_cast<double>(rows_.size())));
+    const double noise =
+        std::hypot(stray / deviations_for_90, usual_noise * std::sqrt(2 / static_cast<double>(rows_.size())));
     fitted.job.step_spread = {noise, noise};
     // A cluster that is uneven on few hosts strays further on many, and mostly to the slow side.
-    fitted.network = network_of(best, {std::max(0.03, noise / 2), std::max(0.08, 2.5 * noise)});
+    const double change = last_change_of_cost(best) / deviations_for_90;
+    fitted.network =
+        network_of(best, {std::max({0.03, noise / 2, change}), std::max({0.08, 2.5 * noise, change})});
     return fitted;
   }
 
@@ -106,6 +119,13 @@ class TableFitter {
     guess[compute_time] = std::log(compute_s);
     guess.resize(first_cost + hosts_.size(), std::log(compute_s / 2));
     return guess;
+  }
+
+  /// For a doubling of the hosts, between the two largest clusters. What changed there may change again.
+  double last_change_of_cost(const std::vector<double>& tried) const {
+    if (hosts_.size() < 2 || hosts_[hosts_.size() - 2] == 1) return 0;
+    return std::abs(tried.back() - tried[tried.size() - 2]) /
+           std::sqrt(doublings_between(hosts_.back(), hosts_[hosts_.size() - 2]));
   }
 
   static std::vector<double> beliefs() {
@@ -170,6 +190,22 @@ class TableFitter {
 };
 
 }  // namespace
+
+SimulatedJob TableFit::job_on(int hosts) const {
+  constexpr double usual_doubt = 0.05;
+  // Rows that scatter more than a dedicated cluster's come from shared machines, of which the next may be
+  // several times as slow. Every step then waits for it.
+  constexpr double dedicated_noise = 0.07;
+  constexpr double doubt_per_excess_noise = 12;
+  if (hosts <= most_hosts) return job;
+  const double far = std::sqrt(doublings_between(most_hosts, hosts));
+  const auto [below, above] = job.step_spread;
+  const double slow_host = std::max(usual_doubt, doubt_per_excess_noise * (above - dedicated_noise));
+  SimulatedJob doubted = job;
+  doubted.step_spread = {std::hypot(below, far * usual_doubt),
+                         std::hypot(above, std::min(far * slow_host, unseen_network_spread.above))};
+  return doubted;
+}
 
 TableFit fit_step_table(const std::vector<TimedStep>& rows) { return TableFitter(rows).fit(); }
 

@@ -18,7 +18,12 @@ struct TableFit {
   SimulatedJob job;
   LumpedNetwork network;
   std::vector<double> errors =
-      {};  ///< For each row, by what share the greater of it and its fit exceeds the other.
+      {};                  ///< For each row, by what share the greater of it and its fit exceeds the other.
+  double batch_trend = 0;  ///< The power of the batch size with which the rows stray from the fit.
+  int most_hosts = 1;
+
+  /// The job, with the doubt about its whole step that hosts beyond the measured ones add.
+  SimulatedJob job_on(int hosts) const;
 };
 
 /// The job is taken to reduce its gradients in equal buckets beside the backward pass, as DDP does. The fit

@@ -14,7 +14,7 @@ std::vector<RunList> sweep_series(const RunList& sweeps) {
   std::map<std::string, std::map<fs::path, RunList>> alike;
   for (const Run* sweep : sweeps) {
     Settings settings = settings_of(*sweep);
-    for (const char* key : {"workers", "hosts"}) settings.erase(key);
+    for (const char* key : {"workers", "hosts", "link_gbps"}) settings.erase(key);
     alike[key_of(settings)][fs::path(sweep->path).parent_path()].push_back(sweep);
   }
   std::vector<RunList> series;

@@ -6,11 +6,23 @@
 #include "core/text.hpp"
 
 namespace lockstep {
+namespace {
+
+/// The most that any training run had, or else any benchmark of collectives.
+int measured_per_host(const Evidence& evidence) {
+  int most = 1;
+  for (const Run* run : evidence.profiles().empty() ? evidence.sweeps() : evidence.training())
+    most = std::max(most, cluster_of(*run).per_host());
+  return most;
+}
+
+}  // namespace
 
 Forecaster::Forecaster(const Evidence& evidence, const Scenarios& scenarios)
     : scenarios_(scenarios),
       predictor_(evidence, scenarios.job),
       evidence_(predictor_.evidence()),
+      workers_per_host_(scenarios.workers_per_host.value_or(measured_per_host(evidence))),
       forecast_{.run = &evidence.sample(),
                 .knows_bytes = evidence.knows_bytes(),
                 .unlike_settings = evidence.unlike_settings()} {}
@@ -23,8 +35,10 @@ Forecast Forecaster::forecast() && {
     add_cases();
   }
   if (!forecast_.methods.empty()) {
-    const auto lacks_hosts = [](const Run* run) { return run->workers > 1 && !run->setup.hosts; };
-    if (std::ranges::any_of(evidence_.training(), lacks_hosts)) forecast_.provenance.note(hosts_unknown);
+    for (const Run* run : evidence_.training()) {
+      if (run->workers > 1 && !run->setup.hosts)
+        forecast_.provenance.note(hosts_unknown, "", run->setup.likely_per_host.value_or(1));
+    }
     if (!shows_lone_step()) forecast_.provenance.note(no_lone_step);
     if (!evidence_.knows_scaling()) forecast_.provenance.note(scaling_unknown);
     if (evidence_.sample().traces_operators) forecast_.provenance.note(profiled);
@@ -132,7 +146,7 @@ void Forecaster::find_efficiency_limit(const SyncSettings& sync, double batch, P
   };
   const auto efficient = [&](int workers) -> std::optional<bool> {
     Provenance ignored;
-    const Cluster cluster = cluster_of(usable(workers), scenarios_.workers_per_host);
+    const Cluster cluster = cluster_of(usable(workers), workers_per_host_);
     const std::optional<PredictedPoint> point =
         point_of(request_for(sync, cluster, batch), links_with(line.stated_gbps), ignored);
     if (!point || !point->speedup) return std::nullopt;
@@ -170,8 +184,7 @@ void Forecaster::add_combinations() {
       for (const std::optional<double> gbps : rates) {
         PredictedLine line{gbps};
         for (const int workers : scenarios_.workers) {
-          const JobRequest request =
-              request_for(sync, cluster_of(workers, scenarios_.workers_per_host), batch);
+          const JobRequest request = request_for(sync, cluster_of(workers, workers_per_host_), batch);
           if (const auto point = point_of(request, links_with(gbps), forecast_.provenance))
             line.points.push_back(*point);
         }
@@ -217,8 +230,8 @@ void Forecaster::add_cases() {
     const bool has_batch = asked.batch && knows_batch(evidence_.sample());
     if (!has_batch && settings.size() > 1)
       throw InputError("--at: these runs have several batch sizes, so give each case a batch_size");
-    const Cluster cluster = asked.hosts ? Cluster{asked.workers, *asked.hosts}
-                                        : cluster_of(asked.workers, scenarios_.workers_per_host);
+    const Cluster cluster =
+        asked.hosts ? Cluster{asked.workers, *asked.hosts} : cluster_of(asked.workers, workers_per_host_);
     JobRequest request = request_for(sync_of_case(asked), cluster, settings.front());
     if (has_batch) request.batch = asked.batch.value_or(0);
     std::optional<double> gbps = asked.bandwidth_gbps;

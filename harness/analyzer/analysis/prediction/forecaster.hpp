@@ -32,6 +32,7 @@ class Forecaster {
   const Scenarios& scenarios_;
   Predictor predictor_;
   const Evidence& evidence_;
+  int workers_per_host_;
   Forecast forecast_;
   std::vector<std::pair<SyncSettings, bool>> checked_;
 };

@@ -10,7 +10,7 @@ namespace {
 
 constexpr double greatest_own_error = 0.25;
 constexpr double greatest_median_row_error = 0.15;
-constexpr double greatest_quartile_row_error = 0.3;
+constexpr double greatest_batch_trend = 0.4;
 
 /// The median over the repeats, so that two links under one name do not cancel out.
 double own_error(const Evidence& evidence, const Case& each, const Network& network) {
@@ -84,12 +84,13 @@ std::optional<Misfit> find_misfit(const Predictor& predictor, const SyncSettings
   if (runs.empty()) runs = evidence.training();
   if (runs.empty()) return std::nullopt;
   if (const std::optional<TableFit>& table = predictor.table_fit()) {
-    const double quartile = quantile(table->errors, 0.75);
-    if (median(table->errors) > greatest_median_row_error || quartile > greatest_quartile_row_error)
-      return Misfit{Misfit::Kind::table_rows, runs.front(), quartile};
-  } else if (const std::optional<Misfit> misfit = own_run_misfit(predictor, runs, provenance)) {
-    return misfit;
+    // Noise only widens the intervals. Rows that stray with their batch size are of no job that it knows.
+    if (median(table->errors) > greatest_median_row_error &&
+        std::abs(table->batch_trend) > greatest_batch_trend)
+      return Misfit{Misfit::Kind::table_rows, runs.front(), quantile(table->errors, 0.75)};
+    return std::nullopt;
   }
+  if (const std::optional<Misfit> misfit = own_run_misfit(predictor, runs, provenance)) return misfit;
   return most_hosts_misfit(evidence, runs);
 }
 

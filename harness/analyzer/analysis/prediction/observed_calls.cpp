@@ -160,7 +160,8 @@ MeasuredTransmissions measured_times(const Run& run, const std::map<CallKind, Ca
 
 Cluster cluster_of(const Run& run) {
   const int workers = std::max(1, run.workers);
-  return {workers, std::clamp(run.setup.hosts.value_or(workers), 1, workers)};
+  if (!run.setup.hosts) return cluster_of(workers, run.setup.likely_per_host.value_or(1));
+  return {workers, std::clamp(*run.setup.hosts, 1, workers)};
 }
 
 bool records_collectives(const Run& run) {

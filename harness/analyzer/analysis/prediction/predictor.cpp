@@ -28,7 +28,7 @@ std::optional<SimulatedJob> Predictor::job(const JobRequest& request, Provenance
   if (!table_) return fitted_job(evidence_, stated_, request, provenance);
   if (request.sync != evidence_.profiles().front()->sync) return std::nullopt;
   provenance.credit(ForecastSource::Part::compute, &evidence_.sample());
-  return table_->job;
+  return table_->job_on(request.cluster.hosts);
 }
 
 Predictor::Levels Predictor::levels(const SyncSettings& sync, bool use_sweeps) const {

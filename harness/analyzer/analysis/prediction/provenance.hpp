@@ -17,7 +17,7 @@ struct ForecastCaveat {
     local_link_unknown,    ///< The link within a host counts as free.
     latency_unknown,
     sizes_unmeasured,  ///< The messages are far larger than any that was measured on their link.
-    hosts_unknown,     ///< Each measured worker is taken to have had a host of its own.
+    hosts_unknown,     ///< The runs are taken to have had `figure` workers on a host.
     no_lone_step,      ///< Nothing shows one worker's step, so there is no speedup.
     encoding_unknown,  ///< The encoding of the variant in `subject` counts as free.
     tensors_unknown,   ///< The model is taken to have equal layers.

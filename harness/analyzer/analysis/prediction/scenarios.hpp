@@ -31,7 +31,7 @@ struct Scenarios {
   StatedLinks links = {};  ///< But for the bandwidth between hosts.
   StatedJob job = {};
   std::string backend = {};  ///< For a job that is only stated.
-  int workers_per_host = 1;
+  std::optional<int> workers_per_host = {};
   double efficiency = 0.7;
   bool holds_out = true;  ///< Whether to test the simulator on the runs too.
 };
