@@ -166,6 +166,11 @@ std::string Launcher::launch(const PlannedCase& planned) const {
     fmt::print(stderr, "{}: runs again, since other processes disturbed it\n", printable(planned.name));
     outcome = launch_once(planned);
   }
+  if (outcome.disturbed)
+    fmt::print(
+        stderr,
+        "{}: was disturbed in all {} launches, so it will decide nothing; run it again on a quiet machine\n",
+        printable(planned.name), most_launches);
   return outcome.error;
 }
 

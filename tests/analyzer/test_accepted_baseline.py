@@ -40,6 +40,9 @@ def test_a_slowdown_fails_with_its_whole_size_until_it_is_accepted(nights):
     Path("nightly", date_of(18), "ACCEPTED").touch()
     assert [nights.gate(day)[0] for day in (17, 18, 19, 20)] == [3, 0, 0, 0]
     assert baseline_days(nights.gate(20)[1]) == [18, 19]
+    assert "pass, since it is marked ACCEPTED" in run("analyzer", "history", "nightly", "--date", date_of(18)).stdout
+    words[2] = f"nightly/{date_of(18)}"
+    assert "it is marked ACCEPTED" in run(*words).stdout.partition("\n\n")[0]
     assert "Verdict for 2026-03-20: pass" in run("analyzer", "history", "nightly").stdout
 
 
@@ -72,7 +75,12 @@ def test_a_speedup_that_lasts_is_guarded_and_one_lucky_night_is_not(nights):
 
 @pytest.mark.parametrize(
     "change",
-    [{"config": {"threads": 4}}, {"config": {"a.later_key": 1}}, {"environment": {"cpu": "Slow CPU"}}],
+    [
+        {"config": {"threads": 4}},
+        {"config": {"train.activation_checkpointing": True}},
+        {"config": {"a.later_key": 1}},
+        {"environment": {"cpu": "Slow CPU"}},
+    ],
     ids=str,
 )
 def test_a_slowdown_that_came_with_a_new_setting_fails_until_it_is_accepted(change, nights):

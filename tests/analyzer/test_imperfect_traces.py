@@ -118,6 +118,7 @@ def test_one_worker_is_no_baseline_unless_its_batch_is_known_to_be_the_same(alon
     SimulatedJob(1, transfer=0, batch_size=alone).write("traces/one")
     SimulatedJob(batch_size=together).write("traces/two")
     assert {row["basis"] for row in analyze("explain", "traces", "--where", "workers=2")} == {"own_work"}
+    assert "is not known to do the same work" in run("analyzer", "explain", "traces").stdout
 
 
 def test_a_traced_job_is_predicted_to_take_what_it_took():

@@ -3,7 +3,7 @@
 import pytest
 
 from jobs.launching import HERE, python, recorder
-from support.programs import analyze
+from support.programs import analyze, run
 
 pytestmark = pytest.mark.parametrize("library", ["trainer", "lightning", "accelerate"])
 EVALUATION_S = 10 * 0.05
@@ -15,6 +15,7 @@ def test_a_recorded_job(library):
     assert row["samples"] == 12 * 4
     assert row["evaluation_s"] >= 3 * EVALUATION_S
     assert not row["warnings"]
+    assert "evaluations have no score" in run("analyzer", "epochs", "out").stdout
 
 
 def test_a_traced_job(library):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from jobs.launching import python
 from support.programs import analyze, run
 
 STEPS = 19
@@ -83,3 +84,27 @@ def test_a_validation_between_epochs_is_no_part_of_the_steady_steps():
     (row,) = analyze("runs", "trace.json")
     assert row["step_s"] == pytest.approx(0.02, rel=0.5)
     assert "evaluation: 1 step fetched batches" in run("analyzer", "shares", "trace.json").stdout
+
+
+ACCUMULATING = """
+import torch
+model = torch.nn.Linear(4, 1)
+optimizer = torch.optim.SGD(model.parameters(), 0.01)
+for name, batch, passes in (("plain", 8, 1), ("again", 8, 1), ("larger", 16, 1), ("accumulated", 8, 3)):
+    schedule = torch.profiler.schedule(wait=0, warmup=1, active=4, repeat=1)
+    save = lambda profiler: profiler.export_chrome_trace(f"{name}.json")
+    with torch.profiler.profile(schedule=schedule, on_trace_ready=save, record_shapes=True) as profiler:
+        for _ in range(5):
+            for _ in range(passes):
+                model(torch.ones(batch, 4)).sum().backward()
+            optimizer.step()
+            profiler.step()
+"""
+
+
+def test_another_batch_size_or_accumulation_is_other_work():
+    Path("job.py").write_text(ACCUMULATING)
+    python("job.py")
+    for name in ("again", "larger", "accumulated"):
+        said = run("analyzer", "compare", f"{name}.json", "--baseline", "plain.json").stdout
+        assert ("not of the same work" in said) == (name != "again")

@@ -51,6 +51,7 @@ std::vector<Difference> cost_differences(const Run& run, const Run& target) {
 struct PastSetup {
   RunList runs = {};
   std::vector<Difference> unlike = {};  ///< From the target.
+  bool is_comparable = true;
   RunList accepted = {};
 
   const std::string& last_date() const { return runs.back()->attempt.date; }
@@ -63,6 +64,7 @@ std::vector<PastSetup> setups_among(const RunList& runs, const Run& target) {
     std::vector<Difference> unlike = cost_differences(*run, target);
     PastSetup& setup = by_name[describe(unlike)];
     setup.runs.push_back(run);
+    setup.is_comparable = incomparable_keys(unlike, target).empty();
     setup.unlike = std::move(unlike);
   }
   std::vector<PastSetup> setups;
@@ -80,7 +82,7 @@ std::vector<PastSetup> setups_among(const RunList& runs, const Run& target) {
 /// Whether `own` took the place of `other`, so that a slowdown between them came with the change. That is not
 /// so for settings that run side by side or were tried for a night, nor for machines that take turns.
 bool was_replaced(const PastSetup& other, const PastSetup& own, const std::vector<PastSetup>& all) {
-  if (other.differs_in(Role::workload) || other.last_date().empty()) return false;
+  if (!other.is_comparable || other.last_date().empty()) return false;
   if (other.differs_in(Role::machine) && std::ranges::any_of(all, [&](const PastSetup& each) {
         return !each.differs_in(Role::machine) && each.runs.front()->attempt.date <= other.last_date();
       }))
@@ -168,8 +170,7 @@ ChosenBaseline choose_baseline(const RunList& target, RunList candidates, const 
       best = &each;
   }
   for (const PastSetup& each : setups) {
-    const Omission kind =
-        each.differs_in(Role::workload) ? Omission::other_workload : Omission::other_settings;
+    const Omission kind = each.is_comparable ? Omission::other_settings : Omission::other_workload;
     if (&each != best)
       omissions.add(each.runs, Side::baseline,
                     {each.unlike.empty() ? Omission::not_accepted : kind, each.unlike});
@@ -190,6 +191,15 @@ std::vector<Difference> compared_differences(const Run& one, const Run& other) {
     return has_role(each.key, {Role::software, Role::label, Role::folder});
   });
   return all;
+}
+
+Names incomparable_keys(const std::vector<Difference>& unlike, const Run& target) {
+  constexpr auto same_batch = std::to_array<std::string_view>(
+      {"precision", "device", "cuda_graphs", "train.activation_checkpointing", "train.freeze_norm"});
+  Names keys = keys_in(with_roles(unlike, {Role::workload}));
+  if (!target.attempt.suite.empty())
+    std::erase_if(keys, [&](const std::string& key) { return std::ranges::count(same_batch, key) > 0; });
+  return keys;
 }
 
 std::array<std::size_t, 3> distance_between(const Run& one, const Run& other) {

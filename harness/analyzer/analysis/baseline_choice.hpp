@@ -33,6 +33,11 @@ ChosenBaseline choose_baseline(const RunList& target, RunList candidates, const 
 /// What a comparison names as differing: every setting but the software, the tags and an archive's folder.
 std::vector<Difference> compared_differences(const Run& one, const Run& other);
 
+/// The keys in which the workloads differ, if that forbids a verdict. In a suite, it does not where they
+/// change only how the same batch is computed, as `precision` does: a slowdown that comes with those needs
+/// accepting.
+Names incomparable_keys(const std::vector<Difference>& unlike, const Run& target);
+
 /// Less is nearer: differences in the workload, then in what a step costs, and then in the rest.
 std::array<std::size_t, 3> distance_between(const Run& one, const Run& other);
 

@@ -103,10 +103,6 @@ bool misses_baselines_goal(const Case& target, const Case& baseline) {
 }
 
 /// Empty if the two sides' times may be divided.
-Names unlike_workload_keys(const Match& match) {
-  return keys_in(with_roles(differences_of(match), {Role::workload}));
-}
-
 /// The verdict of a case whose step times cannot be compared.
 std::optional<CaseVerdict> verdict_without_timing(const Match& match) {
   if (match.target.empty()) return CaseVerdict{Verdict::regression, grounds::MissingInTarget()};
@@ -126,7 +122,7 @@ std::optional<CaseVerdict> verdict_without_timing(const Match& match) {
   if (std::ranges::any_of(target.repeats, &Run::disturbed))
     return CaseVerdict{Verdict::inconclusive, grounds::Disturbed()};
   if (match.baseline.empty()) return CaseVerdict{Verdict::inconclusive, grounds::BaselineUnfinished()};
-  if (const Names keys = unlike_workload_keys(match); !keys.empty())
+  if (const Names keys = incomparable_keys(differences_of(match), *target.repeats.back()); !keys.empty())
     return CaseVerdict{Verdict::inconclusive, grounds::OtherWorkload{keys}};
   return std::nullopt;
 }
@@ -221,7 +217,8 @@ CaseFigures case_figures(const Match& match) {
   figures.target = figures_of(target.repeats, target);
   figures.baseline = figures_of(match.baseline, alike);
   const std::optional<double> ratio = divide(figures.target.samples_per_s, figures.baseline.samples_per_s);
-  if (ratio && unlike_workload_keys(match).empty()) figures.throughput_change = *ratio - 1;
+  if (ratio && with_roles(differences_of(match), {Role::workload}).empty())
+    figures.throughput_change = *ratio - 1;
   return figures;
 }
 

@@ -101,6 +101,8 @@ using Grounds = std::variant<grounds::StepTime, grounds::MissingInTarget, ground
                              grounds::Disturbed, grounds::StayedSlow, grounds::SlowerThanLastDate>;
 
 struct CaseVerdict {
+  bool is_accepted() const { return std::holds_alternative<grounds::Accepted>(grounds); }
+
   std::optional<Verdict> verdict = {};  ///< Absent for a case that is not judged.
   Grounds grounds = {};
   std::optional<Judgement> step_time = {};  ///< There if both sides finished the same workload.

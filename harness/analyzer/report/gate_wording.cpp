@@ -143,7 +143,8 @@ std::string verdict_sentence(const std::string& name, const CaseVerdict& verdict
   const Judgement judgement = verdict.step_time.value_or(Judgement());
   const bool lacks_figure = std::holds_alternative<grounds::StepTime>(verdict.grounds) && judgement.change &&
                             judgement.verdict == Verdict::inconclusive && !judgement.latest_change;
-  if (!lacks_figure) return fmt::format("{}: {}.", name, reason);
+  if (!lacks_figure && !(verdict.is_accepted() && judgement.change))
+    return fmt::format("{}: {}.", name, reason);
   return fmt::format("{}: a step took {}, but {}.", name, time_change_text(*judgement.change), reason);
 }
 

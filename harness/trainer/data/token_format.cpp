@@ -47,9 +47,11 @@ TokenFormat numpy_format(const fs::path& file, std::string_view bytes) {
   const std::map<std::string, std::size_t> widths = {{"|u1", 1}, {"<u2", 2}, {"<i2", 2}, {"<u4", 4},
                                                      {"<i4", 4}, {"<u8", 8}, {"<i8", 8}};
   const std::string type = between("'descr': '", '\'');
-  if (!widths.contains(type) || between("'fortran_order': ", ',') != "False") {
-    throw InputError("{}: is a NumPy array of '{}', but tokens must be little-endian integers in C order",
-                     file.string(), printable(type.substr(0, 20)));
+  if (between("'fortran_order': ", ',') == "True")
+    throw InputError("{}: is in Fortran order; save numpy.ascontiguousarray(tokens)", file.string());
+  if (!widths.contains(type)) {
+    throw InputError("{}: is a NumPy array of '{}', but tokens must be little-endian integers", file.string(),
+                     printable(type.substr(0, 20)));
   }
   double tokens = 1;
   for (const std::string& size : split(between("'shape': (", ')'), ','))

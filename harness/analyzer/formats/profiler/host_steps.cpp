@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "analyzer/formats/profiler/trace_limits.hpp"
+#include "core/stats.hpp"
 
 namespace lockstep::profiler {
 namespace {
@@ -278,6 +279,10 @@ HostSteps find_host_steps(const TraceEvents& events, const std::string& place) {
     throw InputError("{}: has more than {} steps; profile fewer", place, limits::trace_steps);
   add_visits(marked, found.steps);
   find_evaluations(marked, found.steps);
+  std::vector<double> passes;
+  for (const HostStep& step : found.steps)
+    passes.push_back(static_cast<double>(marked.backward_passes.touching(step.time).size()));
+  if (!passes.empty()) found.passes_in_a_step = median(passes);
   return found;
 }
 

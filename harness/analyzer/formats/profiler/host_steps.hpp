@@ -30,6 +30,7 @@ struct HostSteps {
   StepMarks marks = StepMarks::none;
   std::optional<std::int64_t> unfinished = {};  ///< A last step with some work, which was left out.
   std::int64_t process = 0;
+  double passes_in_a_step = 0;        ///< The median number of backward passes.
   std::size_t parameter_tensors = 0;  ///< The most gradients that one backward pass stored.
 
   /// When the training threads ran an operator or the data loader, and so did not wait for a collective.

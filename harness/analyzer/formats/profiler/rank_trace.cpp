@@ -255,6 +255,7 @@ std::optional<RankTrace> read_rank_trace(const fs::path& path) {
                   .unfinished_step = host.unfinished,
                   .optimizer = events->optimizer,
                   .parameter_tensors = host.parameter_tensors,
+                  .passes_in_a_step = host.passes_in_a_step,
                   .work = events->work,
                   .events = events->count,
                   .badly_timed = events->badly_timed,

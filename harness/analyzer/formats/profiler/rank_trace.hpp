@@ -46,6 +46,7 @@ struct RankTrace {
   std::string nccl_version = {};
   std::string optimizer = {};
   std::size_t parameter_tensors = 0;
+  double passes_in_a_step = 0;
   TracedWork work = {};
   Names costly_options = {};  ///< Those of the profiler that were on, such as with_stack.
   std::size_t events = 0;

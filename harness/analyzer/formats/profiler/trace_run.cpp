@@ -132,6 +132,7 @@ void add_setup(Run& run, const Job& job, const JobSteps& steps) {
       {"device", or_null(run.setup.device)},
       {"workload.parameter_tensors", first.parameter_tensors > 0 ? Json(first.parameter_tensors) : Json()}};
   run.identity.workload.update(first.work.identity());
+  if (first.passes_in_a_step > 1) run.identity.workload["workload.backward_passes"] = first.passes_in_a_step;
   if (!first.work.has_shapes()) {
     // The batch size may then differ between two worker counts, so neither is a baseline for the other.
     run.identity.workload["workload.world_size"] = run.workers;

@@ -193,7 +193,7 @@ Names reservations(const Choice& choice) {
         "It changes the gradients, so check that it still reaches your goal on real data.");
   if (choice.chosen == choice.reference) {
     if (choice.spread_is_assumed && challenger_of(choice).speed.standing() == Standing::unclear)
-      sentences.emplace_back("To narrow the interval, run the sweep with --repeats 3 or more.");
+      sentences.emplace_back("To narrow the interval, add launches, as with a sweep's --repeats 3 or more.");
     return sentences;
   }
   if (&fastest != &winner && fastest.speed.standing() == Standing::better)
@@ -215,7 +215,7 @@ void warn_of_weak_evidence(Table& table, const Choice& choice) {
     table.warn(
         "there are too few repeats to show how much launches differ, so the intervals assume 5% for a step "
         "on a GPU, 10% on the CPU, "
-        "and 15% for the time to the goal; run the sweep with --repeats 3 or more");
+        "and 15% for the time to the goal; give each case 3 launches that count");
   if (choice.ran_in_turn)
     table.warn(
         "one case's repeats all ran before another's, so the intervals leave out the machine's drift; one "

@@ -121,7 +121,13 @@ void answer_with_verdict(Table& table, const std::vector<ComparedCase>& cases, c
                            gate.judged_cases < cases.size()
                                ? fmt::format("; {} of {} cases judged", gate.judged_cases, cases.size())
                                : ""));
-  if (gate.verdict == Verdict::pass) return table.answer(greatest_change_sentence(cases));
+  if (gate.verdict == Verdict::pass) {
+    const auto accepted =
+        std::ranges::find_if(cases, [](const ComparedCase& each) { return each.gated->is_accepted(); });
+    return table.answer(accepted == cases.end()
+                            ? greatest_change_sentence(cases)
+                            : verdict_sentence(accepted->name, *accepted->gated, gate.gate));
+  }
   if (!gate.deciding_case) return table.answer("No case has a baseline to be judged against.");
   for (const ComparedCase& each : cases) {
     if (each.gated->verdict == gate.verdict && table.lead.size() <= most_named_cases)
@@ -207,6 +213,12 @@ Table comparison_table(const Comparison& comparison, const ChangeFilter& filter,
                  attribute_list("Environment", comparison.environment, all_rows),
                  attribute_list("Config", comparison.config, all_rows)};
   for (const ComparedCase& each : comparison.cases) warn_of_differences(table, each);
+  if (std::ranges::any_of(comparison.used, [](const Run* run) {
+        return run->identity.workload.contains("workload.operators");
+      }))
+    table.warn(
+        "traces without record_shapes do not show their batch size, so a step's time may have changed with "
+        "that");
   const bool only_tests =
       std::ranges::all_of(comparison.used, [](const Run* run) { return is_collective_test(*run); });
   if (comparison.gate)

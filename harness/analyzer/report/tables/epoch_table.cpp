@@ -20,6 +20,11 @@ bool evaluates_within_epochs(const EpochListing& listing) {
 std::string best_result_sentence(const RunList& runs, const Labels& labels) {
   const RunList judged = runs_where(
       runs, [](const Run& run) { return run.final_metric(run.schema.headline_metric()).has_value(); });
+  const auto evaluates = [](const Run& run) {
+    return std::ranges::count(run.epochs, Mode::test, &Epoch::mode) > 0;
+  };
+  if (judged.empty() && !runs_where(runs, evaluates).empty())
+    return "These runs' evaluations have no score, so the table has only their times.";
   if (judged.empty()) return "These runs made no evaluation, so the table has only their training.";
   const MetricInfo& metric = judged.front()->schema.metrics[*judged.front()->schema.headline_metric()];
   const auto value_of = [&](const Run& run) { return run.final_metric(place_of(metric, run.schema)); };

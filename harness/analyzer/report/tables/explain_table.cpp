@@ -78,7 +78,8 @@ void tell_outcome(Table& table, const Labels& labels, const Explanation& explana
       largest && (largest->is_stragglers_own || largest->lost.cause == Cause::waiting_straggler);
   if (explanation.straggler && !names_straggler)
     table.add_finding(fmt::format("{}: {}.", name, describe_straggler(*explanation.straggler)));
-  if (explanation.baseline != nullptr && run.has_steps() && !counts_samples(run))
+  if (explanation.baseline != nullptr && run.has_steps() && !counts_samples(run) &&
+      !run.identity.workload.contains("train.batch_size"))
     table.warn(name + " records no batch size, so each rank is taken to have the baseline's batch");
   if (explanation.basis == Basis::goal_missed)
     table.warn(name + " or its baseline missed the goal, so only its throughput is explained");
@@ -143,6 +144,12 @@ Table explain_table(const Explanations& explanations) {
       runs_where(explanations.finished,
                  [&](const Run& run) { return run.workers == 1 || run.workers == largest.front()->workers; }),
       Claim::phases);
+  const auto lone = std::ranges::find(explanations.finished, 1, &Run::workers);
+  for (const Explanation* each : explained) {
+    if (each->baseline != nullptr || each->run->workers < 2 || lone == explanations.finished.end()) continue;
+    table.warn(fmt::format("{} has no baseline, since {} is not known to do the same work",
+                           labels.text(*each->run), (*lone)->path));
+  }
   name_runs_left_out(table, explanations.offered);
   add_validity_warnings(table, explanations.finished);
   return table;

@@ -205,6 +205,11 @@ Names history_answer(const History& history, const NightlyVerdicts& verdicts) {
   const Names deciding = deciding_cases(cases, *verdict);
   const std::string share = fmt::format("{} of {}", deciding.size(), count_of(std::ssize(cases), "case"));
   const std::string gate = exact(100 * verdicts.gate);
+  const auto accepted =
+      std::ranges::count_if(cases, [](const auto& each) { return each.second.is_accepted(); });
+  if (verdict == Verdict::pass && accepted > 0)
+    return {fmt::format("Verdict for {}: pass, since it is marked {}. {} would not have passed otherwise.{}",
+                        history.date, accepted_mark, count_of(accepted, "case"), failing)};
   if (verdict == Verdict::pass)
     return {fmt::format("Verdict for {}: pass. No case is over {}% slower than its baseline.{}", history.date,
                         gate, failing)};

@@ -10,7 +10,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-CREDENTIAL_FLAG = re.compile(r"(token|key|secret|passw(or)?d|credentials?|auth)$", re.IGNORECASE)
+CREDENTIAL_FLAG = re.compile(
+    r"(token|key|secret|passw(or)?d|passcode|credentials?|auth|[-_.](pin|otp|pwd?|pat))$", re.IGNORECASE
+)
 PRECISIONS = {"torch.bfloat16": "bf16", "torch.float16": "fp16", "torch.float64": "fp64"}
 
 

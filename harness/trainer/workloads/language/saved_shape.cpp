@@ -81,7 +81,8 @@ class SavedConfig {
     shape.vocabulary = size("vocab_size", 32'000, "vocabulary", given.vocabulary);
     shape.tied = member(keys_, "tie_word_embeddings") == true;
     shape.norm_epsilon = positive(keys_, "rms_norm_eps", 1e-6);
-    require("head_dim", {shape.head_width()});
+    if (const Json& head = member(keys_, "head_dim"); !head.is_null() && head != shape.head_width())
+      refuse("head_dim", head, "hidden_size / num_attention_heads");
     require("partial_rotary_factor", {1});
     require("attention_dropout", {0});
     const auto length = static_cast<double>(config_.train.sequence_length.value_or(shape.positions));
