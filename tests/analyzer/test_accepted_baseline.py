@@ -1,4 +1,4 @@
-"""The gate's baseline moves only when a case gets faster, or a person accepts a slowdown. The archives are constructed."""
+"""The gate's baseline moves only when a case gets faster, or a person accepts a slowdown."""
 
 from pathlib import Path
 

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "core/text.hpp"
 #include "trainer/launch/cards.hpp"
@@ -19,7 +18,7 @@ namespace {
 template <class Struct>
 Struct struct_at(std::string_view bytes) {
   Struct value{};
-  if (!bytes.empty()) std::memcpy(&value, bytes.data(), std::min(sizeof value, bytes.size()));
+  bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
   return value;
 }
 

@@ -59,7 +59,7 @@ class Models:
         if owner is not None:
             self.recording.note_device(next(owner.parameters(False)).device)
         identity = self.identities[id(module)] = NOT_A_MODEL if owner is None else id(owner)
-        weakref.finalize(module, self.identities.pop, id(module), None).atexit = False
+        weakref.finalize(module, self.identities.pop, id(module), None)
         return identity
 
     def kind_of_call(self, module: Module, samples: int) -> float | None:
