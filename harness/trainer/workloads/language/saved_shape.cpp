@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/files.hpp"
 #include "core/json.hpp"
 #include "core/text.hpp"
 
