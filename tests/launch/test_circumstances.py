@@ -32,7 +32,8 @@ def test_a_sweep_measures_another_build_or_environment_again():
 @pytest.mark.timed
 @pytest.mark.usefixtures("minding_disturbance")
 def test_a_sweep_runs_a_disturbed_launch_again():
-    assert "mpi x1: runs again, since other processes disturbed it" in sweep_beside_a_busy_process(Path("out"), 2, 1)
+    printed = sweep_beside_a_busy_process(Path("out"), launch=2, repeats=1)
+    assert "mpi, 1 worker: runs again, since other processes disturbed it" in printed
     first = analyze("runs", "out/metrics_mpi-1.zip")[0]
     assert "disturbed" in first["warnings"].split()
     # The machine itself may be busy during every attempt.
