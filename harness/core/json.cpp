@@ -1,5 +1,6 @@
 #include "core/json.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <vector>
 
@@ -83,8 +84,9 @@ Json read_json(const fs::path& path) {
 std::string dump_json(const Json& value, int indent) {
   const std::string text = value.dump(indent, ' ', false, Json::error_handler_t::replace);
   // JSON lets control characters beyond ASCII stand unescaped, but a terminal obeys them.
-  std::string beyond_ascii = text;
-  std::erase_if(beyond_ascii, [](unsigned char byte) { return byte < 0x7f; });
+  std::string beyond_ascii;
+  std::ranges::copy_if(text, std::back_inserter(beyond_ascii),
+                       [](unsigned char byte) { return byte >= 0x7f; });
   const bool has_control = printable(beyond_ascii) != beyond_ascii;
   return has_control ? value.dump(indent, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) : text;
 }

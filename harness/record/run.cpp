@@ -93,6 +93,11 @@ double Run::warmup_mean(const std::function<double(const Totals&)>& figure) cons
   return mean_over_ranks(ranks, &Worker::warmup, figure);
 }
 
+double Run::steady_share(PhaseRole role) const {
+  const std::vector<std::size_t> phases = schema.phases_with(role);
+  return steady_mean([&](const Totals& steady) { return steady.seconds_in(phases) / steady.seconds; });
+}
+
 double Run::steady_phase_s(std::size_t phase) const {
   return steady_mean([phase](const Totals& totals) { return totals.phases.at(phase).seconds; });
 }

@@ -300,6 +300,9 @@ struct Run {
   double steady_mean(const std::function<double(const Totals&)>& figure) const;
   double warmup_mean(const std::function<double(const Totals&)>& figure) const;
 
+  /// The share of the steady steps that the phases of one role take, as the mean over ranks.
+  double steady_share(PhaseRole role) const;
+
   /// Seconds in a phase, as the mean over ranks.
   double steady_phase_s(std::size_t phase) const;
   double warmup_phase_s(std::size_t phase) const;

@@ -33,9 +33,7 @@ constexpr auto missing_evidence = std::to_array<MissingEvidence>({
 
 bool has_much_other_time(const Run& run) {
   constexpr double negligible_share = 0.1;
-  const std::vector<std::size_t> other = run.schema.phases_with(PhaseRole::other);
-  return run.steady_mean([&](const Totals& steady) { return steady.seconds_in(other) / steady.seconds; }) >
-         negligible_share;
+  return run.steady_share(PhaseRole::other) > negligible_share;
 }
 
 const Warning* find_doubt(const Run& run, Claim claim) {

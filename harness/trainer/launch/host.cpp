@@ -7,13 +7,13 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
-#include <ctime>
 #include <set>
 
 #include "core/checksum.hpp"
 #include "core/error.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
+#include "core/time.hpp"
 #include "core/version.hpp"
 #include "record/variables.hpp"
 #include "trainer/launch/launcher.hpp"
@@ -65,8 +65,6 @@ std::optional<double> quota_in(const fs::path& group) {
   const double period = parse_number(parts[1]).value_or(0);
   return quota > 0 && period > 0 ? std::optional<double>(quota / period) : std::nullopt;
 }
-
-double own_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
 
 /// Of the processors that this thread may run on: in programs, in the kernel, and taken by the hypervisor.
 /// Interrupts are left out, since the job's own traffic causes them.
@@ -160,13 +158,13 @@ std::optional<double> load_average() {
   return getloadavg(&load, 1) == 1 ? std::optional<double>(load) : std::nullopt;
 }
 
-ProcessorUse::ProcessorUse() : own_s_(own_seconds()), busy_s_(busy_seconds()) {}
+ProcessorUse::ProcessorUse() : own_s_(cpu_seconds()), busy_s_(busy_seconds()) {}
 
 Json ProcessorUse::since_start() const {
   const std::vector<int> cpus = allowed_cpus();
   return {{"id", fmt::format("{:08x}", crc32_of(cpus, crc32_of(machine_id())))},
           {"cores", cores_among(cpus)},
-          {"own_s", own_seconds() - own_s_},
+          {"own_s", cpu_seconds() - own_s_},
           {"busy_s", busy_seconds() - busy_s_}};
 }
 

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 
+#include "core/files.hpp"
 #include "core/text.hpp"
 #include "trainer/launch/cards.hpp"
 
@@ -83,15 +84,15 @@ std::map<int, double> shaped_rates_gbps() {
   return rates;
 }
 
-std::optional<double> link_gbps(const std::string& interface, bool uses_rdma, const fs::path& root) {
+std::optional<double> link_gbps(const std::string& interface, bool uses_rdma) {
   double gbps = 0;
-  for (const std::string& port : uses_rdma ? rdma_ports(root) : Names()) {
+  for (const std::string& port : uses_rdma ? rdma_ports() : Names()) {
     const std::size_t colon = port.find(':');
-    gbps += leading_number_in(root / "sys/class/infiniband" / port.substr(0, colon) / "ports" /
+    gbps += leading_number_in(fs::path("/sys/class/infiniband") / port.substr(0, colon) / "ports" /
                               port.substr(colon + 1) / "rate");
   }
   if (gbps > 0) return gbps;
-  gbps = leading_number_in(root / "sys/class/net" / interface / "speed") / 1e3;
+  gbps = leading_number_in(fs::path("/sys/class/net") / interface / "speed") / 1e3;
   const std::map<int, double> shaped = shaped_rates_gbps();
   if (const auto own = shaped.find(static_cast<int>(if_nametoindex(interface.c_str()))); own != shaped.end())
     gbps = gbps > 0 ? std::min(gbps, own->second) : own->second;

@@ -2,8 +2,7 @@
 
 #include <map>
 #include <optional>
-
-#include "core/files.hpp"
+#include <string>
 
 namespace lockstep {
 
@@ -12,6 +11,6 @@ std::map<int, double> shaped_rates_gbps();
 
 /// The rate at which this host can send to others: that of the interface or, for NCCL, that of all its active
 /// InfiniBand and RoCE ports if it has any. Nothing if the driver does not say, as on many virtual machines.
-std::optional<double> link_gbps(const std::string& interface, bool uses_rdma, const fs::path& root = "/");
+std::optional<double> link_gbps(const std::string& interface, bool uses_rdma);
 
 }  // namespace lockstep

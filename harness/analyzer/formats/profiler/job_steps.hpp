@@ -38,8 +38,7 @@ struct JobSteps {
   /// evaluation in it is no steady one either, nor is a damaged one where others are whole.
   bool is_warmup(const TracedStep& step) const {
     if (whole_steps > 0 && damaged.contains(step.number)) return true;
-    return (step.number == 0 && (damaged.empty() ? step_count() - evaluating.size() : whole_steps) > 1) ||
-           evaluating.contains(step.number);
+    return (step.number == 0 && whole_steps > 1) || evaluating.contains(step.number);
   }
   std::size_t step_count() const { return ranks.begin()->second.steps.size(); }
 };

@@ -53,9 +53,7 @@ Table kernel_rows(const KernelUse& use, const Labels& labels, bool for_people) {
 std::string what_sets_the_pace(const Run& run, double lost) {
   constexpr double negligible_share = 0.1;
   if (lost < negligible_share) return "Compute sets the pace, so look at the heaviest kernels first.";
-  const std::vector<std::size_t> loading = run.schema.phases_with(PhaseRole::data);
-  const double loader =
-      run.steady_mean([&](const Totals& steady) { return steady.seconds_in(loading) / steady.seconds; });
+  const double loader = run.steady_share(PhaseRole::data);
   if (loader > lost / 2)
     return fmt::format(
         "The GPUs wait for the data loader in {:.0f}% of a step, so give it more num_workers first.",
