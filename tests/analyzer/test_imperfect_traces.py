@@ -103,7 +103,7 @@ def launches(folder, kernel, operator="linear", **shapes):
         ({"batch_size": 32}, {}, 3),
         ({"batch_size": 32}, {"batch_size": 64}, 4),
         ({"batch_size": 32}, {"width": 128}, 4),
-        ({}, {}, 3),
+        ({}, {}, 4),
         ({}, {"operator": "conv2d"}, 4),
     ],
     ids=str,

@@ -124,6 +124,8 @@ std::optional<CaseVerdict> verdict_without_timing(const Match& match) {
   if (match.baseline.empty()) return CaseVerdict{Verdict::inconclusive, grounds::BaselineUnfinished()};
   if (const Names keys = incomparable_keys(differences_of(match), *target.repeats.back()); !keys.empty())
     return CaseVerdict{Verdict::inconclusive, grounds::OtherWorkload{keys}};
+  if (target.first().identity.workload.contains("workload.operators"))
+    return CaseVerdict{Verdict::inconclusive, grounds::BatchUnknown()};
   return std::nullopt;
 }
 

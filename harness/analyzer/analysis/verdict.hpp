@@ -37,6 +37,7 @@ struct MissingInTarget {};
 struct NoStepTime {};  ///< A sweep of many collectives, which is not judged.
 struct NewCase {};     ///< It is not judged.
 struct BaselineUnfinished {};
+struct BatchUnknown {};  ///< Traces without shapes may differ in their batch size.
 struct GoalMissed {};
 struct Accepted {};  ///< It would not pass, but a person has accepted it.
 
@@ -93,12 +94,13 @@ struct MetricWorsened {
 
 }  // namespace grounds
 
-using Grounds = std::variant<grounds::StepTime, grounds::MissingInTarget, grounds::NoStepTime,
-                             grounds::NewCase, grounds::BaselineUnfinished, grounds::GoalMissed,
-                             grounds::TargetUnfinished, grounds::LaunchCutOff, grounds::OnlyAsAnotherCase,
-                             grounds::OtherWorkload, grounds::MetricWorsened, grounds::CollectiveTime,
-                             grounds::NoCommonSize, grounds::WrongValues, grounds::Accepted,
-                             grounds::Disturbed, grounds::StayedSlow, grounds::SlowerThanLastDate>;
+using Grounds =
+    std::variant<grounds::StepTime, grounds::MissingInTarget, grounds::NoStepTime, grounds::NewCase,
+                 grounds::BaselineUnfinished, grounds::BatchUnknown, grounds::GoalMissed,
+                 grounds::TargetUnfinished, grounds::LaunchCutOff, grounds::OnlyAsAnotherCase,
+                 grounds::OtherWorkload, grounds::MetricWorsened, grounds::CollectiveTime,
+                 grounds::NoCommonSize, grounds::WrongValues, grounds::Accepted, grounds::Disturbed,
+                 grounds::StayedSlow, grounds::SlowerThanLastDate>;
 
 struct CaseVerdict {
   bool is_accepted() const { return std::holds_alternative<grounds::Accepted>(grounds); }

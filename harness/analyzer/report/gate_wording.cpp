@@ -23,6 +23,9 @@ struct GroundsWording {
   std::string operator()(grounds::BaselineUnfinished /*unused*/) const {
     return "the baseline has no finished run of it that was not disturbed";
   }
+  std::string operator()(grounds::BatchUnknown /*unused*/) const {
+    return "its traces do not show their batch size, so profile both sides with record_shapes=True";
+  }
   std::string operator()(grounds::GoalMissed /*unused*/) const {
     return "it misses the goal that the baseline meets";
   }
