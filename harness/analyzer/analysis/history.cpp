@@ -1,7 +1,6 @@
 #include "analyzer/analysis/history.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <ranges>
 #include <regex>
 #include <set>
@@ -111,10 +110,6 @@ void add_daily_rates(History& history, const CasesByDate& days, CasesByDate::con
 }
 
 }  // namespace
-
-bool NaturalOrder::operator()(const std::string& one, const std::string& other) const {
-  return strverscmp(one.c_str(), other.c_str()) < 0;
-}
 
 RunList runs_of_suite(const RunList& runs, const std::string& suite) {
   std::set<std::string> suites;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analyzer/analysis/cases.hpp"
+#include "core/hostlist.hpp"
 
 namespace lockstep {
 
@@ -58,11 +59,6 @@ struct History {
   RunList outside = {};               ///< Runs with no date, or of no suite.
   RunList superseded = {};            ///< Attempts that were run again on the same date.
   RunList results = {};               ///< The suite's finished runs that count.
-};
-
-/// Orders names so that 2 workers come before 16.
-struct NaturalOrder {
-  bool operator()(const std::string& one, const std::string& other) const;
 };
 
 /// An empty `suite` means the only one. Throws an InputError if there are several, or none of that name.
