@@ -12,6 +12,10 @@ lockstep_folder(core USES version formatting nlohmann_json::nlohmann_json cxxopt
   ${ICONV_LIBRARY})
 lockstep_folder(record USES core LibArchive::LibArchive PkgConfig::libzip)
 target_include_directories(record SYSTEM PRIVATE "${BOOST_MATH_INCLUDE}")
+file(READ record/gpus.json gpus)
+file(CONFIGURE OUTPUT embedded/gpus.json.inc CONTENT [[R"json(@gpus@)json"]] @ONLY)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS record/gpus.json)
+target_include_directories(record PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/embedded")
 
 lockstep_folder(formats IN analyzer/formats USES record simdjson::simdjson)
 lockstep_folder(simulator IN analyzer/simulator USES record)
