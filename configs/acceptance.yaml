@@ -1,12 +1,13 @@
-# For a new cluster: each worker's compute alone, every network card between every pair of hosts, and
-# a large all-reduce. With NCCL, launch a rank for every GPU.
-# Read it with `analyzer links --min-gbps B`.
+# For a new or repaired cluster: every worker, every network card, and an all-reduce of all hosts.
+# With NCCL, launch a rank for every GPU. `analyzer links results/acceptance` gives the verdict.
 task: collectives
 
 collectives:
   compute: true
+  # soak_s: 3600 # 60 by default on GPUs; a fault of cooling can take much longer to show
   links: true
-  link_mb: 8 # raise it to 256 for links of 100 Gbit/s
+  link_mb: 8 # the first size; the message grows until its rate is level
+  # all_pairs: true # by default a host meets at most 8 others
   ops: [all_reduce]
   dtypes: [fp32]
   min_elements: 1

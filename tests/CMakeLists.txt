@@ -37,6 +37,8 @@ endif()
 if(LOCKSTEP_TRAINER AND NOT LOCKSTEP_CUDA)
   # Its objects are named outright, so that the linker takes them in place of no_cuda.cpp and no_nccl.cpp.
   lockstep_folder(stand_in AS tests/stand_in LIBTORCH USES comm WITHOUT stand_in_test.cpp)
+  target_compile_definitions(stand_in PRIVATE "FAKE_NVML=\"$<TARGET_FILE:fake_nvml>\"")
+  add_dependencies(stand_in fake_nvml)
   add_executable(harness-stand-in $<TARGET_OBJECTS:harness> $<TARGET_OBJECTS:stand_in>)
   add_dependencies(harness-stand-in harness)
   target_link_libraries(harness-stand-in PRIVATE stand_in job report)

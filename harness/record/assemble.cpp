@@ -319,7 +319,10 @@ Run assemble_run(const std::string& path, const std::vector<WorkerSummary>& summ
   run.setup = setup_of(run, start, built);
   if (run.setup.hosts > 1) run.setup.link_gbps = slowest_link_gbps(ranks);
   run.identity = identity_of(run, start, built);
-  for (const WorkerSummary* rank : ranks) run.ranks.push_back(rank->to_worker(run.schema));
+  for (const WorkerSummary* rank : ranks) {
+    run.ranks.push_back(rank->to_worker(run.schema));
+    if (!trains) run.ranks.back().checkup = checkup_of(*rank);
+  }
   if (trains) add_training(run, ranks, tables);
   if (!trains || rehearses) run.trials = recorded_trials(ranks, run.workers, *tables);
   add_status(run, ranks);

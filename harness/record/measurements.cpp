@@ -83,8 +83,10 @@ void add_epoch_metrics(const RunList& repeats, std::vector<Json>& by_phase) {
 Json collective_test_measurements(const RunList& repeats) {
   std::map<std::tuple<std::string, std::string, double>, Samples> by_size;
   for (const Run* run : repeats) {
-    for (const Trial& trial : run->trials)
-      by_size[{trial.op, trial.dtype, trial.bytes}].push_back(mean(trial.seconds));
+    for (const Trial& trial : run->trials) {
+      if (trial.kind == Trial::Kind::collective)
+        by_size[{trial.op, trial.dtype, trial.bytes}].push_back(mean(trial.seconds));
+    }
   }
   Json all = Json::object();
   for (const auto& [size, samples] : by_size) {
@@ -101,7 +103,7 @@ Json measurements_of(const RunList& repeats) {
   if (repeats.empty()) return all;
   const Run& first = *repeats.front();
   if (first.statistics) return first.statistics->by_measurement;
-  if (is_collective_test(first)) return collective_test_measurements(repeats);
+  if (first.kind == RunKind::collectives) return collective_test_measurements(repeats);
   if (first.detail < Detail::epochs) return all;
   RunList alike = repeats;
   std::erase_if(alike, [&](const Run* run) {

@@ -84,9 +84,9 @@ struct Warning {
 /// The name of the warning that marks a run of `task: rehearse`.
 constexpr const char* rehearsal_warning = "rehearsal";
 
-/// The time of one collective at one size, of one message over a link, or of one matrix product.
+/// The times of one collective at one size, of one message over a link, or of one operation of a worker.
 struct Trial {
-  enum class Kind : std::uint8_t { collective, link, compute };
+  enum class Kind : std::uint8_t { collective, link, compute, copy, host_collective };
 
   Kind kind = Kind::collective;
   std::string op;
@@ -94,12 +94,13 @@ struct Trial {
   std::string device;
   double bytes = 0;  ///< Of the whole array, as nccl-tests counts it.
   double flops = 0;
-  int rank = 0;  ///< For a link, who sends; for compute, who computes.
+  int rank = 0;  ///< Who sends, computes or copies. For a collective within a host, the host's first rank.
   int peer = 0;
   std::vector<double> seconds;
   std::string card = {};  ///< For a link, the network cards at its ends, where they are known.
   std::string peer_card = {};
   bool averaged = false;  ///< Whether each of `seconds` is a mean of many calls, which hides the slow ones.
+  bool wrong_values = false;
 };
 
 /// Loss curves, as the mean over ranks, at whatever points the source sampled.
@@ -263,6 +264,7 @@ struct Run {
   Overheads overheads = {};
   bool launch_bound = false;  ///< Whether a GPU waits for its host in most steps; see Worker::queues.
   bool disturbed = false;     ///< Whether other processes took its processors; see disturbance.hpp.
+  bool lost_rows = false;     ///< Whether sizes of a collective test could not be read.
   Untimed untimed = Untimed::nothing;
   Names files = {};  ///< What it was read from, if `path` alone does not say.
   bool traces_operators =

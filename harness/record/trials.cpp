@@ -6,7 +6,8 @@ namespace lockstep {
 namespace {
 
 /// In the order of Trial::Kind.
-constexpr std::array<std::string_view, 3> trial_kinds = {"collective", "link", "compute"};
+constexpr std::array<std::string_view, 5> trial_kinds = {"collective", "link", "compute", "copy",
+                                                         "host_collective"};
 
 Trial trial_from_event(const Json& event, Trial::Kind kind, int workers) {
   const auto rank_at = [&](const char* key) {
@@ -22,7 +23,9 @@ Trial trial_from_event(const Json& event, Trial::Kind kind, int workers) {
           rank_at("peer"),
           {},
           text_at(event, "card"),
-          text_at(event, "peer_card")};
+          text_at(event, "peer_card"),
+          /*averaged=*/false,
+          member(event, "wrong_values") == true};
 }
 
 }  // namespace

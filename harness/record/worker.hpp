@@ -1,5 +1,6 @@
 #pragma once
 
+#include "record/checkup.hpp"
 #include "record/schema.hpp"
 
 namespace lockstep {
@@ -62,14 +63,6 @@ struct ClockReading {
   int launch = 0;  ///< Counts resumes, between which clocks jump.
 };
 
-/// Two network cards that could not connect.
-struct DeadLink {
-  int peer = 0;
-  std::string card;
-  std::string peer_card;
-  std::string error;
-};
-
 /// The host issues a step's work, and the device runs it.
 enum class Queue : std::uint8_t { device, host };
 
@@ -122,8 +115,7 @@ struct Worker {
   std::vector<EpochTotals> epochs = {};
   std::vector<EvaluationRecord> evaluations = {};
   std::vector<ClockReading> clock = {};
-  std::vector<DeadLink> dead_links = {};
-  bool lists_cards = false;  ///< Whether a test of links recorded which network cards it covered.
+  Checkup checkup = {};  ///< Only for runs of collectives.
   std::optional<QueueBalance> queues = {};
   std::optional<GpuActivity> gpu_activity = {};  ///< Only where single kernels were recorded.
 

@@ -114,16 +114,10 @@ Worker WorkerSummary::to_worker(const Schema& schema) const {
     const std::string kind = text_at(event, "event");
     if (kind == "start") ++launch;
     if (kind == "start" && !worker.evaluations.empty()) worker.evaluations.back().ends_earlier_launch = true;
-    if (kind == "cards") worker.lists_cards = true;
     if (kind == "evaluation") worker.evaluations.push_back(evaluation_from_event(event, schema));
     if (kind == "clock")
       worker.clock.push_back(
           {number_at(event, "at_s").value_or(0), number_at(event, "offset_s").value_or(0), launch});
-    if (kind == "dead_link") {
-      const double peer = std::clamp<double>(number_at(event, "peer").value_or(0), 0, limits::workers);
-      worker.dead_links.push_back({static_cast<int>(peer), text_at(event, "card"),
-                                   text_at(event, "peer_card"), text_at(event, "error")});
-    }
   }
   add_training_before(member(totals, "before_evaluations"), worker.evaluations);
   return worker;

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from . import (
+    acceptance,
     accuracy,
     diagnosis,
     footprint,
@@ -41,6 +42,9 @@ TRIALS: dict[str, Callable[..., None]] = {
     "slowdown": diagnosis.run_slowdown,
     "nights": nights.run_nights,
     "busy": nights.run_busy,
+    "cluster-faults": acceptance.run_faults,
+    "cluster-healthy": acceptance.run_healthy,
+    "cluster-growth": acceptance.run_growth,
     "link": network.run_link,
     "methods": network.run_methods,
     "predict": predictions.run,

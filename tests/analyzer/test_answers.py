@@ -156,6 +156,7 @@ def test_the_manual_defines_every_column(real_data):
         ["compare", SWEEP / "repeat-2", "--baseline", SWEEP / "repeat-3"],
         ["collectives", collectives, "--predict", 4],
         ["links", collectives, "--max-latency-us", 1],
+        *(["links", collectives, "--by", row] for row in ("figure", "host")),
         ["kernels", real_data / "traces/dlrm-8-ranks"],
         ["kernels", real_data / "traces/dlrm-8-ranks", "--by", "kernel"],
     ]:

@@ -55,7 +55,7 @@ def test_a_log_that_stopped_early_is_held_to_what_its_peers_had_reached():
     write("pairs/a-b.log", cut_after(Log("sendrecv", "ab", rate=5), 2**20))
     assert slow_pairs("pairs", status=3) == ["ab"]
     write("pairs/a-b.log", Log("sendrecv", "ab", sizes=Log().sizes[:7]).text())
-    assert slow_pairs("pairs", status=0) == []
+    assert slow_pairs("pairs", status=4) == []
 
 
 def test_wrong_values_fail_a_link_that_is_fast():
@@ -68,11 +68,11 @@ def test_what_links_could_not_judge_is_said():
     write("few/1.log", Log(hosts="ab").text())
     write("few/2.log", Log(hosts="cd").text())
     write("few/3.log", Log(hosts="abcd").text())
-    text = run("analyzer", "links", "few").stdout
-    assert "no log of 4 of the 6 pairs" in text
-    assert "left out 1 test that did not run between exactly two hosts" in text
-    assert "no others to be judged against" in run("analyzer", "links", "few/1.log").stdout
-    run("analyzer", "links", "few/3.log", status=2)
+    assert "no log of 4 of the 6 pairs" in run("analyzer", "links", "few", status=4).stdout
+    for alone in ("few/1.log", "few/3.log"):
+        assert "no rating and no peer" in run("analyzer", "links", alone, status=4).stdout
+        run("analyzer", "links", alone, "--min-gbps", 150)
+        run("analyzer", "links", alone, "--min-gbps", 250, status=3)
 
 
 def launches(folder, count, slowdown=lambda size: 1.0, noise=0.005):
@@ -116,7 +116,7 @@ def test_a_target_without_the_large_sizes_does_not_pass():
 
 def test_a_compressed_log_is_named():
     Path(survey(), "a-z.log.gz").write_bytes(gzip.compress(Log("sendrecv", "az").text().encode()))
-    assert "a-z.log.gz: is a compressed log" in run("analyzer", "links", "pairs").stderr
+    assert "a-z.log.gz: is a compressed log" in run("analyzer", "links", "pairs", status=4).stderr
 
 
 def test_a_faulty_target_fails_the_gate():

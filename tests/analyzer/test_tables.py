@@ -112,7 +112,8 @@ def test_archives_and_journals_of_each_format_still_open(version):
     folder = ROOT / f"tests/fixtures/format-{version}"
     expected = json.loads((folder / "expected.json").read_text())
     for command, rows in expected.items():
-        found = analyze(command, folder, "--strict")
+        # The links of these archives have no rating and no peer.
+        found = analyze(command, folder, "--strict", status=None if command == "links" else 0)
         assert [{key: row[key] for key in wanted} for row, wanted in zip(found, rows, strict=True)] == [
             pytest.approx(row) for row in rows
         ]

@@ -63,6 +63,7 @@ def test_why_was_scaling_lost(tutorial, page):
 def test_is_this_cluster_good(page):
     need_namespaces()
     small = ["--set", "collectives.link_mb=1", "--set", "collectives.max_elements=100"]
+    small += ["--set", "collectives.link_s=0.2", "--set", "collectives.soak_s=2"]
     test = [NETNS, "launch", 3, "harness", "--config", "acceptance.yaml", *small, "--output", "cluster"]
     run(NETNS, "--hosts", 3, "--rate", "200mbit", "--throttle", "2=40mbit", *test)
 
@@ -80,15 +81,25 @@ def test_is_this_cluster_good(page):
     assert open_report(page, "cluster", "--min-gbps", 0.02)[0].startswith("PASS: ")
     assert "slow" not in page.texts(".answer svg text")
     assert open_report(page, "cluster", "--min-gbps", 0.1)[0].startswith("FAIL: 2 of 3 links")
-    required, date, hosts = page.texts(".facts dd")
-    assert (required, hosts) == ("at least 0.1 Gbit/s on every link", "host0, host1, host2")
+    required, date, hosts, tested, drain = page.texts(".facts dd")
+    assert (required, hosts, drain) == ("at least 0.1 Gbit/s on every link", "host0, host1, host2", "host2")
+    assert tested.startswith("3 links, 3 workers")
+    assert [title.split()[-1] for title in page.texts(".evidence h3")] == [
+        "expected",
+        "tested",
+        "Inventory",
+        "expected",
+    ]
+    assert {"link", "bf16 product", "card rate", "MTU", "0.04"} <= set(page.texts(".evidence td"))
     assert re.fullmatch(r"20\d\d-\d\d-\d\d \d\d:\d\d UTC", date)
     assert page.texts(".answer svg text").count("slow") == 4
 
     page.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": "print"})
-    shown = [page.find(selector).is_displayed() for selector in ("nav", "#theme", ".decision", ".answer svg")]
+    shown = [
+        page.find(selector).is_displayed() for selector in ("nav", "#theme", ".decision", ".answer svg", ".evidence")
+    ]
     page.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": ""})
-    assert shown == [False, False, True, True]
+    assert shown == [False, False, True, True, True]
 
 
 def test_did_last_night_get_slower(page):

@@ -1,7 +1,6 @@
 """Hosts in network namespaces, without a shared folder."""
 
 import json
-import re
 import shlex
 import shutil
 from pathlib import Path
@@ -95,67 +94,6 @@ def test_recorded_bytes_agree_with_the_interfaces_counter(method, workers):
     assert Archive(f"out/metrics_gloo-{workers}.zip").table(rank=1)["sent_bytes"].sum() == pytest.approx(
         counted, rel=0.1
     )
-
-
-@pytest.mark.timed
-@pytest.mark.exhaustive
-def test_links_names_the_throttled_host():
-    words = harness({"collectives.link_mb": 0.5, "collectives.max_elements": 100}, config="acceptance.yaml")
-    on_hosts(4, launch(4, words), "--rate", "100mbit", "--throttle", "2=10mbit")
-    rows = analyze("links", "out", "--min-gbps", 0.015, status=3)
-    assert len(rows) == 6
-    assert all(row["slow"] == ("host2" in (row["host_a"], row["host_b"])) for row in rows)
-    assert "Every slow link has host2 at one end" in run("analyzer", "links", "out", status=3).stdout
-    run("analyzer", "links", "out", "--min-gbps", 0.001)
-    # A bar that good links miss as well, some of them or all, must not hide the host.
-    good = sorted(row["gbps"] for row in rows if not row["slow"])
-    for bar in (good[1] * 1.0001, 1):
-        text = run("analyzer", "links", "out", "--min-gbps", bar, status=3).stdout
-        assert re.findall(r"No link of eth0 on (host.) passes", text) == ["host2"]
-
-
-def acceptance(settings=None):
-    small = {"collectives.link_mb": 0.25, "collectives.max_elements": 1, "collectives.compute": "false"}
-    return harness(small | (settings or {}), config="acceptance.yaml")
-
-
-@pytest.mark.timed
-@pytest.mark.parametrize("workers", [3, 5])
-def test_links_names_the_throttled_card_of_a_host_that_has_two(workers):
-    on_hosts(3, launch(workers, acceptance()), "--cards", 2, "--throttle", "1:eth1=10mbit")
-    rows = analyze("links", "out", "--min-gbps", 0.015, status=3)
-    assert [(row["host_a"], row["host_b"], row["slow"], row["links"]) for row in rows] == [
-        ("host0", "host1", True, 2),
-        ("host0", "host2", False, 2),
-        ("host1", "host2", True, 2),
-    ]
-    assert (rows[0]["card_b"], rows[0]["rank_b"]) == ("eth1", 4 if workers == 5 else 1)
-    assert max(rows[0]["gbps_a_to_b"], rows[0]["gbps_b_to_a"]) < 0.015
-    done = run("analyzer", "links", "out", "--min-gbps", 0.015, status=3)
-    assert "host1 at one end; check its network card eth1," in done.stdout
-    assert "untested" not in done.stdout + done.stderr
-    run("analyzer", "links", "out", status=3)
-    run("analyzer", "plot", "out", "--format", "svg")
-    assert ">eth1 → eth1<" in next(Path("graphs").glob("links_*.svg")).read_text()
-
-
-def test_a_card_without_a_cable_fails_acceptance_and_does_not_hang_it():
-    on_hosts(3, f"ip link set port2-1 down && {launch(3, acceptance())}", "--cards", 2)
-    text = run("analyzer", "links", "out", "--min-gbps", 0.001, status=3).stdout
-    assert "no connection" in text
-    assert "host2 at one end; check its network card eth1," in text
-
-
-def test_cards_that_went_untested_are_named():
-    on_hosts(2, launch(2, acceptance({"interface": "eth1"})), "--cards", 3)
-    done = run("analyzer", "links", "out")
-    assert "no link went through eth0, eth2 on host0, host1" in done.stdout
-
-
-def test_a_second_card_on_the_first_ones_subnet_is_not_taken_for_tested():
-    readdress = 'ip address flush dev eth1 && ip address add "10.77.0.10$RANK/24" dev eth1 && exec "$@"'
-    on_hosts(2, launch(2, ["sh", "-c", readdress, "sh", *acceptance()]), "--cards", 2)
-    assert "no link went through eth1 on host0, host1" in run("analyzer", "links", "out").stdout
 
 
 @pytest.mark.timed

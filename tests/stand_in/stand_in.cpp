@@ -14,6 +14,7 @@
 #include "tests/stand_in/memory.hpp"
 #include "trainer/device/device.hpp"
 #include "trainer/launch/launcher.hpp"
+#include "trainer/launch/nvml.hpp"
 
 namespace lockstep {
 namespace stand_in {
@@ -92,6 +93,10 @@ class StandInDevice : public Device {
             {"cuda", "stand-in"},
             {"cudnn", "stand-in"}};
   }
+
+  /// From tests/support/fake_nvml.cpp, through the product's own reader.
+  Json health() override { return has_planted_fault("no_nvml") ? Json() : Nvml("GPU-a", FAKE_NVML).health(); }
+  bool has_bf16() const override { return !has_planted_fault("old_gpu"); }
 
   double allocated_memory_bytes() const override { return static_cast<double>(allocated_bytes()); }
   std::optional<double> free_memory_bytes() const override {

@@ -8,6 +8,7 @@
 #include "trainer/launch/cards.hpp"
 #include "trainer/launch/host.hpp"
 #include "trainer/launch/launcher.hpp"
+#include "trainer/launch/link_rate.hpp"
 #include "trainer/launch/local_socket.hpp"
 #include "trainer/launch/network.hpp"
 #include "trainer/launch/nvml.hpp"
@@ -194,7 +195,7 @@ TEST(Pairing, EveryRankMeetsEveryOtherHostAndNoHostIsTwiceInARound) {
     while (std::ssize(rank_hardware) <= 2L * hosts)
       rank_hardware.push_back(hardware_on(std::to_string(rank_hardware.size() % hosts), {}));
     std::set<std::pair<int, int>> rank_met_host;
-    for (const std::vector<LinkTurn>& round : link_rounds(rank_hardware)) {
+    for (const std::vector<LinkTurn>& round : link_rounds(rank_hardware, 1, /*all_pairs=*/true)) {
       std::set<int> busy;
       for (const LinkTurn& turn : round) {
         EXPECT_TRUE(busy.insert(turn.first % hosts).second && busy.insert(turn.second % hosts).second);
@@ -203,8 +204,33 @@ TEST(Pairing, EveryRankMeetsEveryOtherHostAndNoHostIsTwiceInARound) {
     }
     EXPECT_EQ(rank_met_host.size(), rank_hardware.size() * (hosts - 1));
   }
-  EXPECT_EQ(link_rounds({hardware_on("a", {}), hardware_on("b", {})}, 4).size(), 4);
-  EXPECT_EQ(link_rounds(std::vector(8, hardware_on("a", {}))).size(), 1);
+  EXPECT_EQ(link_rounds({hardware_on("a", {}), hardware_on("b", {})}, 4, false).size(), 4);
+  EXPECT_EQ(link_rounds(std::vector(8, hardware_on("a", {})), 1, false).size(), 1);
+}
+
+TEST(Pairing, TheRoundsDoNotGrowWithTheHosts) {
+  constexpr int ranks_per_host = 2;
+  for (const int hosts : {9, 10, 17, 64, 255, 256, 1000}) {
+    std::vector<RankHardware> rank_hardware;
+    while (std::ssize(rank_hardware) < std::int64_t{hosts} * ranks_per_host)
+      rank_hardware.push_back(hardware_on(std::to_string(rank_hardware.size() / ranks_per_host), {}));
+    const auto rounds = link_rounds(rank_hardware, 1, /*all_pairs=*/false);
+    EXPECT_EQ(rounds.size(), 8 * ranks_per_host);
+    std::vector<std::set<int>> partners(rank_hardware.size());
+    for (const std::vector<LinkTurn>& round : rounds) {
+      std::set<int> busy;
+      for (const LinkTurn& turn : round) {
+        EXPECT_TRUE(busy.insert(turn.first / ranks_per_host).second &&
+                    busy.insert(turn.second / ranks_per_host).second);
+        EXPECT_TRUE(partners[turn.first].insert(turn.second).second) << "a pair met twice";
+        partners[turn.second].insert(turn.first);
+      }
+    }
+    for (int rank = 0; rank < std::ssize(partners); ++rank) {
+      EXPECT_GE(partners[rank].size(), hosts > 17 ? 5 : 4) << hosts;
+      EXPECT_TRUE(rank < ranks_per_host || partners[rank].contains(rank - ranks_per_host));
+    }
+  }
 }
 
 TEST(Cards, PairBySubnetBeforeName) {
@@ -235,12 +261,40 @@ TEST(Cards, CountersShowWhichCardsCarriedAMessage) {
   EXPECT_EQ(busy_cards(before, after, 10'000, "eth1"), Names{});
 }
 
-TEST(Cards, ThoseThatNoLinkWentThroughAreNamed) {
-  EXPECT_EQ(describe_untested({{"a", {"x", "y"}, {"y", "x"}}, {"b", {"x", "y"}, {"x", "y"}}}), "");
-  EXPECT_EQ(
-      describe_untested({{"a", {"x", "y"}, {"x"}}, {"b", {"x"}, {"x"}}, {"c", {"x", "y"}, {"x"}, false}}),
-      "it is not known whether a link went through y on c; no link went through y on a; only 1 of 2 cards "
-      "are up on b");
+TEST(Cards, AreRatedByTheDeviceThatOneConnectionUses) {
+  const Scratch root;
+  for (const char* card : {"real0", "bond0/lower_real0", "virtio0"})
+    root.write(fmt::format("sys/class/net/{}/device/vendor", card), "1");
+  for (const auto& [card, mbps] : {std::pair("real0", "25000\n"),
+                                   {"bond0/lower_real0", "25000\n"},
+                                   {"bond0", "50000\n"},
+                                   {"virtio0", "-1\n"},
+                                   {"veth0", "10000\n"}})
+    root.write(fmt::format("sys/class/net/{}/speed", card), mbps);
+  root.write("sys/class/net/real0/mtu", "9000\n");
+  root.write("sys/class/infiniband/mlx5_0/ports/1/rate", "400 Gb/sec (4X NDR)\n");
+  root.write("sys/class/infiniband/mlx5_0/device/net/ib0/mtu", "4092\n");
+  const auto details = [&](const char* card) { return card_details(card, root / ""); };
+  EXPECT_EQ(details("real0"), (Json{{"gbps", 25}, {"mtu", 9000}, {"rdma", false}}));
+  EXPECT_EQ(details("mlx5_0:1"), (Json{{"gbps", 400}, {"mtu", 4092}, {"rdma", true}}));
+  EXPECT_EQ(details("bond0")["gbps"], 25);
+  EXPECT_TRUE(details("virtio0")["gbps"].is_null() && details("veth0")["gbps"].is_null());
+}
+
+TEST(Nvml, ASoakKeepsEveryReasonForThrottlingAndOnlyItsOwnCorrectedErrors) {
+  const Json first = Nvml("GPU-a", FAKE_NVML).health();
+  Json hot = first;
+  hot.update({{"throttled_by", Json::array({"power brake"})}, {"temperature_c", 88}});
+  Json last = first;
+  last["corrected_errors"] = 5;
+  const Json health = health_over_soak({first, hot, last});
+  EXPECT_EQ(health["throttled_by"], Json::array({"power brake", "power cap"}));
+  for (const auto& [name, value] : {std::pair("temperature_c", 88),
+                                    {"corrected_errors", 3},
+                                    {"uncorrected_errors", 0},
+                                    {"power_limit_w", 700},
+                                    {"nvlinks", 18}})
+    EXPECT_EQ(health[name], value) << name;
 }
 
 TEST(Nvml, EnergyIsGivenOnlyOverALongEnoughSpan) {

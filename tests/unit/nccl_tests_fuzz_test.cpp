@@ -7,8 +7,8 @@
 
 #include "analyzer/analysis/collective_gate.hpp"
 #include "analyzer/formats/nccl_tests.hpp"
+#include "analyzer/report/acceptance/acceptance_table.hpp"
 #include "analyzer/report/tables/collective_table.hpp"
-#include "analyzer/report/tables/link_table.hpp"
 #include "core/random.hpp"
 #include "core/text.hpp"
 #include "trainer/launch/launcher.hpp"
@@ -87,7 +87,7 @@ bool analyze_nccl_output(std::string_view text, const std::vector<Run>& baseline
     }
   }
   collective_table(collective_times(runs));
-  link_table(check_links(runs));
+  acceptance_table(check_clusters(runs));
   judge_collective_tests(runs, {&baseline.front()}, 0.05, gate_alpha);
   return found.problems.empty() && !runs.empty();
 }

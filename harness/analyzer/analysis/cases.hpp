@@ -9,8 +9,13 @@ struct AcceptanceLimits {
   std::optional<double> min_gbps = {};
   std::optional<double> max_latency_us = {};
   std::optional<double> min_gflops = {};
+  std::optional<int> hosts = {};
+  Names host_names = {};
+  std::optional<int> gpus = {};  ///< Of each host or, if no host could have so many, of the cluster.
 
-  bool any() const { return min_gbps || max_latency_us || min_gflops; }
+  bool any() const {
+    return min_gbps || max_latency_us || min_gflops || hosts || !host_names.empty() || gpus;
+  }
 };
 
 constexpr double usual_nightly_gate = 0.05;
@@ -25,6 +30,7 @@ struct Study {
   std::map<std::string, std::string> custom_comm = {};
   AcceptanceLimits acceptance = {};
   double nightly_gate = usual_nightly_gate;  ///< The share by which a date's steps may be slower than before.
+  Names skipped = {};                        ///< One message for each file that could not be read.
 
   /// The runs among which baselines and alternatives are sought.
   const RunList& candidates() const { return all.empty() ? runs : all; }

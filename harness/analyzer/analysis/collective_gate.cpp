@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analyzer/analysis/acceptance/measured_links.hpp"
 #include "analyzer/analysis/collective_curves.hpp"
 #include "analyzer/analysis/inference.hpp"
 #include "analyzer/analysis/peer_spread.hpp"
@@ -29,9 +30,15 @@ Bands bands_of(const RunList& runs) {
       std::map<std::ptrdiff_t, std::map<double, double>> own;
       for (const auto& [bytes, seconds] : curve)
         own[std::ranges::upper_bound(band_starts, bytes) - band_starts.begin()][bytes] =
-            std::log(median(seconds));
+            std::log(bytes < band_starts.back() ? median(seconds) : mean(seconds));
       for (auto& [band, log_times] : own)
         bands[{kind, band}].push_back({hosts_of(*run), std::move(log_times)});
+    }
+    if (is_collective_test(*run)) continue;
+    // Each link's message grew until its rate was level, so its time for one byte stands for any large size.
+    for (const MeasuredLink& link : measured_links(*run)) {
+      if (link.rate && !link.is_within_host())
+        bands[{}].push_back({{link.cards[0].host, link.cards[1].host}, {{1, -std::log(link.gbps() + 1e-9)}}});
     }
   }
   return bands;
@@ -139,14 +146,21 @@ std::optional<BandJudgement> judge_collective_tests(const RunList& target, const
     std::optional<BandJudgement> band =
         judge_band(side, theirs.at(key), gate, alpha / static_cast<double>(ours.size()));
     if (!band || (worst && badness(*band) <= badness(*worst))) continue;
+    // On a CPU, all sizes of a launch move together, and by more than any gate.
+    if (band->spread == SpreadOf::sizes && target.front()->setup.device == "cpu")
+      band->judgement.verdict = Verdict::inconclusive;
+    band->op = key.first.op;
     band->dtype = key.first.dtype;
     worst = std::move(band);
   }
   if (!worst || worst->judgement.verdict != Verdict::pass) return worst;
   for (const auto& [key, side] : theirs) {
-    if (ours.contains(key) || key.first.dtype != worst->dtype) continue;
+    if (ours.contains(key) ||
+        std::ranges::none_of(ours, [&](const auto& own) { return own.first.first == key.first; }))
+      continue;
     const std::map<double, double> sizes = mean_log_times(side);
-    return BandJudgement{.dtype = key.first.dtype,
+    return BandJudgement{.op = key.first.op,
+                         .dtype = key.first.dtype,
                          .least_bytes = sizes.begin()->first,
                          .most_bytes = sizes.rbegin()->first,
                          .judgement = {.verdict = Verdict::inconclusive},

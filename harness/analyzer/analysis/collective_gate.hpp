@@ -17,6 +17,7 @@ enum class SpreadOf : std::uint8_t {
 /// The time of one data type over a range of sizes. Latency bounds the small sizes and bandwidth the large
 /// ones, so a mean over all of them would hide a slowdown of either.
 struct BandJudgement {
+  std::string op = {};  ///< Empty for the links of an acceptance run, which have no band.
   std::string dtype = {};
   double least_bytes = 0;
   double most_bytes = 0;
@@ -29,7 +30,7 @@ struct BandJudgement {
 };
 
 /// The band with the worst verdict and, of those, the largest change. Nothing if the sides share no size.
-/// Each run is one test of the same operation.
+/// Each run is a log of one test, or a launch of ours.
 std::optional<BandJudgement> judge_collective_tests(const RunList& target, const RunList& baseline,
                                                     double gate, double alpha);
 

@@ -113,8 +113,6 @@ std::optional<CaseVerdict> verdict_without_timing(const Match& match) {
   for (const Run* run : match.target) {
     if (run->warns(wrong_values_warning)) return CaseVerdict{Verdict::regression, grounds::WrongValues{run}};
   }
-  if (target.first().kind == RunKind::collectives && !is_collective_test(target.first()))
-    return CaseVerdict{.grounds = grounds::NoStepTime()};
   if (match.is_new && match.same_workload == nullptr) return CaseVerdict{.grounds = grounds::NewCase()};
   if (match.is_new)
     return CaseVerdict{Verdict::inconclusive, grounds::OnlyAsAnotherCase{compared_differences(
@@ -130,7 +128,7 @@ std::optional<CaseVerdict> verdict_without_timing(const Match& match) {
 }
 
 std::optional<double> peak_busbw_of(const Run& run) {
-  if (!is_collective_test(run)) return std::nullopt;
+  if (run.kind != RunKind::collectives) return std::nullopt;
   std::optional<double> peak;
   for (const CollectiveCurve& curve : collective_times({&run}).curves)
     peak = std::max(peak.value_or(0), curve.peak().busbw.value_or(0));
@@ -227,7 +225,7 @@ CaseFigures case_figures(const Match& match) {
 CaseVerdict case_verdict(const Match& match, double gate, double alpha) {
   if (std::optional<CaseVerdict> decided = verdict_without_timing(match)) return *decided;
   const Case target = finished_case(match.target);
-  if (is_collective_test(target.first())) return collective_test_verdict(match, gate, alpha);
+  if (target.first().kind == RunKind::collectives) return collective_test_verdict(match, gate, alpha);
   CaseVerdict result = step_time_verdict(match, target.repeats, gate, alpha);
   if (result.step_time.value_or(Judgement()).change > 0 && result.verdict != Verdict::pass)
     result.slower_phase = responsible_phase(target, {match.baseline});

@@ -34,8 +34,7 @@ namespace grounds {
 
 struct StepTime {};
 struct MissingInTarget {};
-struct NoStepTime {};  ///< A sweep of many collectives, which is not judged.
-struct NewCase {};     ///< It is not judged.
+struct NewCase {};  ///< It is not judged.
 struct BaselineUnfinished {};
 struct BatchUnknown {};  ///< Traces without shapes may differ in their batch size.
 struct GoalMissed {};
@@ -95,12 +94,11 @@ struct MetricWorsened {
 }  // namespace grounds
 
 using Grounds =
-    std::variant<grounds::StepTime, grounds::MissingInTarget, grounds::NoStepTime, grounds::NewCase,
-                 grounds::BaselineUnfinished, grounds::BatchUnknown, grounds::GoalMissed,
-                 grounds::TargetUnfinished, grounds::LaunchCutOff, grounds::OnlyAsAnotherCase,
-                 grounds::OtherWorkload, grounds::MetricWorsened, grounds::CollectiveTime,
-                 grounds::NoCommonSize, grounds::WrongValues, grounds::Accepted, grounds::Disturbed,
-                 grounds::StayedSlow, grounds::SlowerThanLastDate>;
+    std::variant<grounds::StepTime, grounds::MissingInTarget, grounds::NewCase, grounds::BaselineUnfinished,
+                 grounds::BatchUnknown, grounds::GoalMissed, grounds::TargetUnfinished, grounds::LaunchCutOff,
+                 grounds::OnlyAsAnotherCase, grounds::OtherWorkload, grounds::MetricWorsened,
+                 grounds::CollectiveTime, grounds::NoCommonSize, grounds::WrongValues, grounds::Accepted,
+                 grounds::Disturbed, grounds::StayedSlow, grounds::SlowerThanLastDate>;
 
 struct CaseVerdict {
   bool is_accepted() const { return std::holds_alternative<grounds::Accepted>(grounds); }

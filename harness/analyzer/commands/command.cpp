@@ -35,14 +35,6 @@ void print_warning(const std::string& sentence) {
              wrapped("", "analyzer: warning: " + printable(sentence), terminal_columns(stderr), 2));
 }
 
-std::vector<Flag> with_acceptance_flags(std::vector<Flag> flags) {
-  flags.push_back(
-      {"min-gbps", "B", "the rate in Gbit/s that every link must reach (default: what its peers reach)"});
-  flags.push_back({"max-latency-us", "L", "the one-way latency in microseconds that no link may exceed"});
-  flags.push_back({"min-gflops", "G", "the GFLOP/s that every worker must reach in an fp32 matrix product"});
-  return flags;
-}
-
 Flag nightly_gate_flag() {
   return {"gate", "PERCENT", "a date's steps may be this much slower than its baseline's (default: 5)"};
 }
@@ -64,8 +56,8 @@ std::vector<Flag> with_phase_flags(std::vector<Flag> flags) {
 
 RunList Call::load(const Names& paths) {
   if (paths.empty()) throw InputError("name a result file, or a folder to search; see analyzer --help");
-  Loaded loaded =
-      load_runs({paths.begin(), paths.end()}, {checked_nccl_op(flags.text("op")), reads_step_tables});
+  Loaded loaded = load_runs({paths.begin(), paths.end()},
+                            {checked_nccl_op(flags.text("op")), reads_step_tables, reads_dead_logs});
   if (!loaded.skipped.empty() && (flags.has("strict") || (loaded.runs.empty() && loaded.skipped.size() == 1)))
     throw InputError("{}", printable(loaded.skipped.front()));
   for (const std::string& problem : loaded.skipped) print_warning("skipped " + problem);
@@ -98,9 +90,10 @@ Study Call::unfiltered() {
               flags.list("phases"),
               labelled_phases(flags, "custom-compute"),
               labelled_phases(flags, "custom-comm"),
-              {flags.number("min-gbps", 0, 1e9), flags.number("max-latency-us", 0, 1e9),
-               flags.number("min-gflops", 0, 1e9)},
+              {},
               divide(flags.number("gate", 0, 1000), 100).value_or(usual_nightly_gate)};
+  study.acceptance = acceptance_limits(flags);
+  study.skipped = skipped_;
   for (const auto* custom : {&study.custom_compute, &study.custom_comm}) {
     for (const auto& [phase, label] : *custom) {
       if (std::ranges::none_of(all, [&](const Run* run) { return times_phase(*run, phase); }))

@@ -13,7 +13,6 @@ class Call {
 
   /// Reads the runs under the paths. A damaged file is a warning or, with --strict, an error.
   RunList load(const Names& paths);
-  const Names& skipped() const { return skipped_; }
 
   /// The runs under the PATH arguments that --where matches.
   Study study();
@@ -28,6 +27,7 @@ class Call {
 
   const Flags& flags;
   bool reads_step_tables = false;
+  bool reads_dead_logs = false;
   bool needs_runs = true;  ///< If not, the PATH arguments may be left out.
 
  private:
@@ -51,12 +51,14 @@ void print_warning(const std::string& sentence);
 
 Flag nightly_gate_flag();
 std::vector<Flag> with_acceptance_flags(std::vector<Flag> flags);
+AcceptanceLimits acceptance_limits(const Flags& flags);
 
 /// `more`, and then --format, --sort and --wide.
 std::vector<Flag> table_flags(std::vector<Flag> more = {});
 std::vector<Flag> with_phase_flags(std::vector<Flag> flags);
 
 std::vector<AnalyzerCommand> table_commands();
+AnalyzerCommand links_command();
 AnalyzerCommand kernels_command();
 AnalyzerCommand predict_command();
 AnalyzerCommand compare_command();

@@ -7,10 +7,11 @@ namespace lockstep {
 namespace {
 
 int run_report(Call& call) {
+  call.reads_dead_logs = true;
   const Study study = call.study();
   const fs::path file = call.output("report.html");
   const std::vector<Answer> answers = answers_of(study);
-  write_file(file, report_page(study, answers, call.flags.text("title", "Lockstep report"), call.skipped()));
+  write_file(file, report_page(study, answers, call.flags.text("title", "Lockstep report")));
   // Standard output holds only the path, which scripts pass on.
   Table said{.lead = answers.front().lines};
   for (const Answer& other : std::span(answers).subspan(1))

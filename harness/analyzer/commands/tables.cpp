@@ -1,13 +1,11 @@
 // The commands that print one table of report/tables.
 
 #include "analyzer/commands/command.hpp"
-#include "analyzer/report/run_warnings.hpp"
 #include "analyzer/report/tables/choice_table.hpp"
 #include "analyzer/report/tables/collective_table.hpp"
 #include "analyzer/report/tables/epoch_table.hpp"
 #include "analyzer/report/tables/explain_table.hpp"
 #include "analyzer/report/tables/history_table.hpp"
-#include "analyzer/report/tables/link_table.hpp"
 #include "analyzer/report/tables/run_table.hpp"
 #include "analyzer/report/tables/share_table.hpp"
 #include "analyzer/report/tables/speedup_table.hpp"
@@ -41,20 +39,6 @@ int print_collectives(Call& call) {
       },
       "a run of collectives.yaml, or a log of nccl-tests");
   return predicted ? status : exit_status::bad_input;
-}
-
-int print_links(Call& call) {
-  bool has_verdict = false;
-  const int status = call.print(
-      [&](const Study& study) {
-        const LinkCheck check = check_links(study.runs, study.acceptance);
-        has_verdict = check.has_verdict();
-        Table table = link_table(check);
-        name_runs_left_out(table, runs_where(study.runs, is_superseded));
-        return table;
-      },
-      "a run of acceptance.yaml with two workers or more, or nccl-tests logs of pairs of hosts");
-  return has_verdict ? status : exit_status::bad_input;  // A gate with nothing to judge has not passed.
 }
 
 }  // namespace
@@ -109,11 +93,7 @@ std::vector<AnalyzerCommand> table_commands() {
        {"analyzer collectives results/collectives --where op=all_reduce",
         "analyzer collectives logs --predict 64,128,...,2048"},
        print_collectives},
-      {"links",
-       "Whether a cluster passes: the link between each pair of hosts. Exits 3 if it fails.",
-       with_acceptance_flags(table_flags()),
-       {"analyzer links results/acceptance --min-gbps 80"},
-       print_links},
+      links_command(),
       {"history",
        "Whether a suite got slower on one date, and what passed and failed.",
        table_flags({{"date", "YYYY-MM-DD", "the date to show (default: the latest)"},

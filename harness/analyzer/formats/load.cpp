@@ -4,6 +4,7 @@
 #include <set>
 #include <thread>
 
+#include "analyzer/formats/dead_logs.hpp"
 #include "analyzer/formats/nccl_tests.hpp"
 #include "analyzer/formats/profiler/trace_run.hpp"
 #include "analyzer/formats/readers.hpp"
@@ -46,6 +47,7 @@ struct Candidate {
   std::optional<profiler::RankTrace> trace = {};  ///< One rank's part of a run.
   NcclTestRuns tests = {};
   std::vector<Run> rows = {};  ///< Of a step table.
+  bool is_unknown = false;     ///< Whether no reader took it for its own.
 };
 
 class Search {
@@ -98,6 +100,7 @@ void read_candidate(Candidate& candidate, const ReaderOptions& options) {
     if (!candidate.run && candidate.problem.empty())
       candidate.tests = read_nccl_tests(candidate.path, options.nccl_op);
     if (!candidate.tests.runs.empty() || !candidate.tests.problems.empty()) return;
+    candidate.is_unknown = !candidate.run;
     const std::string name = lower(candidate.path.filename().string());
     if (!candidate.run && (candidate.named || (name.starts_with("metrics_") && name.ends_with(".zip")))) {
       candidate.problem = place +
@@ -167,7 +170,9 @@ Loaded load_runs(const std::vector<fs::path>& paths, const ReaderOptions& option
   Loaded loaded;
   loaded.runs.reserve(search.found.size());
   std::vector<profiler::RankTrace> traces;
+  std::vector<fs::path> unknown;
   for (Candidate& candidate : search.found) {
+    if (candidate.is_unknown) unknown.push_back(candidate.path);
     if (candidate.trace) traces.push_back(std::move(*candidate.trace));
     if (candidate.run) loaded.runs.push_back(std::move(*candidate.run));
     if (!candidate.problem.empty()) loaded.skipped.push_back(candidate.problem);
@@ -176,6 +181,9 @@ Loaded load_runs(const std::vector<fs::path>& paths, const ReaderOptions& option
     std::ranges::move(candidate.tests.problems, std::back_inserter(loaded.skipped));
   }
   std::ranges::move(profiler::runs_in_traces(std::move(traces)), std::back_inserter(loaded.runs));
+  for (const std::string& path : options.dead_logs ? add_dead_logs(loaded.runs, unknown) : Names())
+    std::erase_if(loaded.skipped,
+                  [&](const std::string& problem) { return problem.starts_with(path + ": "); });
   loaded.runs = settle_attempts(std::move(loaded.runs));
   return loaded;
 }

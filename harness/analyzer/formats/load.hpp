@@ -13,6 +13,7 @@ struct Loaded {
 struct ReaderOptions {
   std::string nccl_op = {};  ///< The operation of those logs of nccl-tests that do not show theirs.
   bool step_tables = false;  ///< They hold no phases and no samples, so only predictions can use them.
+  bool dead_logs = false;    ///< See dead_logs.hpp. They matter only to the verdict on a cluster.
 };
 
 /// Every run in the files, and in the folders searched recursively. Formats are recognised by content.

@@ -59,7 +59,7 @@ void add_nccl_ranks(const NcclOutput& test, const std::string& place, Run& run) 
   if (by_rank.empty()) return;
   std::set<std::string> hosts;
   for (const auto& [rank, each] : by_rank) {
-    run.ranks.push_back({.rank = rank, .host = each->host});
+    run.ranks.push_back({.rank = rank, .host = each->host, .gpu = each->gpu});
     if (each->group != by_rank.begin()->second->group) continue;
     hosts.insert(each->host);
     ++run.workers;
@@ -155,6 +155,7 @@ void add_nccl_trials(const NcclOutput& test, const std::string& redop, Run& run)
                           .seconds = {*seconds},
                           .averaged = true});
   }
+  run.lost_rows = !test.damaged_lines.empty();
   const auto warn_if = [&](bool applies, const char* name, const std::string& text) {
     if (applies) run.warnings.push_back({name, text});
   };

@@ -2,10 +2,14 @@
 
 #include <algorithm>
 
+#include "analyzer/analysis/acceptance/clusters.hpp"
+#include "analyzer/report/acceptance/certificate.hpp"
+#include "analyzer/report/acceptance/figure_tables.hpp"
+#include "analyzer/report/acceptance/link_chart.hpp"
 #include "analyzer/report/collective_test_charts.hpp"
 #include "analyzer/report/gate_wording.hpp"
-#include "analyzer/report/link_chart.hpp"
-#include "analyzer/report/link_wording.hpp"
+#include "analyzer/report/metrics.hpp"
+#include "analyzer/report/page_data.hpp"
 #include "analyzer/report/tables/choice_table.hpp"
 #include "analyzer/report/tables/collective_table.hpp"
 #include "analyzer/report/tables/explain_table.hpp"
@@ -13,6 +17,7 @@
 #include "analyzer/report/tables/run_table.hpp"
 #include "analyzer/report/tables/share_table.hpp"
 #include "analyzer/report/tables/speedup_table.hpp"
+#include "core/hostlist.hpp"
 #include "core/text.hpp"
 
 namespace lockstep {
@@ -20,29 +25,40 @@ namespace {
 
 constexpr const char* acceptance_question = "Is this cluster good?";
 
-Answer acceptance_answer(const RunLinks& result, const LinkCheck& whole) {
-  const LinkCheck check{{result}, whole.limits, whole.other_tests};
-  Answer answer{acceptance_question, link_findings(check), check.verdict()};
-  answer.lines.insert(answer.lines.begin(), acceptance_verdict(check));
-  const Names hosts = tested_hosts(result);
-  const std::string when = tested_when(result);
-  const std::string limits = describe_limits(whole.limits);
-  const std::string name = result.pair_tests.empty() ? result.run->path : pair_test_name(result);
-  answer.facts = {{"Required", limits.empty() ? "nothing; links are judged against each other" : limits},
-                  {"Date", when.empty() ? "not in the logs" : when},
-                  {fmt::format("Hosts ({})", hosts.size()), join(hosts)}};
-  answer.chart = link_chart(result, name).spec;
+Answer acceptance_answer(const ClusterCheck& check, bool is_one_of_several) {
+  const Certificate certificate = certificate_of(check);
+  Answer answer{acceptance_question, {certificate.verdict}, check.verdict()};
+  for (const Names* lines : {&certificate.causes, &certificate.details})
+    std::ranges::copy(*lines, std::back_inserter(answer.lines));
+  answer.facts = {
+      {"Required", certificate.limits.empty() ? "what the hardware's ratings and the peers lead one to expect"
+                                              : certificate.limits},
+      {"Date", certificate.date.empty() ? "not in the logs" : certificate.date},
+      {fmt::format("Hosts ({})", check.hosts.size()),
+       check.hosts.size() > 3 ? compress_hostlist(check.hosts) : join(check.hosts)},
+      {"Tested", certificate.tested}};
+  if (is_one_of_several) answer.facts.emplace_back("From", cluster_name(check));
+  if (const Names drain = check.hosts_to_drain(); !drain.empty())
+    answer.facts.emplace_back("Hosts to drain", drain_list(drain));
+  Table not_tested{{{"what"}}, {}, "Not tested"};
+  for (const std::string& clause : certificate.not_tested) not_tested.add({{"what", capitalized(clause)}});
+  answer.tables = {test_summary_table(check), not_tested, inventory_table(check), worker_share_table(check)};
+  std::erase_if(answer.tables, [](const Table& table) { return table.rows.empty(); });
+  if (!check.links.pairs.empty()) answer.chart = link_chart(check, cluster_name(check)).spec;
   return answer;
 }
 
 void add_acceptance_answers(const Study& study, std::vector<Answer>& answers) {
-  const LinkCheck check = check_links(study.runs, study.acceptance);
-  for (const RunLinks& result : check.runs) {
-    if (!result.pairs.empty() && (result.pair_tests.empty() || is_survey_of_links(result, study.acceptance)))
-      answers.push_back(acceptance_answer(result, check));
+  const std::vector<ClusterCheck> clusters =
+      check_clusters(study.runs, study.acceptance, study.skipped).clusters;
+  for (const ClusterCheck& check : clusters) {
+    if (is_acceptance_run(*check.runs.front()) || is_survey_of_cluster(check))
+      answers.push_back(acceptance_answer(check, clusters.size() > 1));
   }
   if (answers.empty() && study.acceptance.any())
-    answers.push_back({acceptance_question, {acceptance_verdict(check)}, check.verdict()});
+    answers.push_back({acceptance_question,
+                       {"CANNOT TELL: no link was measured. Run acceptance.yaml."},
+                       Verdict::inconclusive});
 }
 
 /// Gives the runs that the other questions are about: of a suite, only those of its latest date.
@@ -128,10 +144,13 @@ std::vector<Answer> answers_of(const Study& study) {
 Json answer_json(const Answer& answer) {
   Json facts = Json::array();
   for (const auto& [name, value] : answer.facts) facts.push_back({{"name", name}, {"value", value}});
+  Json tables = Json::array();
+  for (const Table& table : answer.tables) tables.push_back(grid_json(table));
   return {{"question", answer.question},
           {"lines", answer.lines},
           {"verdict", answer.verdict ? Json(name_of(*answer.verdict)) : Json()},
           {"facts", facts},
+          {"tables", tables},
           {"chart", answer.chart}};
 }
 

@@ -4,6 +4,7 @@
 
 #include "analyzer/analysis/cases.hpp"
 #include "analyzer/analysis/gate.hpp"
+#include "analyzer/report/table.hpp"
 
 namespace lockstep {
 
@@ -12,7 +13,8 @@ struct Answer {
   Names lines;  ///< The decision first.
   std::optional<Verdict> verdict = {};
   std::vector<std::pair<std::string, std::string>> facts = {};  ///< Such as the date and the hosts.
-  Json chart = {};                                              ///< A Vega-Lite spec, or null.
+  std::vector<Table> tables = {};
+  Json chart = {};  ///< A Vega-Lite spec, or null.
 };
 
 /// A cluster that fails, or a date that got slower, comes first.

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <set>
 
+#include "analyzer/analysis/acceptance/clusters.hpp"
 #include "analyzer/analysis/collectives.hpp"
-#include "analyzer/report/link_chart.hpp"
+#include "analyzer/report/acceptance/certificate.hpp"
+#include "analyzer/report/acceptance/link_chart.hpp"
 #include "analyzer/report/wording.hpp"
 #include "core/stats.hpp"
 #include "core/text.hpp"
@@ -93,32 +95,24 @@ void describe_test_peaks(const RunList& tests, const std::string& prefix, Galler
   }
 }
 
-void add_cluster_charts(const RunLinks& result, const std::string& name, Gallery& gallery) {
-  gallery.charts.push_back(link_chart(result, name));
-  describe_test_peaks(result.pair_tests, name + ": ", gallery);
+void add_cluster_charts(const ClusterCheck& check, const RunList& pair_tests, const std::string& name,
+                        Gallery& gallery) {
+  gallery.charts.push_back(link_chart(check, name));
+  describe_test_peaks(pair_tests, name + ": ", gallery);
   std::set<Names> slow;
-  for (const MeasuredLink& link : result.slow_links) slow.insert(hosts_of(*link.test));
+  for (const MeasuredLink* link : check.links.with(Outcome::slow)) slow.insert(hosts_of(*link->run));
   const auto series = [&](const Run& test) {
     return slow.contains(hosts_of(test)) ? "slow pairs" : "other pairs";
   };
   const Json colors = {{"domain", Json::array({"other pairs", "slow pairs"})},
                        {"range", Json::array({"#56B4E9", "#D55E00"})}};
-  for (const auto& [op, tests] : tests_by_op(result.pair_tests))
-    add_test_panel({fmt::format("{}, {}", op, name), name, tests, series, colors}, gallery);
-}
-
-/// The name of the deepest folder that holds all the tests.
-std::string common_folder_name(const RunList& tests) {
-  const auto folder_of = [](const Run* test) {
-    return fs::absolute(test->path).lexically_normal().parent_path();
-  };
-  fs::path common = folder_of(tests.front());
-  for (const Run* test : tests) {
-    const fs::path own = folder_of(test);
-    while (std::mismatch(common.begin(), common.end(), own.begin(), own.end()).first != common.end())
-      common = common.parent_path();
+  std::map<std::string, RunList> panels;
+  for (const Run* test : pair_tests) {
+    if (!test->trials.empty())
+      panels[fmt::format("{} with {}", tested_op(*test), gpu_count_text(*test))].push_back(test);
   }
-  return common.filename();
+  for (const auto& [title, tests] : panels)
+    add_test_panel({fmt::format("{}, {}", title, name), name, tests, series, colors}, gallery);
 }
 
 /// Tests with one number of GPUs are drawn by operation. Otherwise each operation has a chart of its own.
@@ -134,28 +128,24 @@ void add_scaling_test_charts(const RunList& tests, Gallery& gallery) {
 
 }  // namespace
 
-bool is_survey_of_links(const RunLinks& result, const AcceptanceLimits& limits) {
+bool is_survey_of_cluster(const ClusterCheck& check) {
   // Fewer pairs than this are more likely the two-host point of a scaling series.
   constexpr std::size_t fewest_pairs = 3;
-  return limits.any() || result.pairs.size() >= fewest_pairs || !result.slow_links.empty();
-}
-
-std::string pair_test_name(const RunLinks& result) {
-  return fmt::format("{} ({} a pair)", common_folder_name(result.pair_tests),
-                     count_of(std::ssize(result.run->ranks), "GPU"));
+  return check.limits.any() || check.links.pairs.size() >= fewest_pairs ||
+         !check.links.with(Outcome::slow).empty() || !check.hosts_to_drain().empty();
 }
 
 void add_collective_test_charts(const AcceptanceLimits& limits, Gallery& gallery) {
   const RunList tests = runs_where(gallery.runs, is_collective_test);
-  const LinkCheck check = check_links(tests, limits);
   std::set<const Run*> drawn;
   std::map<std::string, int> uses;
-  for (const RunLinks& result : check.runs) {
-    if (!is_survey_of_links(result, limits)) continue;
-    std::string name = pair_test_name(result);
+  for (const ClusterCheck& check : check_clusters(tests, limits).clusters) {
+    const RunList pair_tests = runs_where(check.runs, is_pair_test);
+    if (pair_tests.empty() || !is_survey_of_cluster(check)) continue;
+    std::string name = cluster_name(check);
     if (const int use = ++uses[name]; use > 1) name += fmt::format(" #{}", use);
-    add_cluster_charts(result, name, gallery);
-    drawn.insert(result.pair_tests.begin(), result.pair_tests.end());
+    add_cluster_charts(check, pair_tests, name, gallery);
+    drawn.insert(pair_tests.begin(), pair_tests.end());
   }
   add_scaling_test_charts(runs_where(tests, [&](const Run& test) { return !drawn.contains(&test); }),
                           gallery);

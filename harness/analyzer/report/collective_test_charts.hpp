@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analyzer/analysis/links.hpp"
+#include "analyzer/analysis/acceptance/acceptance.hpp"
 #include "analyzer/report/charts.hpp"
 
 namespace lockstep {
@@ -8,10 +8,7 @@ namespace lockstep {
 /// The charts and findings of the gallery's collective tests, which are drawn together, a line for each.
 void add_collective_test_charts(const AcceptanceLimits& limits, Gallery& gallery);
 
-/// Whether a group of pair tests is judged as a cluster.
-bool is_survey_of_links(const RunLinks& result, const AcceptanceLimits& limits);
-
-/// What the report calls such a group.
-std::string pair_test_name(const RunLinks& result);
+/// Whether the report judges some logs as a cluster, rather than only drawing them.
+bool is_survey_of_cluster(const ClusterCheck& check);
 
 }  // namespace lockstep

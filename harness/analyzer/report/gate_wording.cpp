@@ -14,9 +14,6 @@ struct GroundsWording {
   double gate;
 
   std::string operator()(grounds::MissingInTarget /*unused*/) const { return "it is missing in the target"; }
-  std::string operator()(grounds::NoStepTime /*unused*/) const {
-    return "a collective sweep has no step time to gate";
-  }
   std::string operator()(grounds::NewCase /*unused*/) const {
     return "it is new: the baseline has no run of it, so it is not judged";
   }
@@ -100,21 +97,22 @@ struct GroundsWording {
   std::string operator()(const grounds::CollectiveTime& why) const {
     const BandJudgement& band = why.band;
     if (band.judgement.verdict == Verdict::pass) return "";
+    const std::string sizes = band.least_bytes == band.most_bytes
+                                  ? fmt::format("{:.0f}", band.least_bytes)
+                                  : fmt::format("{:.0f} to {:.0f}", band.least_bytes, band.most_bytes);
     if (band.is_missing)
       return fmt::format(
-          "the target has none of the baseline's sizes from {:.0f} to {:.0f} bytes; run it with the same -b "
-          "and -e",
-          band.least_bytes, band.most_bytes);
+          "the target has none of the baseline's sizes from {} bytes; run it with the same sizes", sizes);
     const double change = band.judgement.change.value_or(0);
-    std::string text = fmt::format("{} at {} bytes takes {:.1f}% {}", band.dtype,
-                                   band.least_bytes == band.most_bytes
-                                       ? fmt::format("{:.0f}", band.least_bytes)
-                                       : fmt::format("{:.0f} to {:.0f}", band.least_bytes, band.most_bytes),
-                                   100 * std::abs(change), change < 0 ? "less" : "longer");
+    std::string text =
+        fmt::format("{} takes {:.1f}% {}",
+                    band.op.empty() ? "a message between two hosts"
+                                    : fmt::format("{} in {} at {} bytes", band.op, band.dtype, sizes),
+                    100 * std::abs(change), change < 0 ? "less" : "longer");
     if (!band.hosts.empty())
       return fmt::format("on {}, unlike on the other hosts, {}", join(band.hosts, " and "), text);
     if (band.judgement.verdict == Verdict::regression) return text;
-    return text + ", but the times vary too much to tell; give three or more logs on each side";
+    return text + ", but the times vary too much to tell; give three or more launches on each side";
   }
 
   static std::string problem_of(const Run& run) {

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "analyzer/analysis/collectives.hpp"
+#include "analyzer/report/acceptance/link_chart.hpp"
 #include "analyzer/report/charts.hpp"
 #include "analyzer/report/collective_test_charts.hpp"
-#include "analyzer/report/link_chart.hpp"
 #include "analyzer/report/tables/collective_table.hpp"
 #include "core/text.hpp"
 
@@ -45,8 +45,8 @@ void add_network_charts(const Study& study, Gallery& gallery) {
     const std::vector<Json> points = collective_points(times);
     add("latency", "Time of a collective", each.repeats, points);
     add("bus_bandwidth", "Bus bandwidth", each.repeats, points);
-    const LinkCheck links = check_links({each.repeats.back()}, study.acceptance);
-    for (const RunLinks& result : links.runs) gallery.charts.push_back(link_chart(result, name));
+    for (const ClusterCheck& check : check_clusters({each.repeats.back()}, study.acceptance).clusters)
+      gallery.charts.push_back(link_chart(check, name));
     if (const std::string sentence = describe_peak_bandwidth(times, name); !sentence.empty())
       gallery.findings.push_back(sentence);
   }

@@ -51,10 +51,9 @@ std::string page_script() {
 
 }  // namespace
 
-std::string report_page(const Study& study, const std::vector<Answer>& answers, const std::string& title,
-                        const Names& skipped) {
+std::string report_page(const Study& study, const std::vector<Answer>& answers, const std::string& title) {
   Table notes;
-  for (const std::string& problem : skipped) notes.warn("skipped " + problem);
+  for (const std::string& problem : study.skipped) notes.warn("skipped " + problem);
   name_runs_left_out(notes, runs_where(study.runs, is_superseded));
   add_validity_warnings(notes, runs_where(study.runs, std::not_fn(is_superseded)));
   if (asset("vega.js").empty())

@@ -4,8 +4,7 @@
 
 namespace lockstep {
 
-/// The report: one HTML file that needs no server and makes no request. `skipped` names damaged files.
-std::string report_page(const Study& study, const std::vector<Answer>& answers, const std::string& title,
-                        const Names& skipped);
+/// The report: one HTML file that needs no server and makes no request.
+std::string report_page(const Study& study, const std::vector<Answer>& answers, const std::string& title);
 
 }  // namespace lockstep

@@ -84,6 +84,7 @@ std::string for_people(const Table& table, const Typesetter& set) {
     std::string& block = blocks.emplace_back();
     for (const std::string& line : *lines) block += set.item(prefix + line);
   }
+  if (!table.closing.empty()) blocks.push_back(Typesetter{set.markdown}.paragraph(table.closing));
   std::erase(blocks, "");
   return join(blocks, "\n");
 }
@@ -164,7 +165,8 @@ void print_json(const Json& json, const Table& table) {
 
 void print_sentences(const Table& table) {
   const std::size_t columns = terminal_columns(stderr);
-  Table sentences{.title = table.title, .findings = table.findings, .warnings = table.warnings};
+  Table sentences{
+      .title = table.title, .findings = table.findings, .warnings = table.warnings, .closing = table.closing};
   if (columns > 0 || !table.lead_restates_rows) sentences.lead = table.lead;
   fmt::print(stderr, "{}", render(sentences, Format::table, columns));
 }

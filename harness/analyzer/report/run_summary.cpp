@@ -1,11 +1,12 @@
 #include "analyzer/report/run_summary.hpp"
 
+#include "analyzer/analysis/acceptance/clusters.hpp"
 #include "analyzer/analysis/runs.hpp"
+#include "analyzer/report/acceptance/acceptance_table.hpp"
 #include "analyzer/report/launch_bound.hpp"
 #include "analyzer/report/metrics.hpp"
 #include "analyzer/report/render.hpp"
 #include "analyzer/report/tables/collective_table.hpp"
-#include "analyzer/report/tables/link_table.hpp"
 #include "analyzer/report/tables/share_table.hpp"
 #include "analyzer/report/wording.hpp"
 #include "core/terminal.hpp"
@@ -44,13 +45,8 @@ std::string memory_sentence(const Run& run) {
 }
 
 Table network_summary(const Run& run) {
-  Table table = collective_table(collective_times({&run}));
-  const LinkCheck links = check_links({&run});
-  const Table pairs = link_table(links);
-  table.parts.insert(table.parts.end(), pairs.parts.begin(), pairs.parts.end());
-  table.lead.insert(table.lead.begin(), pairs.lead.begin(), pairs.lead.end());
-  table.findings = pairs.findings;
-  return table;
+  return is_acceptance_run(run) ? acceptance_table(check_clusters({&run}))
+                                : collective_table(collective_times({&run}));
 }
 
 Table training_summary(const Run& written) {

@@ -48,6 +48,7 @@ struct Table {
   Names lead =
       {};  ///< The answer, which goes before the rows: what was found, the evidence, and what to do next.
   bool lead_restates_rows = false;  ///< If so, a script that reads the rows is spared it.
+  std::string closing = {};         ///< The last line. It is never wrapped, so that it can be pasted.
 
   void add(Json row) { rows.push_back(std::move(row)); }
   void add(Json labels, const Json& values) {

@@ -145,6 +145,7 @@ std::string warning_words(const std::string& name) {
                                   {"disturbed", "other processes on its processors"},
                                   {"failed", "a test that failed"},
                                   {"incomplete", "a record that is cut short"},
+                                  {"flipped_bit", "a bit flipped on purpose"},
                                   {"gpu_unused", "a GPU left unused"},
                                   {"host_timed", "phases timed by the host's clock"},
                                   {"unseparated", "communication not timed apart"},

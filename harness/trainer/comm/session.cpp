@@ -19,7 +19,18 @@ Session::Session(Launch launch, double timeout_s, const std::string& interface)
     throw InputError("another process is already rank {} at {}:{}; give each job its own MASTER_PORT", rank(),
                      launch_.address, launch_.port);
   }
+  put_text(*rendezvous_.main, fmt::format("host/{}", rank()), host_name());
   watchdog_.watch(rendezvous_.watchdog);
+}
+
+Names Session::connected_hosts() const {
+  c10d::Store& store = *rendezvous_.watchdog;  // The main thread may be waiting on the other connection.
+  Names hosts;
+  for (int peer = 0; peer < size(); ++peer) {
+    const std::string key = fmt::format("host/{}", peer);
+    hosts.push_back(store.check({key}) ? get_text(store, key) : "");
+  }
+  return hosts;
 }
 
 std::vector<Json> Session::all_gather(const Json& own) {

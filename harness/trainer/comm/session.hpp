@@ -4,6 +4,7 @@
 
 #include "core/error.hpp"
 #include "core/json.hpp"
+#include "core/names.hpp"
 #include "trainer/comm/watchdog.hpp"
 #include "trainer/launch/network.hpp"
 
@@ -26,6 +27,9 @@ class Session {
   double timeout_s() const { return timeout_s_; }
   const Launch& launch() const { return launch_; }
   Watchdog& watchdog() { return watchdog_; }
+
+  /// Each rank's host, or nothing for a rank that has not connected. Any thread may ask.
+  Names connected_hosts() const;
 
   /// Every rank's value, by rank.
   std::vector<Json> all_gather(const Json& own);

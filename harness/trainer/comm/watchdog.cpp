@@ -67,6 +67,7 @@ void Watchdog::watch(Store store) {
     try {
       tick();
     } catch (const std::exception&) {
+      note_lost(0);
       end(fmt::format("lost the connection to {}, which has ended or been cut off", describe(0)), true);
     }
   });
@@ -90,6 +91,17 @@ void Watchdog::on_abort(std::function<void(const std::string&)> last_words) {
 void Watchdog::add_note(Note note) {
   const std::scoped_lock lock(ending_);
   note_ = std::move(note);
+}
+
+std::optional<int> Watchdog::lost_rank() const {
+  const int rank = lost_rank_;
+  return rank < 0 ? std::nullopt : std::optional(rank);
+}
+
+/// The first one stands, since the store goes too once the job ends.
+void Watchdog::note_lost(int rank) {
+  int none = -1;
+  lost_rank_.compare_exchange_strong(none, rank);
 }
 
 std::string Watchdog::describe(int rank) {
@@ -157,6 +169,7 @@ void Watchdog::tick() {
   if (count > neighbour_beats_) neighbour_heard_s_ = now_s;
   neighbour_beats_ = std::max(neighbour_beats_, count);
   if (now_s - neighbour_heard_s_ > timeout_s_) {
+    note_lost(neighbour);
     abort(count < 0
               ? fmt::format(
                     "rank {} did not connect within {} s; check that it was started, and its own output",
@@ -174,6 +187,7 @@ void Watchdog::check_own_pulse() {
   const std::string failure = failure_;
   lock.unlock();
   if (!failure.empty()) end(failure, true);
+  note_lost(0);
   end(connected_ ? fmt::format("{} has been silent for {} s: it is frozen, or rank {} is cut off from it",
                                describe(0), timeout_s_, rank_)
                  : fmt::format("rank {} could not join the others within {} s: rank 0 or another did not "
@@ -243,6 +257,7 @@ std::optional<int> Watchdog::find_silent_rank() {
 
 void Watchdog::abort_for_peer(const std::string& symptom) {
   const std::optional<int> silent = find_silent_rank();
+  if (silent) note_lost(*silent);
   abort(silent ? fmt::format("{} has ended or been cut off ({})", describe(*silent),
                              symptom.substr(0, symptom.find(". ")))
                : fmt::format("{}: {}", describe(rank_), symptom));
@@ -250,6 +265,7 @@ void Watchdog::abort_for_peer(const std::string& symptom) {
 
 void Watchdog::abort_for_stall() {
   const std::optional<int> silent = find_silent_rank();
+  if (silent) note_lost(*silent);
   std::string reason =
       fmt::format("{} has ended or been cut off (a collective timed out)", describe(silent.value_or(0)));
   try {
@@ -269,7 +285,7 @@ void Watchdog::abort(const std::string& reason, int status) {
   try {
     if (!store_ || store_->add("aborters", 1) == 1) {
       first_to_abort_ = true;  // Our own heartbeat thread may see the key first, and end the process.
-      if (store_) put_text(*store_, "abort", fmt::format("{} {}", status, reason));
+      if (store_) put_text(*store_, "abort", fmt::format("{} {} {}", status, lost_rank_.load(), reason));
       end(reason, true, status);
     }
     end_as_told();
@@ -280,7 +296,9 @@ void Watchdog::abort(const std::string& reason, int status) {
 
 void Watchdog::end_as_told() {
   const std::string told = get_text(*store_, "abort");
-  end(told.substr(told.find(' ') + 1), false, std::stoi(told));
+  const std::string after_status = told.substr(told.find(' ') + 1);
+  lost_rank_ = std::stoi(after_status);
+  end(after_status.substr(after_status.find(' ') + 1), false, std::stoi(told));
 }
 
 void Watchdog::end(const std::string& reason, bool speak, int status) {

@@ -59,6 +59,9 @@ class Watchdog {
   /// Whether this rank has heard that a stop is coming.
   bool stopping();
 
+  /// The rank whose silence is ending the job, if that is why it ends.
+  std::optional<int> lost_rank() const;
+
   /// Ends every rank, with one message and one exit status.
   [[noreturn]] void abort(const std::string& reason, int status = exit_status::failed);
 
@@ -101,6 +104,7 @@ class Watchdog {
   };
 
   void tick();
+  void note_lost(int rank);
   void check_own_pulse();
   void agree_on_stop();
   Beat beat_of(int rank);
@@ -125,6 +129,7 @@ class Watchdog {
   std::atomic<double> deadline_s_;
   std::atomic<int> waits_ = 0;
   std::atomic<double> waiting_since_s_ = 0;  ///< When a wait last began or ended.
+  std::atomic<int> lost_rank_ = -1;
   std::atomic<bool> first_to_abort_ = false;
 
   std::mutex mutex_;

@@ -64,6 +64,11 @@ void check_config(const Config& config) {
           fmt::format("captures training steps, and the task {} has none; set it to false", config.task));
   require(config, !config.cuda_graphs || config.device != "cpu", "cuda_graphs",
           "needs a GPU, but device is cpu; set it to false, or set device: cuda");
+  require(config,
+          !config.inject.flip_bit ||
+              (config.task == "collectives" && config.collectives.compute && config.inject.rank),
+          "inject.flip_bit",
+          "plants a fault in one worker's test; use it with acceptance.yaml and inject.rank");
   check_schedule(config);
   check_rehearsal(config);
 }

@@ -98,8 +98,12 @@ struct CollectivesConfig {
   std::int64_t repeats = 100;
   double seconds_per_size = 0.5;
   bool compute = false;
+  std::optional<double> soak_s = {};
   bool links = false;
   double link_mb = 8;
+  double link_s = 1;
+  bool all_pairs = false;
+  std::vector<std::string> cards = {};
 };
 
 struct RehearseConfig {
@@ -118,6 +122,7 @@ struct InjectConfig {
   std::optional<std::int64_t> rank;
   std::string phase = "fwd_pass";
   double delay_ms = 0;
+  bool flip_bit = false;
 };
 
 struct Config {

@@ -142,8 +142,12 @@ std::vector<Key> keys_of(Config& c) {
       {"collectives.repeats", &c.collectives.repeats, {3, 1e6}},
       {"collectives.seconds_per_size", &c.collectives.seconds_per_size, {0, 1e6}},
       {"collectives.compute", &c.collectives.compute},
+      {"collectives.soak_s", &c.collectives.soak_s, if_set({0.01, 1e6})},
       {"collectives.links", &c.collectives.links},
       {"collectives.link_mb", &c.collectives.link_mb, {0.001, 2000}},
+      {"collectives.link_s", &c.collectives.link_s, if_set({0.001, 600})},
+      {"collectives.all_pairs", &c.collectives.all_pairs, if_set()},
+      {"collectives.cards", &c.collectives.cards, if_set()},
       {"rehearse.from", &c.rehearse.from, if_set({.is_path = true})},
       {"rehearse.compute_ms", &c.rehearse.compute_ms, if_set({0, 1e7})},
       {"rehearse.gradient_mb", &c.rehearse.gradient_mb, if_set({0.001, 1e7})},
@@ -153,6 +157,7 @@ std::vector<Key> keys_of(Config& c) {
       {"inject.rank", &c.inject.rank, {0, limits::workers}},
       {"inject.phase", &c.inject.phase, one_of(names_of(training_phases()))},
       {"inject.delay_ms", &c.inject.delay_ms, {0, 1e9}},
+      {"inject.flip_bit", &c.inject.flip_bit, if_set()},
   };
 }
 

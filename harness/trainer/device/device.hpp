@@ -50,6 +50,10 @@ class Device {
 
   /// Clocks, throttling and energy used so far; null where there are none.
   virtual Json telemetry() { return {}; }
+
+  /// As Nvml::health() gives it.
+  virtual Json health() { return {}; }
+  virtual bool has_bf16() const { return true; }
   virtual std::optional<double> peak_memory_bytes() const { return std::nullopt; }
 
   virtual void reset_peak_memory() {}

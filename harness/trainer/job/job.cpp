@@ -41,7 +41,38 @@ std::string fresh_run_id() {
 }  // namespace
 
 Job::Job(Session& session, Request request)
-    : session_(session), request_(std::move(request)), config_(request_.config) {}
+    : session_(session), request_(std::move(request)), config_(request_.config) {
+  if (config_.task == "collectives" && (config_.collectives.links || config_.collectives.compute) &&
+      session_.rank() == 0)
+    session_.watchdog().on_abort([this](const std::string& reason) { record_absence(reason); });
+}
+
+/// An acceptance test that a dead host keeps from starting must leave that verdict, or an earlier pass in its
+/// folder would stand.
+void Job::record_absence(const std::string& reason) {
+  const std::optional<int> lost = session_.watchdog().lost_rank();
+  if (lost == 0) return;  // The store has gone.
+  try {
+    const Config& config = request_.config;
+    Layout layout{request_.output, fmt::format("{}-{}", config.backend, session_.size())};
+    layout.claim();
+    const std::string run_id = fresh_run_id();
+    Journal journal(layout.journal(0, run_id));
+    journal.event("start", {{"run_id", run_id},
+                            {"rank", 0},
+                            {"workers", session_.size()},
+                            {"host", host_name()},
+                            {"unix_s", unix_seconds()},
+                            {"config", flatten(config)},
+                            {"environment", host_environment()}});
+    journal.event("hosts", {{"names", session_.connected_hosts()}});
+    journal.event("finish",
+                  {{"status", "incomplete"}, {"error", reason}, {"lost_rank", lost ? Json(*lost) : Json()}});
+    journal.flush();
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "harness: warning: the failed start is not recorded: {}\n", brief_message(error));
+  }
+}
 
 int Job::run() {
   place();
@@ -200,6 +231,9 @@ void Job::record_start() {
     task_->warn("injected", fmt::format("{} ms were injected into {} on {}", inject.delay_ms, inject.phase,
                                         inject.rank ? fmt::format("rank {}", *inject.rank) : "every rank"));
   }
+  if (config_.inject.flip_bit)
+    task_->warn("flipped_bit",
+                fmt::format("inject.flip_bit planted a fault on rank {}", config_.inject.rank.value_or(0)));
   journal_->flush();
 }
 
@@ -277,8 +311,10 @@ void Job::save_weights() {
 
 void Job::finish(const std::string& status, const std::string& error) {
   if (!journal_ || finished_.exchange(true)) return;
+  const std::optional<int> lost = session_.watchdog().lost_rank();
   journal_->event("finish", {{"status", status},
                              {"error", or_null(error)},
+                             {"lost_rank", lost ? Json(*lost) : Json()},
                              {"peak_memory_bytes", peak_memory_bytes()},
                              {"peak_gpu_bytes", gpu_ ? or_null(gpu_->peak_memory_bytes()) : Json()},
                              {"parameters_crc32", or_null(fingerprint_)}});

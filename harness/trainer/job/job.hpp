@@ -36,6 +36,7 @@ class Job {
   bool already_complete() const;
   void open_journal();
   void record_start();
+  void record_absence(const std::string& reason);
   std::optional<Stop> perform();
   std::optional<Stop> rehearse(const std::string& where);
   void save_weights();

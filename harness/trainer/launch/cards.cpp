@@ -20,14 +20,6 @@ const Interface* partner_of(const Interface& card, const std::vector<Interface>&
 
 double counter_in(const fs::path& file) { return parse_number(trim(read_start(file, 32))).value_or(0); }
 
-std::string some_of(Names names) {
-  constexpr std::size_t most_named = 4;
-  if (names.size() <= most_named) return join(names);
-  const std::size_t more = names.size() - most_named;
-  names.resize(most_named);
-  return fmt::format("{} and {} more", join(names), more);
-}
-
 }  // namespace
 
 std::vector<Interface> usable_cards(const Interface& own, const std::vector<Interface>& interfaces) {
@@ -93,28 +85,6 @@ Names busy_cards(const Traffic& before, const Traffic& after, double bytes, cons
   }
   // Some drivers bring their counters up to date only every second or so.
   return carried >= 0.5 ? busy : Names();
-}
-
-std::string describe_untested(const std::vector<CardCoverage>& hosts) {
-  std::map<std::string, Names> hosts_by_gap;
-  std::size_t most_cards = 0;
-  for (const CardCoverage& host : hosts) most_cards = std::max(most_cards, host.cards.size());
-  for (const CardCoverage& host : hosts) {
-    Names left = host.cards;
-    std::erase_if(left, [&](const std::string& card) { return std::ranges::count(host.tested, card) > 0; });
-    if (host.known && !left.empty())
-      hosts_by_gap[fmt::format("no link went through {}", join(left))].push_back(host.host);
-    if (!host.known && !left.empty() && host.cards.size() > 1)
-      hosts_by_gap[fmt::format("it is not known whether a link went through {}", join(left))].push_back(
-          host.host);
-    if (host.cards.size() < most_cards) {
-      hosts_by_gap[fmt::format("only {} of {} cards are up", host.cards.size(), most_cards)].push_back(
-          host.host);
-    }
-  }
-  Names gaps;
-  for (const auto& [gap, names] : hosts_by_gap) gaps.push_back(fmt::format("{} on {}", gap, some_of(names)));
-  return join(gaps, "; ");
 }
 
 }  // namespace lockstep

@@ -28,14 +28,4 @@ Traffic card_traffic(const Names& cards, const fs::path& root = "/");
 /// The cards that carried `bytes` between two readings. It is `expected` alone if that could have.
 Names busy_cards(const Traffic& before, const Traffic& after, double bytes, const std::string& expected);
 
-struct CardCoverage {
-  std::string host;
-  Names cards = {};
-  Names tested = {};
-  bool known = true;  ///< Whether each of the host's links could tell which card it used.
-};
-
-/// "eth1 on host0, host1", and the like. Empty if every card was tested and all hosts have as many.
-std::string describe_untested(const std::vector<CardCoverage>& hosts);
-
 }  // namespace lockstep

@@ -68,6 +68,36 @@ double leading_number_in(const fs::path& file) {
   return parse_number(text.substr(0, text.find(' '))).value_or(0);
 }
 
+fs::path rdma_device_folder(const std::string& port, const fs::path& root) {
+  return root / "sys/class/infiniband" / port.substr(0, port.find(':'));
+}
+
+double rdma_port_gbps(const std::string& port, const fs::path& root) {
+  return leading_number_in(rdma_device_folder(port, root) / "ports" / port.substr(port.find(':') + 1) /
+                           "rate");
+}
+
+/// A veth claims 10 Gbit/s whatever it can carry, so only real devices count. Zero if there is none.
+double device_gbps(const fs::path& interface) {
+  std::error_code none;
+  if (fs::exists(interface / "device", none))
+    return std::max(0.0, leading_number_in(interface / "speed") / 1e3);
+  double gbps = 0;
+  for (const auto& entry : fs::directory_iterator(interface, none)) {
+    if (entry.path().filename().string().starts_with("lower_"))
+      gbps = std::max(gbps, device_gbps(entry.path()));
+  }
+  return gbps;
+}
+
+/// The lesser of the interface's own rate, if that is positive, and of the rate that `tc` limits it to.
+std::optional<double> after_shaping(const std::string& interface, double gbps) {
+  const std::map<int, double> shaped = shaped_rates_gbps();
+  if (const auto own = shaped.find(static_cast<int>(if_nametoindex(interface.c_str()))); own != shaped.end())
+    gbps = gbps > 0 ? std::min(gbps, own->second) : own->second;
+  return gbps > 0 ? std::optional(gbps) : std::nullopt;
+}
+
 }  // namespace
 
 std::map<int, double> shaped_rates_gbps() {
@@ -86,17 +116,25 @@ std::map<int, double> shaped_rates_gbps() {
 
 std::optional<double> link_gbps(const std::string& interface, bool uses_rdma) {
   double gbps = 0;
-  for (const std::string& port : uses_rdma ? rdma_ports() : Names()) {
-    const std::size_t colon = port.find(':');
-    gbps += leading_number_in(fs::path("/sys/class/infiniband") / port.substr(0, colon) / "ports" /
-                              port.substr(colon + 1) / "rate");
-  }
+  for (const std::string& port : uses_rdma ? rdma_ports() : Names()) gbps += rdma_port_gbps(port, "/");
   if (gbps > 0) return gbps;
-  gbps = leading_number_in(fs::path("/sys/class/net") / interface / "speed") / 1e3;
-  const std::map<int, double> shaped = shaped_rates_gbps();
-  if (const auto own = shaped.find(static_cast<int>(if_nametoindex(interface.c_str()))); own != shaped.end())
-    gbps = gbps > 0 ? std::min(gbps, own->second) : own->second;
-  return gbps > 0 ? std::optional(gbps) : std::nullopt;
+  return after_shaping(interface, leading_number_in(fs::path("/sys/class/net") / interface / "speed") / 1e3);
+}
+
+Json card_details(const std::string& card, const fs::path& root) {
+  const auto if_known = [](double value) { return value > 0 ? Json(value) : Json(); };
+  const double port_gbps = rdma_port_gbps(card, root);
+  if (port_gbps == 0) {
+    const fs::path interface = root / "sys/class/net" / card;
+    return {{"gbps", or_null(after_shaping(card, device_gbps(interface)))},
+            {"mtu", if_known(leading_number_in(interface / "mtu"))},
+            {"rdma", false}};
+  }
+  double mtu = 0;
+  std::error_code none;
+  for (const auto& interface : fs::directory_iterator(rdma_device_folder(card, root) / "device/net", none))
+    mtu = std::max(mtu, leading_number_in(interface.path() / "mtu"));
+  return {{"gbps", port_gbps}, {"mtu", if_known(mtu)}, {"rdma", true}};
 }
 
 }  // namespace lockstep

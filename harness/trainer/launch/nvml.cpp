@@ -2,7 +2,10 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <array>
+#include <cmath>
+#include <set>
 
 namespace lockstep {
 namespace {
@@ -11,6 +14,10 @@ namespace {
 constexpr int sm_clock = 1;
 constexpr int memory_clock = 2;
 constexpr int die_sensor = 0;
+constexpr int corrected_error = 0;
+constexpr int uncorrected_error = 1;
+constexpr int since_driver_loaded = 0;
+constexpr unsigned most_nvlinks = 36;
 constexpr std::array<std::pair<unsigned, const char*>, 5> throttle_reasons = {{{0x4, "power cap"},
                                                                                {0x8, "hardware slowdown"},
                                                                                {0x20, "thermal, by software"},
@@ -64,6 +71,48 @@ Json Nvml::readings() const {
     }
   }
   return readings;
+}
+
+Json Nvml::health() const {
+  Json health = readings();
+  if (health.is_null()) return health;
+  for (const auto& [name, type] :
+       {std::pair("corrected_errors", corrected_error), {"uncorrected_errors", uncorrected_error}}) {
+    unsigned long long count = 0;
+    if (call("nvmlDeviceGetTotalEccErrors", card_, type, since_driver_loaded, &count)) health[name] = count;
+  }
+  if (unsigned corrected = 0, uncorrected = 0, pending = 0, failed = 0;
+      call("nvmlDeviceGetRemappedRows", card_, &corrected, &uncorrected, &pending, &failed))
+    health.update({{"remapped_rows", corrected + uncorrected},
+                   {"remap_pending", pending != 0},
+                   {"remap_failed", failed != 0}});
+  if (unsigned milliwatts = 0; call("nvmlDeviceGetEnforcedPowerLimit", card_, &milliwatts))
+    health["power_limit_w"] = milliwatts / 1000.0;
+  for (unsigned link = 0, up = 0; link < most_nvlinks; ++link) {
+    if (int state = 0; call("nvmlDeviceGetNvLinkState", card_, link, &state))
+      health["nvlinks"] = up += state != 0 ? 1 : 0;
+  }
+  // A lane of PCIe 3 carries 0.985 GB/s, and each generation doubles that.
+  if (unsigned generation = 0, lanes = 0; call("nvmlDeviceGetMaxPcieLinkGeneration", card_, &generation) &&
+                                          call("nvmlDeviceGetMaxPcieLinkWidth", card_, &lanes) &&
+                                          generation * lanes > 0)
+    health["pcie_gb_per_s"] = 0.985 * lanes * std::exp2(generation - 3.0);
+  return health;
+}
+
+Json health_over_soak(const std::vector<Json>& readings) {
+  if (readings.empty()) return {};
+  std::set<std::string> reasons;
+  std::optional<double> hottest_c;
+  for (const Json& reading : readings) {
+    for (const Json& reason : member(reading, "throttled_by")) reasons.insert(as_text(reason));
+    hottest_c = std::max(hottest_c, number_at(reading, "temperature_c"));
+  }
+  Json health = readings.back();
+  health.update({{"throttled_by", reasons}, {"temperature_c", or_null(hottest_c)}});
+  if (const std::optional<double> corrected = number_at(health, "corrected_errors"))
+    health["corrected_errors"] = *corrected - number_at(readings.front(), "corrected_errors").value_or(0);
+  return health;
 }
 
 Json epoch_telemetry(const Json& before, Json busy, const Json& after, double seconds) {

@@ -27,6 +27,7 @@ SHORT_SWEEP: Settings = {
     "collectives.seconds_per_size": 0.05,
     "collectives.links": "true",
     "collectives.link_mb": 1,
+    "collectives.link_s": 0.05,
 }
 
 

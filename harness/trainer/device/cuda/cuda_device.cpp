@@ -61,6 +61,8 @@ class CudaDevice : public Device {
     clock_.wait_for_peers([this] { c10::cuda::getCurrentCUDAStream(index_).synchronize(); });
   }
   Json telemetry() override { return nvml_.readings(); }
+  Json health() override { return nvml_.health(); }
+  bool has_bf16() const override { return properties_.major >= 8; }
 
   // The current device and the current stream are each thread's own.
   void use_side_queue() override {

@@ -1,68 +1,20 @@
 #include "trainer/tasks/collectives/link_trials.hpp"
 
-#include <ATen/ops/arange.h>
-#include <ATen/ops/zeros.h>
 #include <unistd.h>
-
-#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 
 #include <set>
 
 #include "core/text.hpp"
+#include "record/collective_test.hpp"
 #include "trainer/comm/gloo.hpp"
 #include "trainer/launch/cards.hpp"
-#include "trainer/launch/pairing.hpp"
+#include "trainer/launch/link_rate.hpp"
+#include "trainer/tasks/collectives/link_timing.hpp"
 
 namespace lockstep {
 namespace {
 
-constexpr std::int64_t latency_repeats = 30;
-constexpr std::int64_t bandwidth_repeats = 5;
 constexpr double connect_limit_s = 5;
-
-/// One end of a link. The two ends talk through a part of the store that is theirs alone.
-class LinkEnd {
- public:
-  LinkEnd(const Store& round, const LinkTurn& turn, int rank)
-      : place(rank == turn.first ? 0 : 1),
-        peer(place == 0 ? turn.second : turn.first),
-        store(c10::make_intrusive<c10d::PrefixStore>(std::to_string(turn.first), round)) {}
-
-  /// Gives the other end this text, and returns its text.
-  std::string trade(const std::string& topic, const std::string& text) const {
-    put_text(*store, fmt::format("{}/{}", topic, place), "=" + text);
-    return get_text(*store, fmt::format("{}/{}", topic, 1 - place)).substr(1);
-  }
-
-  int place;  ///< 0 or 1.
-  int peer;
-  Store store;
-};
-
-/// The seconds from sending a message until a one-byte answer is back; the receiver's are of no use.
-std::vector<double> time_trips(Communicator& group, Device& device, int other, bool sends, std::int64_t bytes,
-                               std::int64_t repeats) {
-  constexpr std::int64_t period = 251;
-  const at::Tensor pattern = at::arange(1, period + 1, at::device(device.where()).dtype(at::kByte))
-                                 .repeat(bytes / period + 1)
-                                 .narrow(0, 0, bytes);
-  const at::Tensor message = sends ? pattern : at::zeros({bytes}, pattern.options());
-  const at::Tensor answer = at::zeros({1}, message.options());
-  const auto trip = [&] {
-    if (sends) {
-      group.run({.op = Op::exchange, .input = message, .to = other});
-      group.run({.op = Op::exchange, .output = answer, .from = other});
-    } else {
-      group.run({.op = Op::exchange, .output = message, .from = other});
-      group.run({.op = Op::exchange, .input = answer, .to = other});
-    }
-  };
-  time_repeats(device, 1, trip);
-  if (!message.equal(pattern))
-    throw RunError("a message of {} bytes arrived with wrong values; check the network and the hosts' memory",
-                   bytes);
-  return time_repeats(device, repeats, trip);
-}
 
 /// Gloo uses the one interface that it is given, so we take each in turn. NCCL takes the card that is
 /// nearest to a rank's GPU, and MPI whichever it likes, so with them we take each rank and see what it used.
@@ -75,15 +27,16 @@ class LinkTrials {
         rank_(task.session.rank()),
         across_hosts_(std::ranges::count(task.rank_hardware, task.rank_hardware[0].host_id,
                                          &RankHardware::host_id) < session_.size()),
-        chooses_cards_(across_hosts_ && task.config.backend == "gloo"),
-        coverage_{task.rank_hardware[rank_].host} {
+        chooses_cards_(across_hosts_ && task.config.backend == "gloo") {
     if (across_hosts_) find_cards();
   }
 
   std::optional<Stop> run() {
     std::size_t most_cards = 1;
     for (const std::vector<Interface>& cards : choices_) most_cards = std::max(most_cards, cards.size());
-    for (const std::vector<LinkTurn>& round : link_rounds(task_.rank_hardware, most_cards)) {
+    const auto rounds = link_rounds(task_.rank_hardware, most_cards, task_.config.collectives.all_pairs);
+    if (!rounds.empty()) task_.say(fmt::format("the links, in {}", count_of(std::ssize(rounds), "round")));
+    for (const std::vector<LinkTurn>& round : rounds) {
       if (auto stop = log_.stop()) return stop;
       session_.barrier();
       const Store store = session_.fresh_store();
@@ -92,7 +45,11 @@ class LinkTrials {
       }
       log_.advance(3 * session_.size());
     }
-    if (across_hosts_) report_coverage();
+    if (across_hosts_) record_cards();
+    session_.agree([&] {
+      if (!wrong_message_.empty())
+        throw RunError("{}; check the network and the hosts' memory", wrong_message_);
+    });
     return std::nullopt;
   }
 
@@ -111,21 +68,32 @@ class LinkTrials {
       });
     }
     counted_ = names_of(own);
-    coverage_.cards = task_.group.cards();
+    expected_ = task_.group.cards();
     if (chooses_cards_) {
       share_choices(own);
     } else {
       const Names ports = rdma_ports();
-      if (coverage_.cards.empty()) coverage_.cards = ports;
+      if (expected_.empty()) expected_ = ports;
       counted_.insert(counted_.end(), ports.begin(), ports.end());
     }
-    if (coverage_.cards.empty()) coverage_.cards = counted_;
+    if (expected_.empty()) expected_ = counted_;
+    if (const Names& named = task_.config.collectives.cards; !named.empty()) expected_ = named;
+    record_cards();  // Now too, since unequal MTUs can make the test hang.
   }
 
   /// A user who has named interfaces gets those only.
   void share_choices(const std::vector<Interface>& own) {
     const std::string& key = task_.config.interface;
-    const Names named = split(key.empty() ? process_variable("GLOO_SOCKET_IFNAME").value_or("") : key, ',');
+    Names named = task_.config.collectives.cards;
+    session_.agree([&] {
+      if (!named.empty() && std::ranges::count(named, session_.interface().name) == 0)
+        throw task_.config.error(
+            "collectives.cards",
+            fmt::format("lacks {}, which Gloo's collectives use; set 'interface' to one of these cards",
+                        session_.interface().name));
+    });
+    if (named.empty())
+      named = split(key.empty() ? process_variable("GLOO_SOCKET_IFNAME").value_or("") : key, ',');
     Json offered = Json::array();
     for (const Interface& card : own) {
       if (named.empty() || std::ranges::count(named, card.name) > 0)
@@ -137,7 +105,7 @@ class LinkTrials {
     }
   }
 
-  void take_turn(const LinkTurn& turn, const LinkEnd& end) {
+  void take_turn(const LinkTurn& turn, LinkEnd end) {
     if (!chooses_cards_) return measure(end, task_.group, task_.device, end.peer, "");
     const std::vector<CardPair> pairs = pair_cards(choices_[turn.first], choices_[turn.second]);
     if (turn.ranks_met_before && turn.pass >= pairs.size()) return;
@@ -154,19 +122,19 @@ class LinkTrials {
   }
 
   /// Gloo would wait on a dead card until the whole job times out, so both ends first try a plain connection.
-  bool connects(const LinkEnd& end, const Interface& own, const Interface& theirs) {
+  bool connects(LinkEnd& end, const Interface& own, const Interface& theirs) {
     // The kernel routes by destination, and so may send through another card than the one we mean to test.
     const bool routed = route_to(theirs.address).value_or(Interface()).name == own.name;
-    if (end.trade("routed", routed ? "yes" : "no") != "yes" || !routed) return false;
+    if (end.trade(routed ? "yes" : "no") != "yes" || !routed) return false;
 
     const Listener listener = listen_on(false, 0);
-    const int port = std::stoi(end.trade("port", std::to_string(listener.port)));
+    const int port = std::stoi(end.trade(std::to_string(listener.port)));
     const std::string own_problem = try_connecting(theirs.address, port, connect_limit_s);
-    const std::string their_problem = end.trade("problem", own_problem);
+    const std::string their_problem = end.trade(own_problem);
     close(listener.descriptor);
     if (own_problem.empty() && their_problem.empty()) return true;
     if (!own.shares_subnet(theirs.address)) return false;
-    coverage_.tested.push_back(own.name);  // It was tested, and failed.
+    tested_.insert(own.name);  // It was tested, and failed.
     if (end.place == 0) {
       task_.journal.event("dead_link", {{"rank", rank_},
                                         {"peer", end.peer},
@@ -178,68 +146,52 @@ class LinkTrials {
   }
 
   /// `other` is the peer's rank in `group`, and `meant` the card that the group was given, if any.
-  void measure(const LinkEnd& end, Communicator& group, Device& device, int other, const std::string& meant) {
-    const auto bytes = static_cast<std::int64_t>(task_.config.collectives.link_mb * 1024 * 1024);
-    const bool first = end.place == 0;
+  void measure(LinkEnd& end, Communicator& group, Device& device, int other, const std::string& meant) {
     const Traffic before = card_traffic(counted_);
-    const std::vector<double> latency = time_trips(group, device, other, first, 1, latency_repeats);
-    const std::vector<double> there = time_trips(group, device, other, first, bytes, bandwidth_repeats);
-    const std::vector<double> back = time_trips(group, device, other, !first, bytes, bandwidth_repeats);
-    const Names busy = busy_cards(before, card_traffic(counted_),
-                                  2.0 * (bandwidth_repeats + 1) * static_cast<double>(bytes), meant);
+    const LinkTimes times = time_link(end, group, device, other, task_.config.collectives);
+    const Names busy = busy_cards(before, card_traffic(counted_), times.carried_bytes, meant);
     const std::string card = join(note_cards(group.cards_to(other), busy, meant), "+");
-    const std::string peer_card = end.trade("card", card);
+    const std::string peer_card = end.trade(card);
 
-    const auto record = [&](int kind, std::int64_t size, const std::vector<double>& seconds) {
+    const auto record = [&](int kind, const Transfers& transfers) {
       log_.record(3 * rank_ + kind,
                   {{"kind", "link"},
                    {"op", "exchange"},
-                   {"bytes", size},
+                   {"bytes", transfers.bytes},
                    {"rank", rank_},
                    {"peer", end.peer},
                    {"card", or_null(card)},
-                   {"peer_card", or_null(peer_card)}},
-                  seconds);
+                   {"peer_card", or_null(peer_card)},
+                   {"wrong_values", transfers.wrong_values}},
+                  transfers.seconds);
     };
-    if (first) record(0, 1, latency);
-    record(first ? 1 : 2, bytes, first ? there : back);
+    if (end.place == 0) record(0, {1, times.round_trips_s});
+    record(1 + end.place, times.from.at(end.place));
+    if (!times.from.at(end.place).wrong_values) return;
+    wrong_message_ = fmt::format("a message to rank {} on {} arrived with wrong values", end.peer,
+                                 task_.rank_hardware[end.peer].host);
+    task_.warn(wrong_values_warning, wrong_message_);
   }
 
   /// The cards that a link used: by the back end's word, else by the cards' counters, else as was meant.
   Names note_cards(const Names& told, const Names& busy, const std::string& meant) {
-    const auto is_ours = [&](const std::string& card) {
-      return std::ranges::count(coverage_.cards, card) > 0;
-    };
+    const auto is_ours = [&](const std::string& card) { return std::ranges::count(expected_, card) > 0; };
     Names used = !told.empty() && std::ranges::all_of(told, is_ours) ? told : busy;
     if (used.empty() && !meant.empty()) used = {meant};
-    coverage_.tested.insert(coverage_.tested.end(), used.begin(), used.end());
-    coverage_.known = coverage_.known && !used.empty();
+    tested_.insert(used.begin(), used.end());
+    knows_cards_used_ = knows_cards_used_ && !used.empty();
     return used.empty() ? told : used;
   }
 
-  void report_coverage() const {
-    const std::set<std::string> tested(coverage_.tested.begin(), coverage_.tested.end());
-    const Json own = {{"cards", coverage_.cards}, {"tested", tested}, {"known", coverage_.known}};
-    task_.journal.event("cards", own);
-    const std::vector<Json> ranks = session_.all_gather(own);
-    std::vector<CardCoverage> hosts;
-    for (const std::vector<int>& members : ranks_by_host(task_.rank_hardware)) {
-      CardCoverage& host = hosts.emplace_back(CardCoverage{task_.rank_hardware[members.front()].host});
-      for (const int rank : members) {
-        for (const Json& card : ranks[rank]["cards"]) {
-          if (std::ranges::count(host.cards, as_text(card)) == 0) host.cards.push_back(as_text(card));
-        }
-        for (const Json& card : ranks[rank]["tested"]) host.tested.push_back(as_text(card));
-        host.known = host.known && ranks[rank]["known"] == true;
-      }
+  void record_cards() {
+    // A card that flaps may have been rated during a drop.
+    for (const std::string& card : expected_) {
+      if (Json now = card_details(card); number_at(now, "gbps") >= number_at(details_[card], "gbps"))
+        details_[card] = std::move(now);
     }
-    const std::string gaps = describe_untested(hosts);
-    if (gaps.empty()) return;
-    const char* remedy =
-        chooses_cards_ ? "Gloo tests a card that has a route of its own to a card of another host, unless "
-                         "'interface' or GLOO_SOCKET_IFNAME leaves it out"
-                       : "the back end chooses each rank's card, so launch a rank for every GPU, or use gloo";
-    task_.warn("untested_cards", fmt::format("{}; {}", gaps, remedy));
+    task_.journal.event(
+        "cards",
+        {{"cards", expected_}, {"tested", tested_}, {"known", knows_cards_used_}, {"details", details_}});
   }
 
   const TaskContext& task_;
@@ -251,7 +203,11 @@ class LinkTrials {
   Device cpu_;
   Names counted_;                                ///< This host's cards whose counters are read.
   std::vector<std::vector<Interface>> choices_;  ///< The interfaces that Gloo may be given, by rank.
-  CardCoverage coverage_;
+  Names expected_;                               ///< This host's cards that should be tested.
+  Json details_ = Json::object();
+  std::set<std::string> tested_;
+  bool knows_cards_used_ = true;
+  std::string wrong_message_;
 };
 
 }  // namespace

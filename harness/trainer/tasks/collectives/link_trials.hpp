@@ -4,8 +4,8 @@
 
 namespace lockstep {
 
-/// Times a message each way between every two hosts, for each of their ranks and network cards, and warns
-/// of the cards that no message went through.
+/// Times messages each way between pairs of hosts, for each of their ranks and network cards, and records
+/// which cards they went through. Throws on every rank, at the end, if a message arrived with wrong values.
 std::optional<Stop> run_link_trials(const TaskContext& task, TrialLog& log);
 
 }  // namespace lockstep

@@ -4,7 +4,7 @@
 
 namespace lockstep {
 
-/// Runs `task: collectives`: each worker's compute, the links between hosts, and the sweep of collectives.
+/// Runs `task: collectives`: the tests of each worker, the links between hosts, and the sweep of collectives.
 std::optional<Stop> run_trials(const TaskContext& task);
 
 }  // namespace lockstep

@@ -1,0 +1,151 @@
+#include <algorithm>
+#include <cmath>
+
+#include "analyzer/analysis/acceptance/clusters.hpp"
+#include "analyzer/analysis/acceptance/figures.hpp"
+#include "core/stats.hpp"
+#include "record/gpu_specs.hpp"
+
+namespace lockstep {
+namespace {
+
+/// Of NVLink's rate, or of the links'. A ring through hundreds of hosts is not level even at 4 GiB.
+double least_collective_share(const Run& run) { return run.setup.hosts > 128 ? 0.35 : 0.5; }
+
+void hold_collective(Figure& figure, const SustainedRate& rate, double expected, Standard standard) {
+  const double required = least_collective_share(*figure.run) * expected;
+  figure.expectation.rated = expected;
+  figure.expectation.require(required, standard, rate.is_level ? required : 0);
+}
+
+Figure collective_figure(const Run& run, Figure::Test test, const CurveKind& kind, const SustainedRate& rate,
+                         int ranks) {
+  Figure figure{&run, test, kind.op};
+  figure.rate = test == Figure::Test::host_collective ? rate.gbps / 8 : rate.gbps;
+  figure.kind = fmt::format("{} {} {} {} {} {}", workload_key(run), run.setup.machine, kind.dtype, ranks,
+                            run.setup.hosts.value_or(0), rate.is_level ? 0 : rate.bytes);
+  return figure;
+}
+
+/// Two or three GPUs may have only a part of each other's NVLinks, and so may operations that are no ring.
+Figure figure_within_host(const Run& run, const Worker& first, const CurveKind& kind, const Curve& curve,
+                          int ranks) {
+  static const Names rings = {"all_reduce", "all_gather", "reduce_scatter", "broadcast", "reduce"};
+  const SustainedRate rate = sustained_rate(curve, bus_factor(kind.op, ranks), ranks);
+  Figure figure = collective_figure(run, Figure::Test::host_collective, kind, rate, ranks);
+  figure.hosts = {first.host};
+  const GpuSpec* gpu = find_gpu_spec(first.gpu);
+  if (gpu != nullptr && gpu->nvlink_gb_per_s && run.backend == "nccl" && ranks >= 4 &&
+      std::ranges::count(rings, kind.op) > 0)
+    hold_collective(figure, rate, *gpu->nvlink_gb_per_s, Standard::hardware);
+  return figure;
+}
+
+void add_figures_within_hosts(const Run& run, std::vector<Figure>& figures) {
+  std::map<int, Curve> by_first_rank;
+  for (const Trial& trial : run.trials) {
+    if (trial.kind == Trial::Kind::host_collective) by_first_rank[trial.rank][trial.bytes] = trial.seconds;
+  }
+  if (by_first_rank.empty()) return;
+  const Names hosts = hosts_by_rank(run);
+  for (const Worker& worker : run.ranks) {
+    if (by_first_rank.contains(worker.rank))
+      figures.push_back(figure_within_host(run, worker, {"all_reduce"}, by_first_rank[worker.rank],
+                                           static_cast<int>(std::ranges::count(hosts, worker.host))));
+  }
+}
+
+/// NCCL runs a ring through each card of a host, but no faster than the host's GPUs reach each other.
+std::optional<double> gbps_of_all_cards(const ClusterLinks& links, const std::vector<Figure>& within_hosts) {
+  std::map<std::string, double> by_host;
+  for (const CardSummary& card : links.cards) by_host[card.card.host] += card.best_gbps;
+  std::vector<double> bounds;
+  for (const auto& [host, gbps] : by_host) bounds.push_back(gbps);
+  if (bounds.empty()) return std::nullopt;
+  for (const Figure& figure : within_hosts) bounds.push_back(8 * figure.rate);
+  return least(bounds);
+}
+
+/// Other back ends sum on a processor, and their ring may cross a link once for each rank of a host. Where
+/// the cards have no rate, the processors may be the limit, and nothing can be expected.
+std::optional<double> gbps_of_one_ring(const Run& run, const ClusterLinks& links) {
+  const auto is_rated = [](const MeasuredLink& link) { return link.expectation.rated.has_value(); };
+  if (links.links.empty() || !std::ranges::all_of(links.links, is_rated)) return std::nullopt;
+  const double ranks_per_host = std::ceil(static_cast<double>(run.workers) / run.setup.hosts.value_or(1));
+  return std::min(links.links.front().gbps(), one_connection_gbps) / ranks_per_host;
+}
+
+/// What the slowest pair reached in the same test, less the part of an all-to-all that stayed within a host.
+std::optional<double> gbps_of_pair_tests(const Run& test, const RunList& runs, const std::string& op) {
+  std::vector<double> rates;
+  for (const Run* pair : runs) {
+    if (!is_pair_test(*pair) || tested_op(*pair) != op ||
+        pair->workers * test.setup.hosts.value_or(0) != 2 * test.workers ||
+        pair->ranks.size() * test.workers != test.ranks.size() * pair->workers)
+      continue;
+    for (const MeasuredLink& link : measured_links(*pair)) {
+      if (link.rate && link.rate->is_level)
+        rates.push_back(link.gbps() * (op == "all_to_all" ? 0.5 / bus_factor(op, pair->workers) : 1));
+    }
+  }
+  return rates.empty() ? std::nullopt : std::optional(least(rates));
+}
+
+class CollectiveFigures {
+ public:
+  CollectiveFigures(const RunList& runs, const ClusterLinks& links, std::optional<double> min_gbps)
+      : runs_(runs), links_(links), min_gbps_(min_gbps) {}
+
+  void add(const Run& run) {
+    if (is_pair_test(run) || run.workers < 2 || run.ranks.empty() || !run.setup.hosts) return;
+    add_figures_within_hosts(run, figures);
+    for (const auto& [kind, curve] : collective_curves({&run})) {
+      // Of a sweep of ours, only this one goes on until its rate is level.
+      if (!is_collective_test(run) && (kind.op != "all_reduce" || kind.dtype != "fp32")) continue;
+      figures.push_back(run.setup.hosts == 1
+                            ? figure_within_host(run, run.ranks.front(), kind, curve, run.workers)
+                            : figure_across_hosts(run, kind, curve));
+    }
+  }
+
+  std::vector<Figure> figures;
+
+ private:
+  Figure figure_across_hosts(const Run& run, const CurveKind& kind, const Curve& curve) const {
+    const SustainedRate rate = sustained_rate(curve, bus_factor(kind.op, run.workers), run.workers);
+    Figure figure = collective_figure(run, Figure::Test::cluster_collective, kind, rate, run.workers);
+    figure.hosts = hosts_of(run);
+    const std::optional<double> expected = is_collective_test(run) ? gbps_of_pair_tests(run, runs_, kind.op)
+                                           : run.backend == "nccl" ? gbps_of_all_cards(links_, figures)
+                                                                   : gbps_of_one_ring(run, links_);
+    if (expected > 0) {
+      hold_collective(figure, rate, *expected, Standard::links);
+    } else if (min_gbps_ && (links_.links.empty() || is_collective_test(run))) {
+      figure.expectation.set_limit(*min_gbps_ / share_proved_of_links(run, kind.op),
+                                   rate.is_level ? *min_gbps_ : 0);
+    }
+    return figure;
+  }
+
+  const RunList& runs_;
+  const ClusterLinks& links_;
+  std::optional<double> min_gbps_;
+};
+
+/// Which switches a set of hosts spans moves its rate, and other work on a CPU moves that of its ranks.
+double least_share_of_like_collectives(const Figure& figure) {
+  if (figure.run->backend != "nccl") return 0.3;
+  return figure.test == Figure::Test::host_collective ? 0.8 : 0.7;
+}
+
+}  // namespace
+
+std::vector<Figure> collective_figures(const RunList& runs, const ClusterLinks& links,
+                                       std::optional<double> min_gbps) {
+  CollectiveFigures found(runs, links, min_gbps);
+  for (const Run* run : runs) found.add(*run);
+  judge_beside_peers(found.figures, least_share_of_like_collectives);
+  return found.figures;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,53 @@
+// What a measured rate is held to. Links, workers and collectives are all judged by it.
+
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+
+namespace lockstep {
+
+enum class Standard : std::uint8_t { nothing, limit, hardware, links, peers, own_best };
+
+/// From the best to the worst.
+enum class Outcome : std::uint8_t {
+  good,
+  unjudged,  ///< There is nothing to hold it to.
+  unproven,  ///< It falls short, but the test may be why.
+  slow,
+};
+
+struct Expectation {
+  std::optional<double> rated = {};     ///< By the hardware or, for a collective, by its links.
+  std::optional<double> of_peers = {};  ///< What those of its kind usually reach.
+  std::optional<double> limit = {};     ///< The user's, which takes the place of every other requirement.
+  double required = 0;
+  double fails_below = 0;  ///< Less than `required` where the test can fall short on sound hardware.
+  Standard required_by = Standard::nothing;
+
+  void require(double least, Standard why) { require(least, why, least); }
+  void require(double least, Standard why, double surely_slow) {
+    if (limit) return;
+    fails_below = std::max(fails_below, surely_slow);
+    if (least <= required) return;
+    required = least;
+    required_by = why;
+  }
+
+  void set_limit(double least, double surely_slow) {
+    limit = required = least;
+    fails_below = surely_slow;
+    required_by = Standard::limit;
+  }
+
+  std::optional<double> expected() const { return rated ? rated : limit ? limit : of_peers; }
+
+  Outcome judge(double rate) const {
+    if (rate < fails_below) return Outcome::slow;
+    if (rate < required) return Outcome::unproven;
+    return expected() ? Outcome::good : Outcome::unjudged;
+  }
+};
+
+}  // namespace lockstep

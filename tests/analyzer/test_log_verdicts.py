@@ -1,0 +1,138 @@
+"""What logs of nccl-tests prove of a cluster, and what they do not."""
+
+import itertools
+import re
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from support.nccl_logs import Log, write
+from support.programs import analyze, run
+
+HOSTS = [f"node-{number}" for number in range(1, 7)]
+PAIRS = list(itertools.combinations(HOSTS, 2))
+
+
+def survey(text_of, path="pairs/{a}-{b}.log"):
+    for a, b in PAIRS:
+        text = text_of(a, b)
+        write(path.format(a=a, b=b), Log("sendrecv", (a, b)).text() if text is None else text)
+
+
+def links(*words, status):
+    return run("analyzer", "links", *words, status=status).stdout
+
+
+@pytest.mark.parametrize("path", ["pairs/{a}-{b}.log", "pairs/job_{b}_{a}/stdout"])
+@pytest.mark.parametrize(
+    "text", ["", "srun: error: task 1: Exited with exit code 1\n", "# Collective test starting: sendrecv_perf\n"]
+)
+def test_a_host_whose_logs_hold_no_test_is_dead(path, text):
+    survey(lambda a, b: text if "node-3" in (a, b) else None, path)
+    write("pairs/README", "Failed links are listed by the vendor.\n")
+    said = links("pairs", "--min-gbps", 80, status=3)
+    assert said.startswith("FAIL: node-3 is dead.")
+    assert said.endswith("Hosts to drain: node-3\n")
+    assert path.format(a="node-1", b="node-3") in said
+    assert ("Exited with exit code 1" in said) == text.startswith("srun")
+
+
+def test_one_dead_log_is_no_pass_whatever_its_name():
+    survey(lambda a, b: None)
+    write("pairs/node-1-node-2.err", "")
+    write("pairs/hosts.txt", "\n".join(HOSTS))
+    links("pairs", "--expect-hosts", "pairs/hosts.txt", status=0)
+    write("pairs/17.log", "export TOKEN=hunter2-error\n")
+    write("pairs/17.err", "ssh: connect to host node-7: No route to host\n")
+    for paths in (["pairs"], sorted(Path("pairs").glob("*.log"))):
+        said = links(*paths, status=4)
+        assert "node-7: No route to host" in said
+        assert "hunter2" not in said
+
+
+def test_links_are_judged_at_large_sizes_even_if_all_collapse():
+    survey(lambda a, b: Log("sendrecv", (a, b), slowdown=lambda size: 4 if size > 2**26 else 1).text())
+    assert "The rate collapses at large sizes on 15 slow links" in links("pairs", status=3)
+    assert {round(row["gbps"]) for row in analyze("links", "pairs", "--min-gbps", 30)} == {40}
+
+
+def test_cycles_are_judged_by_their_sustained_rate():
+    turns = itertools.cycle([1, 1, 3, 1, 3, 1, 3, 1, 1, 3])
+    write("cycles.log", Log("sendrecv", "ab", sizes=[2**30] * 10, slowdown=lambda size: next(turns)).text())
+    assert "The rate flaps" in links("cycles.log", status=3)
+    assert analyze("links", "cycles.log", "--min-gbps", 150, status=3)[0]["gbps"] == pytest.approx(160 / 1.8, rel=0.01)
+
+
+def test_an_all_reduce_of_two_hosts_proves_only_what_must_have_crossed():
+    log = Log(hosts="a" * 8 + "b" * 8, rate=12)
+    write("tree.log", log.text())
+    for limit, status in [(90, 0), (160, 4), (190, 3)]:
+        assert analyze("links", "tree.log", "--min-gbps", limit, status=status)[0]["gbps"] == pytest.approx(
+            96, rel=0.01
+        )
+    assert analyze("links", write("ring.json", log.json()), "--min-gbps", 160)[0]["gbps"] == pytest.approx(
+        180, rel=0.01
+    )
+
+
+def test_one_rails_rate_is_called_that():
+    write("split.log", Log(hosts="aaaabbbb", groups=4).text())
+    assert "(all_reduce, one rail)" in links("split.log", "--min-gbps", 100, status=0).splitlines()[0]
+
+
+def test_small_sizes_neither_fail_a_link_nor_pass_it():
+    survey(lambda a, b: Log("sendrecv", (a, b), sizes=Log().sizes[:5]).text())
+    for limit in ([], ["--min-gbps", 150]):
+        assert "still rising" in links("pairs", *limit, status=4)
+    survey(lambda a, b: None, "pairs/large-{a}-{b}.log")
+    links("pairs", "--min-gbps", 150, status=0)
+
+
+def test_a_pair_with_tests_of_several_shapes_is_one_link():
+    survey(lambda a, b: Log("sendrecv", (a, b), 8 if (a, b) == PAIRS[0] else 20).text())
+    survey(
+        lambda a, b: Log(hosts=[a] * 8 + [b] * 8, rate=20 if "node-4" in (a, b) else 90).text(), "pairs/8-{a}-{b}.log"
+    )
+    said = links("pairs", status=3)
+    assert said.startswith("FAIL: 6 of 15 links")
+    assert ("No one host" in said, said.splitlines()[-1]) == (False, "Hosts to drain: node-4")
+    assert "short of the 8 GPUs" not in links("pairs", "--expect-gpus", 8, status=3)
+
+
+def test_one_good_link_does_not_hide_a_split():
+    hosts = "abcdefgh"
+    for a, b in itertools.combinations(hosts, 2):
+        write(f"pairs/{a}_{b}.log", Log("sendrecv", (a, b), 5 if a < "d" <= b and a + b != "ad" else 20).text())
+    assert "between (a, b, c) and (d, e, f, g, h)" in links("pairs", status=3)
+
+
+def test_a_collective_of_all_hosts_is_held_to_their_links():
+    survey(lambda a, b: Log(hosts=(a, b)).text())
+    assert "a collective of all the hosts" in links("pairs", status=0)
+    write("pairs/all.log", Log(hosts=HOSTS, rate=11).text())
+    assert "a collective of all the hosts" not in links("pairs", status=0)
+    write("pairs/all.log", Log(hosts=HOSTS, rate=4).text())
+    assert links("pairs", status=3).startswith("FAIL: the all_reduce across hosts is slow")
+
+
+def test_a_test_within_a_host_is_held_to_its_nvlink(real_data):
+    log = real_data / "nccl-tests/old-format/nccl_allreduce.log"
+    (row,) = analyze("links", log, "--by", "figure")
+    assert (row["against"], row["share"]) == ("NVLink", pytest.approx(0.78, abs=0.01))
+    links(write("as_b200.log", log.read_text().replace("A100-SXM4-40GB", "NVIDIA B200")), status=3)
+
+
+@pytest.mark.parametrize("limit", [[], ["--min-gbps", 95]])
+def test_the_real_split_fabric_is_named(real_data, limit):
+    with tarfile.open(real_data / "misjudged/pairs-split-fabric.tar.xz") as packed:
+        packed.extractall("split", filter="data")
+    slow = [row["gbps"] for row in analyze("links", "split", *limit, status=3) if row["slow"]]
+    assert (len(slow), round(min(slow)), round(max(slow))) == (67, 41, 59)
+    groups = re.search(
+        r"The fabric is split.* between \((.*)\) and \((.*)\)", links("split", *limit, status=3)
+    ).groups()
+    assert [re.findall(r"-0(\d\d)", group) for group in groups] == [
+        ["01", "02", "03", "04", "06", "09", "12", "16", "17"],
+        ["05", "07", "08", "10", "11", "13", "14", "15"],
+    ]
