@@ -35,6 +35,9 @@ FAULTS = [
     ("resume", {"drop": "--resume"}, "began again"),
     ("resume", {"when": "unbroken", "set": {"optimizer.momentum": 0.8}}, "differ from an unbroken run's"),
     ("straggler", {"set": {"inject.rank": 0}}, "it named rank 0"),
+    ("soak", {"replace": ['"op":"memory"', '"op":"to_host"']}, "no figure for memory bandwidth"),
+    ("soak", {"set": {"inject.rank": 0, "inject.flip_bit": "true"}}, "gave different bits"),
+    ("flipped-bit", {"set": {"inject.flip_bit": "false"}}, "was not found"),
     ("sweep", {"program": "analyzer", "when": "runs runs", "replace": ['("samples_per_s": *)', r"\g<1>9"]}, "images/s"),
     ("recorder", {"program": "analyzer", "when": "workers", "replace": ["batch_load", "agg"]}, "named rank 1 in agg"),
     ("ddp", {"set": {"model": "preact8"}}, "parameters"),
@@ -54,6 +57,8 @@ FAULTS = [
     ("language-ddp", {"set": {"transformer.layers": 1}}, "parameters, DDP's 804096"),
     ("language-fsdp2", {"set": {"sharding.mode": "none"}}, "not sharded as FSDP2 is"),
     # The checks of a GPU, on the stand-in.
+    ("soak", {"gpus": 1, "stand_in": "no_nvml"}, "NVML could not be read"),
+    ("soak", {"gpus": 1, "replace": ['"gpu":"stand-in[^"]*"', '"gpu":"NVIDIA H200"']}, "the least accepted"),
     ("gpu", {"gpus": 1, "replace": ['"cudnn":"stand-in"', '"cudnn":null']}, "does not record 'cudnn'"),
     ("nccl-one-rank", {"gpus": 1, "replace": ['"nccl":"stand-in"', '"nccl":null']}, "does not record NCCL's version"),
     ("resume", {"gpus": 1, "when": "resumed", "set": {"optimizer.momentum": 0.8}}, "its update differs"),

@@ -20,6 +20,7 @@ SHORT = {"set": {"train.batch_size": 2, "train.max_steps": 8, "data.synthetic_tr
 ON_STAND_IN = [
     ("gpu,hidden-gpu,nccl-one-rank,nccl-two-ranks,shared-gpu,mpi,resume,graphs,graphs-nccl", {"gpus": 1}, []),
     ("out-of-memory", {"gpus": 1, "memory_gb": 1}, []),
+    ("soak,flipped-bit", {"gpus": 1}, []),
     ("no-sync", {"gpus": 1}, [in_full]),
     ("method", {"gpus": 1}, [in_full]),
     ("precision,language,sharding", {"gpus": 1}, [in_full]),

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from ..archive import PHASES
-from . import basics, communication, graphs, language, recorder, scaling, sharding, speed, timing, training
+from . import basics, communication, graphs, language, recorder, scaling, sharding, soak, speed, timing, training
 from .launching import Settings
 from .machine import Machine
 
@@ -80,6 +80,8 @@ def later_checks(machine: Machine) -> list[Check]:
         ),
         Check("resume", partial(training.resume_continues, machine), 3 * several),
         Check("straggler", partial(timing.slow_rank_is_named, machine), 2 + several, crowded),
+        Check("soak", partial(soak.workers_are_tested, machine), 2 * several, cold=gpus > 0),
+        Check("flipped-bit", partial(soak.flipped_bit_is_found, machine), several),
         Check("out-of-memory", basics.out_of_memory_is_explained, 3, no_gpu),
         Check("graphs", partial(graphs.replays_equal_eager_steps, 1, machine), 2 * several, no_gpu),
         Check("graphs-nccl", partial(graphs.replays_equal_eager_steps, 2, machine), 3 * several, no_pair),
