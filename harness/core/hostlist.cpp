@@ -19,6 +19,10 @@ bool is_host_number(std::string_view text) {
          text.find_first_not_of(decimal_digits) == std::string_view::npos;
 }
 
+bool is_ip_address(const std::string& host) {
+  return host.find_first_not_of("0123456789.") == std::string::npos;
+}
+
 /// "010" after "009".
 std::string next_host_number(const std::string& number) {
   return fmt::format("{:0{}}", std::stoll(number) + 1, number.size());
@@ -111,9 +115,13 @@ Names hosts_in_file(std::string_view text, std::string_view place) {
   for (std::string line : split(text, '\n')) {
     const std::string line_place = fmt::format("{}:{}", place, ++number);
     std::ranges::replace(line, '\t', ' ');
-    for (const std::string& word : split(line.substr(0, line.find('#')), ' ')) {
-      if (word.find('=') != std::string::npos || is_host_number(word)) continue;
-      for (const std::string& host : expand_hostlist(word, line_place))
+    Names words = split(line.substr(0, line.find('#')), ' ');
+    std::erase_if(words, [](const std::string& word) {
+      return word.empty() || word.find('=') != std::string::npos || is_host_number(word);
+    });
+    if (words.size() > 1 && is_ip_address(words[0]) && !is_ip_address(words[1])) words = {words[1]};
+    for (const std::string& word : words) {
+      for (const std::string& host : expand_hostlist(word.substr(word.find('@') + 1), line_place))
         hosts.insert(host.substr(0, host.find(':')));
       check_host_count(hosts.size(), place);
     }
@@ -122,8 +130,7 @@ Names hosts_in_file(std::string_view text, std::string_view place) {
 }
 
 std::string without_domain(const std::string& host) {
-  const bool is_address = host.find_first_not_of("0123456789.") == std::string::npos;
-  return is_address ? host : host.substr(0, host.find('.'));
+  return is_ip_address(host) ? host : host.substr(0, host.find('.'));
 }
 
 }  // namespace lockstep

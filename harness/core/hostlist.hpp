@@ -18,7 +18,7 @@ std::string compress_hostlist(const Names& hosts);
 Names expand_hostlist(std::string_view list, std::string_view place);
 
 /// The hosts of a file with a list on each line, each once. It may be a hostfile of MPI, with `slots=8` or
-/// `:8` after a name, and comments.
+/// `:8` after a name, or be in the form of /etc/hosts.
 Names hosts_in_file(std::string_view text, std::string_view place);
 
 /// "gpu1" for "gpu1.example.org". An IP address stays whole.

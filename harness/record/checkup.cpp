@@ -42,6 +42,20 @@ GpuHealth health_in(const Json& readings) {
           .pcie_gb_per_s = number_at(readings, "pcie_gb_per_s")};
 }
 
+DeadLink dead_link_in(const Json& event, std::string error) {
+  return {rank_in(number_at(event, "peer").value_or(0)), text_at(event, "card"), text_at(event, "peer_card"),
+          std::move(error)};
+}
+
+/// Whether every rank was alive, and this one had spent the whole timeout on one link.
+bool ended_in_stalled_link(const WorkerSummary& summary) {
+  const std::optional<double> began_s = number_at(summary.last("pairing"), "at_s");
+  const std::optional<double> ended_s = number_at(summary.last("finish"), "at_s");
+  const std::optional<double> timeout_s = number_at(member(summary.last("start"), "config"), "timeout_s");
+  return began_s && ended_s && timeout_s && *ended_s - *began_s >= *timeout_s &&
+         member(summary.last("finish"), "lost_rank").is_null();
+}
+
 /// Libraries choose their kernels by all of these, and a sum's order decides its last bits.
 std::string worker_kind(const Json& environment) {
   Json kind = Json::array();
@@ -72,8 +86,9 @@ Checkup checkup_of(const WorkerSummary& summary) {
     checkup.knows_cards_used = member(cards, "known") == true;
   }
   for (const Json* dead : summary.events("dead_link"))
-    checkup.dead_links.push_back({rank_in(number_at(*dead, "peer").value_or(0)), text_at(*dead, "card"),
-                                  text_at(*dead, "peer_card"), text_at(*dead, "error")});
+    checkup.dead_links.push_back(dead_link_in(*dead, text_at(*dead, "error")));
+  if (ended_in_stalled_link(summary))
+    checkup.dead_links.push_back(dead_link_in(summary.last("pairing"), "a message never arrived"));
   if (member(soak, "health").is_object()) checkup.health = health_in(member(soak, "health"));
   if (const std::optional<double> lost = number_at(finish, "lost_rank")) checkup.lost_rank = rank_in(*lost);
   return checkup;

@@ -19,7 +19,7 @@ struct CardFacts {
   bool tested = false;  ///< Whether one of this worker's links went through it.
 };
 
-/// Two network cards that could not connect.
+/// Two network cards that could not connect, or between which a message stalled.
 struct DeadLink {
   int peer = 0;
   std::string card;

@@ -55,7 +55,7 @@ void add_epoch_series(const Run& run, const Worker& worker, SeriesByMetric& seri
 /// MLBench's sweeps are of all-reduce, in 16 or 32 bits.
 void add_sweep_series(const Run& run, SeriesByMetric& series) {
   for (const Trial& trial : run.trials) {
-    if (trial.op != "all_reduce" || trial.dtype == "bf16") continue;
+    if (trial.kind != Trial::Kind::collective || trial.op != "all_reduce" || trial.dtype == "bf16") continue;
     const double bits = trial.dtype == "fp32" ? 32 : 16;
     series["val_tensor_size"].push_back(trial.bytes * 8 / bits);
     series["val_dtype"].push_back(bits);

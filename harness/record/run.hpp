@@ -264,7 +264,7 @@ struct Run {
   Overheads overheads = {};
   bool launch_bound = false;  ///< Whether a GPU waits for its host in most steps; see Worker::queues.
   bool disturbed = false;     ///< Whether other processes took its processors; see disturbance.hpp.
-  bool lost_rows = false;     ///< Whether sizes of a collective test could not be read.
+  std::string unread = {};    ///< What else in its log may have been a test, but gave no figure.
   Untimed untimed = Untimed::nothing;
   Names files = {};  ///< What it was read from, if `path` alone does not say.
   bool traces_operators =

@@ -48,6 +48,9 @@ PLANTS = {
     "worker that slows": Plant("Rank 2 on host2 slows down", beside='until_said "each worker"; sleep 2.5; stutter'),
     "flipped bit": Plant("wrong bits on rank 2 on host2", settings=("inject.rank=2", "inject.flip_bit=true")),
     "unequal MTU": Plant("host2 has 1400 on eth0", before="ip -n host2 link set eth0 mtu 1400"),
+    "port that drops large packets": Plant(
+        "host2 (no connection", "", before="ip link set port2 mtu 1000", settings=SHORT_WAIT
+    ),
     "every card slow": Plant("Every link is slow", "", before="for n in 0 1 2 3; do shape port$n 100mbit; done"),
 }
 HEALTHY_NETWORKS = [

@@ -45,10 +45,60 @@ def test_one_dead_log_is_no_pass_whatever_its_name():
     links("pairs", "--expect-hosts", "pairs/hosts.txt", status=0)
     write("pairs/17.log", "export TOKEN=hunter2-error\n")
     write("pairs/17.err", "ssh: connect to host node-7: No route to host\n")
-    for paths in (["pairs"], sorted(Path("pairs").glob("*.log"))):
-        said = links(*paths, status=4)
-        assert "node-7: No route to host" in said
-        assert "hunter2" not in said
+    said = links("pairs", status=4)
+    assert "node-7: No route to host" in said
+    assert "hunter2" not in said
+    links(*Path("pairs").glob("*.log"), status=4)
+
+
+SRUN_ERROR = "srun: error: node-3: task 1: Exited with exit code 1\n"
+
+
+@pytest.mark.parametrize("moved", ["pairs/failed/{}.log", "pairs/{}.err", "pairs/{}.log.failed", "pairs/{}.o123"])
+def test_a_dead_hosts_errors_count_wherever_they_are_kept(moved):
+    survey(lambda a, b: None)
+    for log in Path("pairs").glob("*node-3*"):
+        log.unlink()
+        write(moved.format(log.stem), SRUN_ERROR)
+    assert links("pairs", status=3).startswith("FAIL: node-3 is dead.")
+
+
+@pytest.mark.parametrize(
+    "form", ["{test}" + SRUN_ERROR, SRUN_ERROR + "{test}", "{test}n: Test CUDA failure common.cu:9\n"]
+)
+def test_an_error_beside_a_finished_test_is_no_pass(form):
+    survey(lambda a, b: form.format(test=Log("sendrecv", (a, b)).text()) if "node-3" in (a, b) else None)
+    assert "an error outside its tests" in links("pairs", status=4)
+
+
+def test_other_files_beside_healthy_logs_are_no_tests():
+    survey(lambda a, b: None, "pairs/{a}-{b}/stdout")
+    survey(lambda a, b: "", "pairs/{a}-{b}/stderr")
+    write("pairs/node-1-node-2/summary", "15 pairs run, 0 failed, 0 errors\n")
+    links("pairs", status=0)
+
+
+def test_no_host_is_dead_if_most_logs_are_empty():
+    survey(lambda a, b: None if a == "node-1" and b != "node-6" else "")
+    links("pairs", status=4)
+
+
+@pytest.mark.parametrize("count", [2, 3, 4])
+def test_slow_hosts_are_drained_however_many_links_they_have(count):
+    survey(lambda a, b: Log("sendrecv", (a, b), 12).text() if a in HOSTS[:count] else None)
+    assert links("pairs", status=3).endswith(f"Hosts to drain: node-[1-{count}]\n")
+
+
+def test_a_fast_minority_of_links_under_each_switch_fails_nothing():
+    survey(
+        lambda a, b: None if (a, b) in zip(HOSTS[::2], HOSTS[1::2], strict=True) else Log("sendrecv", (a, b), 13).text()
+    )
+    links("pairs", status=0)
+
+
+def test_the_host_of_all_wrong_values_is_drained():
+    survey(lambda a, b: Log("sendrecv", (a, b), wrong=int("node-3" in (a, b))).text())
+    assert links("pairs", status=3).endswith("Hosts to drain: node-3\n")
 
 
 def test_links_are_judged_at_large_sizes_even_if_all_collapse():

@@ -31,6 +31,7 @@ TEST(Hostlist, ExpandsToTheHostsThatWereCompressed) {
 TEST(Hostlist, ReadsHostfilesAndRefusesMalformedLists) {
   EXPECT_EQ(hosts_in_file("# rack 7\nn10 slots=8\nn2:8\n\nn2\tmax_slots=8 # again\nm[1-2] 8\n", "hosts"),
             (Names{"m1", "m2", "n2", "n10"}));
+  EXPECT_EQ(hosts_in_file("10.0.0.1 n1.example.org n1\nroot@n2\n", "hosts"), (Names{"n1.example.org", "n2"}));
   for (const char* list :
        {"n[1-", "n]", "n[]", "n[3-1]", "n[a]", "n[1-2-3]", "n[1-999999999]", "n[1-999][1-999]"})
     EXPECT_THROW(expand_hostlist(list, "list"), InputError) << list;

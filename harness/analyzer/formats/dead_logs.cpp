@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "analyzer/formats/nccl_output.hpp"
 #include "core/text.hpp"
 #include "record/collective_test.hpp"
 
@@ -32,6 +33,8 @@ std::optional<PathPattern> pattern_of(const std::string& path, const Names& host
   return std::nullopt;
 }
 
+bool could_be_host(const std::string& name) { return !name.empty() && name.find('/') == std::string::npos; }
+
 /// The separator may stand within a host's name, so at least one of the two must be a known host.
 Names hosts_in_path(std::string_view path, const PathPattern& pattern, const std::set<std::string>& known) {
   const auto& [before, between, after] = pattern;
@@ -40,8 +43,8 @@ Names hosts_in_path(std::string_view path, const PathPattern& pattern, const std
   path = path.substr(before.size(), path.size() - before.size() - after.size());
   for (std::size_t at = path.find(between); at != std::string_view::npos; at = path.find(between, at + 1)) {
     const Names hosts = {std::string(path.substr(0, at)), std::string(path.substr(at + between.size()))};
-    if ((known.contains(hosts[0]) || known.contains(hosts[1])) && hosts[0] != hosts[1] && !hosts[0].empty() &&
-        !hosts[1].empty())
+    if ((known.contains(hosts[0]) || known.contains(hosts[1])) && hosts[0] != hosts[1] &&
+        std::ranges::all_of(hosts, could_be_host))
       return hosts;
   }
   return {};
@@ -50,14 +53,15 @@ Names hosts_in_path(std::string_view path, const PathPattern& pattern, const std
 /// A line with `=` may be an echo of the environment, and hold a secret.
 std::string first_error_in(const std::string& text) {
   for (const std::string& line : split(text, '\n')) {
-    const std::string words = lower(line);
-    for (const char* sign : {"error", "fail", "refused", "timed out", "unable", "no route", "not found",
-                             "killed", "cancelled"}) {
-      if (words.find(sign) != std::string::npos && line.find('=') == std::string::npos)
-        return line.substr(0, 200);
-    }
+    if (tells_of_dead_test(line) && line.find('=') == std::string::npos) return line.substr(0, 200);
   }
   return "";
+}
+
+/// It is empty when all goes well. PBS ends its name in `.e` and the job's number.
+bool is_error_stream(const fs::path& path) {
+  return lower(path.filename().string()).find("err") != std::string::npos ||
+         path.extension().string().starts_with(".e");
 }
 
 void place_on(const Names& hosts, Run& run) {
@@ -65,7 +69,7 @@ void place_on(const Names& hosts, Run& run) {
   if (!hosts.empty()) run.setup.hosts = run.workers;
 }
 
-Run dead_test(const fs::path& path, const Names& hosts, const std::string& error, bool is_empty) {
+Run dead_test(const fs::path& path, const std::string& error, bool is_empty) {
   Run run{.path = path, .source = "nccl-tests", .backend = "nccl"};
   declare_collective_test(run, "");
   run.status = error.empty() ? Status::incomplete : Status::failed;
@@ -74,71 +78,97 @@ Run dead_test(const fs::path& path, const Names& hosts, const std::string& error
                              : (is_empty ? "the log is empty" : "the log holds no test");
   run.warnings.push_back({std::string(name_of(run.status)), run.error});
   run.attempt.run_id = fs::weakly_canonical(path);
-  place_on(hosts, run);
   return run;
 }
 
 /// What the readable logs are named like.
-struct LogNames {
+class LogNames {
+ public:
   explicit LogNames(const std::vector<Run>& runs) {
     for (const Run& run : runs) {
       if (!is_collective_test(run)) continue;
       const fs::path path = run.path;
       const Names own = hosts_of(run);
-      hosts.insert(own.begin(), own.end());
-      stems.insert(fs::path(path).replace_extension());
-      places.emplace(path.parent_path(), path.extension());
-      nested.emplace(path.parent_path().parent_path(), path.filename());
-      if (const auto pattern = own.size() == 2 ? pattern_of(run.path, own) : std::nullopt)
-        patterns.insert(*pattern);
+      hosts_.insert(own.begin(), own.end());
+      places_.emplace(path.parent_path(), path.extension());
+      nested_.emplace(path.parent_path().parent_path(), path.filename());
+      if (own.size() != 2) continue;
+      if (const auto pattern = pattern_of(run.path, own)) paths_.insert(*pattern);
+      if (const auto pattern = pattern_of(bare_name_of(path), own)) bare_names_.insert(*pattern);
     }
   }
 
-  Names hosts_of_path(const fs::path& path) const {
+  bool any() const { return !places_.empty(); }
+
+  /// A log may have been moved aside or given another ending. The hosts are known from then on.
+  Names hosts_of_file(const fs::path& path) {
+    Names found = hosts_among(path, paths_);
+    if (found.empty()) found = hosts_among(bare_name_of(path), bare_names_);
+    hosts_.insert(found.begin(), found.end());
+    return found;
+  }
+
+  bool is_named_as_logs(const fs::path& path) const { return !hosts_among(path, paths_).empty(); }
+
+  bool could_be_log(const fs::path& path) const {
+    return places_.contains({path.parent_path(), path.extension()}) ||
+           nested_.contains({path.parent_path().parent_path(), path.filename()}) ||
+           !hosts_among(bare_name_of(path), bare_names_).empty();
+  }
+
+ private:
+  static std::string bare_name_of(const fs::path& path) {
+    const std::string name = path.filename();
+    return name.substr(0, name.find('.'));
+  }
+
+  Names hosts_among(const std::string& text, const std::set<PathPattern>& patterns) const {
     for (const PathPattern& pattern : patterns) {
-      if (Names found = hosts_in_path(path.native(), pattern, hosts); !found.empty()) return found;
+      if (Names found = hosts_in_path(text, pattern, hosts_); !found.empty()) return found;
     }
     return {};
   }
 
-  bool has_ending_of_logs(const fs::path& path) const {
-    return places.contains({path.parent_path(), path.extension()}) ||
-           nested.contains({path.parent_path().parent_path(), path.filename()});
-  }
-
-  std::set<std::string> hosts;
-  std::set<fs::path> stems;
-  std::set<std::pair<fs::path, fs::path>> places;  ///< A folder, and the ending of its logs.
+  std::set<std::string> hosts_;
+  std::set<std::pair<fs::path, fs::path>> places_;  ///< A folder, and the ending of its logs.
   std::set<std::pair<fs::path, fs::path>>
-      nested;  ///< A folder, and the name of the log in each of its subfolders.
-  std::set<PathPattern> patterns;
+      nested_;  ///< A folder, and the name of the log in each of its subfolders.
+  std::set<PathPattern> paths_;
+  std::set<PathPattern> bare_names_;
 };
 
 }  // namespace
 
 Names add_dead_logs(std::vector<Run>& runs, const std::vector<fs::path>& unread) {
-  const LogNames names(runs);
-  if (names.stems.empty()) return {};
-  const auto start_of = [](const fs::path& path) {
-    return decode_fragment(read_start(path, dead_log_bytes));
-  };
-  for (Run& run : runs) {
-    if (is_collective_test(run) && run.ranks.empty() && run.trials.empty())
-      place_on(names.hosts_of_path(run.path), run);
-  }
+  LogNames names(runs);
+  if (!names.any()) return {};
+  const auto stem_of = [](fs::path path) { return path.replace_extension(); };
+  std::map<fs::path, bool> finished;
+  for (const Run& run : runs) finished.emplace(stem_of(run.path), true).first->second &= run.complete();
+
+  // A job's output and its errors are often two files of one stem, and one test.
+  std::map<fs::path, Run> dead;
   Names taken;
   for (const fs::path& path : unread) {
-    if (names.stems.contains(fs::path(path).replace_extension())) continue;
-    const Names hosts = names.hosts_of_path(path);
-    if (hosts.empty() && !names.has_ending_of_logs(path)) continue;
-    const std::string text = start_of(path);
-    // Slurm keeps a job's errors beside its output.
-    const std::string error =
-        first_error_in(text + "\n" + start_of(fs::path(path).replace_extension(".err")));
+    const auto sibling = finished.find(stem_of(path));
+    if (sibling != finished.end() && !sibling->second) continue;
+    const std::string text = decode_fragment(read_start(path, dead_log_bytes));
+    const std::string error = first_error_in(text);
     const bool is_empty = trim(text).empty();
-    if (hosts.empty() && !is_empty && error.empty()) continue;
-    runs.push_back(dead_test(path, hosts, error, is_empty));
+    const bool lacks_test = sibling == finished.end() && !is_error_stream(path) &&
+                            (is_empty ? names.could_be_log(path) : names.is_named_as_logs(path));
+    if (error.empty() && !lacks_test) continue;
     taken.push_back(path);
+    if (!error.empty() || !dead.contains(stem_of(path)))
+      dead[stem_of(path)] = dead_test(path, error, is_empty);
+  }
+  for (auto& [stem, run] : dead) runs.push_back(std::move(run));
+  // Twice, since a log of two dead hosts names no host that is known at first.
+  for (int pass = 0; pass < 2; ++pass) {
+    for (Run& run : runs) {
+      if (is_collective_test(run) && run.ranks.empty() && run.trials.empty())
+        place_on(names.hosts_of_file(run.path), run);
+    }
   }
   return taken;
 }

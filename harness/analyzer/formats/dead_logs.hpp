@@ -8,10 +8,9 @@
 
 namespace lockstep {
 
-/// Adds a failed test for each of the `unread` files that is named as the logs among `runs` are, or that has
-/// their ending and is empty or tells of an error. Its hosts are those that its name gives in the place of
-/// the others'. A test that died before it listed its ranks gets its hosts likewise. Gives the files that
-/// were taken.
+/// Adds a failed test for each of the `unread` files that tells of a test's death, or that is named as the
+/// logs among `runs` are and holds none. A test that lists no ranks gets the hosts that its file's name has
+/// in the place of the other logs'. Gives the files that were taken.
 Names add_dead_logs(std::vector<Run>& runs, const std::vector<fs::path>& unread);
 
 }  // namespace lockstep

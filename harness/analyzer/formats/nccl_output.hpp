@@ -62,13 +62,17 @@ struct NcclOutput {
   std::vector<std::size_t> damaged_lines = {};  ///< Rows that begin, but cannot be read.
   bool has_old_columns = false;  ///< Whether it has `error` where later versions have `#wrong`.
   bool only_in_place = false;
-  bool finished = false;      ///< Whether its closing lines are there.
-  bool failed_check = false;  ///< Whether those say that values were wrong.
-  std::string failure = {};   ///< The first error that it printed.
+  bool finished = false;         ///< Whether its closing lines are there.
+  bool failed_check = false;     ///< Whether those say that values were wrong.
+  std::string failure = {};      ///< The first error that it printed.
+  std::string stray_error = {};  ///< One before it began or after it finished, which may be another test's.
 };
 
 /// Whether the text has a line that only nccl-tests prints. It is quick, for searching folders.
 bool mentions_nccl_test(std::string_view text);
+
+/// Whether nccl-tests or a launcher says in this line that a test has died.
+bool tells_of_dead_test(std::string_view line);
 
 std::vector<NcclOutput> parse_nccl_text(std::string_view text, const std::string& place);
 

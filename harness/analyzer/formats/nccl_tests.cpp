@@ -155,7 +155,8 @@ void add_nccl_trials(const NcclOutput& test, const std::string& redop, Run& run)
                           .seconds = {*seconds},
                           .averaged = true});
   }
-  run.lost_rows = !test.damaged_lines.empty();
+  if (!test.damaged_lines.empty()) run.unread = "rows that cannot be read";
+  if (!test.stray_error.empty()) run.unread = "an error outside its tests: " + test.stray_error;
   const auto warn_if = [&](bool applies, const char* name, const std::string& text) {
     if (applies) run.warnings.push_back({name, text});
   };

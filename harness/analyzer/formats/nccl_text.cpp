@@ -77,6 +77,7 @@ class NcclTextParser {
     if (words.empty()) return;
     const bool has_label = words.front().ends_with(':') && std::ranges::count(words.front(), ':') == 1;
     label_ = has_label ? words.front() : "";
+    if (tells_of_dead_test(line)) note_error(line);
     if (read_heading(line, words) || read_ending(line, words)) return;
     if (!has_end) words.pop_back();
     if (read_row(words)) return;
@@ -104,9 +105,16 @@ class NcclTextParser {
         throw InputError("{}: holds more than {} tests; split it", place_, limits::nccl_tests);
       stream = {tests_.size()};
       tests_.push_back({.line = line_, .commands = std::exchange(commands_, {})});
+      tests_.back().stray_error = std::exchange(early_error_, {});
     }
     stream.section = section;
     return tests_[stream.test];
+  }
+
+  void note_error(std::string_view line) {
+    if (!tests_.empty() && (!tests_.back().finished || tests_.back().failed_check)) return;
+    std::string& error = tests_.empty() ? early_error_ : tests_.back().stray_error;
+    if (error.empty()) error = trim(line).substr(0, 200);
   }
 
   void count_row() {
@@ -227,6 +235,7 @@ class NcclTextParser {
   std::vector<NcclOutput> tests_;
   HostNames hosts_;
   Names commands_;
+  std::string early_error_;
   bool says_out_of_place_ = true;
 };
 
@@ -235,6 +244,27 @@ class NcclTextParser {
 bool mentions_nccl_test(std::string_view text) {
   return std::ranges::any_of(std::array{" minBytes", " algbw ", "Collective test starting:"},
                              [&](const char* sign) { return text.find(sign) != std::string_view::npos; });
+}
+
+bool tells_of_dead_test(std::string_view line) {
+  constexpr std::array signs = {"Test NCCL failure",
+                                "Test CUDA failure",
+                                "Test HIP failure",
+                                "Test timeout",
+                                "srun: error",
+                                "slurmstepd: error",
+                                "CANCELLED",
+                                "job killed",
+                                "run noticed that",
+                                "run detected that",
+                                "was unable to",
+                                "has lost communication",
+                                "ssh: ",
+                                "error while loading shared",
+                                "command not found",
+                                "Segmentation fault"};
+  return std::ranges::any_of(signs,
+                             [&](const char* sign) { return line.find(sign) != std::string_view::npos; });
 }
 
 std::vector<NcclOutput> parse_nccl_text(std::string_view text, const std::string& place) {

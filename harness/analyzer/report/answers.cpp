@@ -28,8 +28,8 @@ constexpr const char* acceptance_question = "Is this cluster good?";
 Answer acceptance_answer(const ClusterCheck& check, bool is_one_of_several) {
   const Certificate certificate = certificate_of(check);
   Answer answer{acceptance_question, {certificate.verdict}, check.verdict()};
-  for (const Names* lines : {&certificate.causes, &certificate.details})
-    std::ranges::copy(*lines, std::back_inserter(answer.lines));
+  std::ranges::copy(certificate.causes, std::back_inserter(answer.lines));
+  answer.notes = certificate.details;
   answer.facts = {
       {"Required", certificate.limits.empty() ? "what the hardware's ratings and the peers lead one to expect"
                                               : certificate.limits},
@@ -151,6 +151,7 @@ Json answer_json(const Answer& answer) {
           {"verdict", answer.verdict ? Json(name_of(*answer.verdict)) : Json()},
           {"facts", facts},
           {"tables", tables},
+          {"notes", answer.notes},
           {"chart", answer.chart}};
 }
 

@@ -14,7 +14,8 @@ struct Answer {
   std::optional<Verdict> verdict = {};
   std::vector<std::pair<std::string, std::string>> facts = {};  ///< Such as the date and the hosts.
   std::vector<Table> tables = {};
-  Json chart = {};  ///< A Vega-Lite spec, or null.
+  Names notes = {};  ///< Long sentences, which go after the tables.
+  Json chart = {};   ///< A Vega-Lite spec, or null.
 };
 
 /// A cluster that fails, or a date that got slower, comes first.

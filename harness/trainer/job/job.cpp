@@ -315,6 +315,7 @@ void Job::finish(const std::string& status, const std::string& error) {
   journal_->event("finish", {{"status", status},
                              {"error", or_null(error)},
                              {"lost_rank", lost ? Json(*lost) : Json()},
+                             {"at_s", task_ ? Json(task_->now_s()) : Json()},
                              {"peak_memory_bytes", peak_memory_bytes()},
                              {"peak_gpu_bytes", gpu_ ? or_null(gpu_->peak_memory_bytes()) : Json()},
                              {"parameters_crc32", or_null(fingerprint_)}});

@@ -45,6 +45,21 @@ void add_hosts_with_own_slowness(const std::vector<Figure>& figures,
   }
 }
 
+/// The host that is in each of several pairs that gave wrong values, and those that gave them by themselves.
+Names common_to_wrong_values(const ClusterCheck& check) {
+  std::set<Names> sets;
+  for (const HostPair& pair : check.links.pairs) {
+    if (pair.wrong_values) sets.insert({pair.worst.cards[0].host, pair.worst.cards[1].host});
+  }
+  Names common = sets.size() > 1 ? *sets.begin() : Names();
+  for (const Names& hosts : sets)
+    std::erase_if(common, [&](const std::string& host) { return std::ranges::count(hosts, host) == 0; });
+  for (const Run* run : check.with_wrong_values) {
+    if (const Names own = hosts_of(*run); own.size() == 1) common.push_back(own.front());
+  }
+  return common;
+}
+
 }  // namespace
 
 Verdict ClusterCheck::verdict() const {
@@ -61,6 +76,7 @@ Verdict ClusterCheck::verdict() const {
 }
 
 Names ClusterCheck::hosts_to_drain() const {
+  if (hosts.size() == 1 && std::ranges::any_of(figures, &Figure::fails)) return hosts;
   std::set<std::string, NaturalOrder> drain;
   const auto add = [&](const Names& more) { drain.insert(more.begin(), more.end()); };
   if (attendance.lost && attendance.lost->is_certain) drain.insert(attendance.lost->host);
@@ -71,9 +87,7 @@ Names ClusterCheck::hosts_to_drain() const {
   add_hosts_with_own_slowness(figures, drain);
   for (const Worker* worker : corruption.wrong) drain.insert(worker->host);
   for (const Worker* worker : faulty_gpus) drain.insert(worker->host);
-  for (const Run* run : with_wrong_values) {
-    if (const Names own = hosts_of(*run); own.size() == 1) add(own);
-  }
+  add(common_to_wrong_values(*this));
   for (const InventoryEntry& entry : inventory) {
     for (std::size_t odd = 1; entry.fails() && entry.has_usual && odd < entry.groups.size(); ++odd)
       add(entry.groups[odd].hosts);

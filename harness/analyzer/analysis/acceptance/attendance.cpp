@@ -44,17 +44,30 @@ std::vector<DeadHost> dead_hosts(const RunList& runs) {
     }
   }
   std::map<std::string, std::set<std::string>, NaturalOrder> logs;
+  std::map<Names, bool> timed_among_living;
   for (const Run* run : runs_where(runs, is_pair_test)) {
     const Names hosts = hosts_of(*run);
-    for (const std::size_t end : {0, 1}) {
-      if (!alive.contains(hosts[end]) && alive.contains(hosts[1 - end])) logs[hosts[end]].insert(run->path);
+    for (const std::string& host : hosts) {
+      if (!alive.contains(host)) logs[host].insert(run->path);
     }
+    if (alive.contains(hosts[0]) && alive.contains(hosts[1]))
+      timed_among_living[hosts] |= !run->trials.empty();
   }
+  // If many other tests died too, as when a disk fills, the cause is not the host.
+  const auto died = std::ranges::count_if(timed_among_living, [](const auto& pair) { return !pair.second; });
+  if (logs.size() >= alive.size() || 4 * died > std::ssize(timed_among_living)) return {};
   std::vector<DeadHost> dead;
   for (const auto& [host, paths] : logs) {
     if (paths.size() > 1) dead.push_back({host, paths.size()});
   }
   return dead;
+}
+
+Names hosts_not_among(Names hosts, const Names& others) {
+  std::set<std::string> known;
+  for (const std::string& host : others) known.insert(lower(without_domain(host)));
+  std::erase_if(hosts, [&](const std::string& host) { return known.contains(lower(without_domain(host))); });
+  return hosts;
 }
 
 void count_gpus(const RunList& runs, std::optional<int> expected, Attendance& attendance) {
@@ -91,11 +104,8 @@ Attendance attendance_of(const RunList& runs, const AcceptanceLimits& limits) {
   attendance.lost = lost_rank_of(*runs.front());
   attendance.dead = dead_hosts(runs);
   const Names hosts = hosts_of_cluster(runs);
-  std::set<std::string> present;
-  for (const std::string& host : hosts) present.insert(lower(without_domain(host)));
-  for (const std::string& host : limits.host_names) {
-    if (!present.contains(lower(without_domain(host)))) attendance.missing_hosts.push_back(host);
-  }
+  attendance.missing_hosts = hosts_not_among(limits.host_names, hosts);
+  if (!limits.host_names.empty()) attendance.unlisted_hosts = hosts_not_among(hosts, limits.host_names);
   attendance.hosts_short = std::max(0, limits.hosts.value_or(0) - static_cast<int>(hosts.size()));
   if (!attendance.lost) count_gpus(runs, limits.gpus, attendance);
   return attendance;

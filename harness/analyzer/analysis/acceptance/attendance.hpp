@@ -24,6 +24,7 @@ struct Attendance {
   std::optional<LostRank> lost = {};
   std::vector<DeadHost> dead = {};
   Names missing_hosts = {};
+  Names unlisted_hosts = {};  ///< Which took part, and are not among those that the user named.
   int hosts_short = 0;        ///< Of the number that the user expects.
   Names lacking_gpus = {};    ///< Hosts with fewer GPUs than each should have.
   int gpus_short = 0;         ///< Of the whole cluster's number.

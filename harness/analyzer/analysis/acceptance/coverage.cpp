@@ -98,7 +98,7 @@ Gaps gaps_of(const RunList& runs, const ClusterLinks& links, const std::vector<F
              const AcceptanceLimits& limits) {
   Gaps gaps;
   gaps.unfinished = runs_where(runs, std::not_fn(&Run::complete));
-  gaps.with_lost_rows = runs_where(runs, &Run::lost_rows);
+  gaps.partly_read = runs_where(runs, [](const Run& run) { return !run.unread.empty(); });
   if (const Run& run = *runs.front(); is_collective_test(run)) {
     find_pairs_without_log(runs, links, gaps);
   } else if (run.complete()) {

@@ -19,7 +19,7 @@ constexpr std::size_t fewest_partners = 6;
 
 struct Gaps {
   RunList unfinished = {};
-  RunList with_lost_rows = {};
+  RunList partly_read = {};
   std::vector<UntestedCards> untested_cards = {};
   bool paired_first_ranks_only = false;  ///< As the earliest archives did.
   std::vector<Names> pairs_without_log = {};
@@ -33,7 +33,7 @@ struct Gaps {
   bool lacks_compute = false;
 
   bool any() const {
-    return !unfinished.empty() || !with_lost_rows.empty() || !untested_cards.empty() ||
+    return !unfinished.empty() || !partly_read.empty() || !untested_cards.empty() ||
            paired_first_ranks_only || !pairs_without_log.empty() || !thinly_linked_hosts.empty() ||
            !hosts_without_health.empty() || lacks_standard || lacks_rate || lacks_latency || lacks_compute;
   }

@@ -172,7 +172,8 @@ class CauseFinder {
     for (const auto& [count, share, number] : order) {
       const Node& node = nodes_[number];
       const std::vector<double> shares = unexplained_shares(node);
-      if (shares.size() < 2 || (2 * shares.size() < node.edges.size() && shares.size() < all) ||
+      const auto slow = static_cast<std::size_t>(-count);
+      if (shares.size() < 2 || (2 * slow < node.edges.size() && shares.size() < all) ||
           median(shares) >= far_behind * partners_share(node))
         continue;
       SuspectHost& suspect = by_host.try_emplace(node.card.host, SuspectHost{node.card.host}).first->second;

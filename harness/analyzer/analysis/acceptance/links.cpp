@@ -13,6 +13,7 @@ namespace {
 constexpr double least_share_over_tcp = 0.8;
 constexpr double least_share_over_rdma = 0.7;
 
+constexpr double least_share_of_best_cards = 0.8;
 constexpr double least_share_of_own_best = 0.8;
 constexpr double least_share_of_own_peak = 0.7;
 
@@ -30,6 +31,9 @@ class PeerLinks {
   void add(const MeasuredLink& link) {
     links_.push_back(&link);
     ends_.insert(link.cards);
+    for (const NetworkCard& card : link.cards) {
+      if (link.rate->is_level) best_gbps_[card] = std::max(best_gbps_[card], link.gbps());
+    }
   }
 
   void hold(MeasuredLink& link) {
@@ -41,9 +45,25 @@ class PeerLinks {
                                  ? std::min(threshold, least_share_if_processor_bound * usual_gbps)
                                  : threshold,
                              Standard::peers);
+    if (link.rate->is_level) link.expectation.require(floor_of_lagging_card(link), Standard::peers);
   }
 
  private:
+  /// A fabric with tiers has fast and slow links, but each card has a fast one. So a card whose best link is
+  /// far behind the other cards' is slow, however many such cards there are. Zero if the link has no such
+  /// card.
+  double floor_of_lagging_card(const MeasuredLink& link) {
+    if (!usual_best_gbps_) {
+      std::vector<double> rates;
+      for (const auto& [card, gbps] : best_gbps_) rates.push_back(gbps);
+      usual_best_gbps_ = quantile(rates, 0.75);
+    }
+    const double floor =
+        (is_processor_bound(link) ? least_share_if_processor_bound : least_share_of_best_cards) *
+        *usual_best_gbps_;
+    return std::min(best_gbps_.at(link.cards[0]), best_gbps_.at(link.cards[1])) < floor ? floor : 0;
+  }
+
   /// Zero stands for any size at which the rate is level.
   std::pair<double, double> standard_at(double bytes) {
     const auto [known, is_new] = standards_.try_emplace(bytes);
@@ -51,7 +71,7 @@ class PeerLinks {
     std::vector<double> rates;
     for (const MeasuredLink* link : links_) {
       if (bytes == 0 ? link->rate->is_level : link->rate->bytes == bytes) {
-        rates.push_back(link->gbps());
+        if (bytes > 0 || floor_of_lagging_card(*link) == 0) rates.push_back(link->gbps());
       } else if (link->curve.contains(bytes)) {
         rates.push_back(sustained_rate(link->curve, link->factor, link->run->workers, bytes).gbps);
       }
@@ -63,6 +83,8 @@ class PeerLinks {
 
   std::vector<const MeasuredLink*> links_;
   std::set<std::array<NetworkCard, 2>> ends_;
+  std::map<NetworkCard, double> best_gbps_;
+  std::optional<double> usual_best_gbps_;
   std::map<double, std::pair<double, double>> standards_;
 };
 
@@ -192,7 +214,7 @@ ClusterLinks judge_links(const RunList& runs, const AcceptanceLimits& limits) {
 }
 
 bool flaps(const MeasuredLink& link) {
-  return link.is_slow() && link.gbps() < 0.9 * link.rate->best_gbps &&
+  return link.is_slow() && link.gbps() < least_share_of_own_best * link.rate->best_gbps &&
          link.rate->best_gbps >= link.expectation.required;
 }
 

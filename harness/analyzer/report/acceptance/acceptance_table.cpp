@@ -137,7 +137,7 @@ void add_sentences(const Acceptance& acceptance, Table& table) {
     std::ranges::move(check.hosts_to_drain(), std::back_inserter(drain));
   }
   if (acceptance.verdict() == Verdict::regression)
-    table.closing = drain.empty() ? "No host to drain: the fault is not one host's own."
+    table.closing = drain.empty() ? "No host to drain: the fault cannot be pinned on a host."
                                   : "Hosts to drain: " + drain_list(drain);
 }
 

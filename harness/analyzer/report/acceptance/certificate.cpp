@@ -35,8 +35,8 @@ std::string describe_limits(const AcceptanceLimits& limits) {
     parts.push_back(fmt::format("a latency of at most {} µs", exact(*limits.max_latency_us)));
   if (limits.min_gflops)
     parts.push_back(fmt::format("at least {} GFLOP/s on every worker", exact(*limits.min_gflops)));
-  if (limits.hosts) parts.push_back(count_of(*limits.hosts, "host"));
-  if (!limits.host_names.empty()) parts.push_back("the hosts " + compress_hostlist(limits.host_names));
+  if (limits.hosts) parts.push_back("at least " + count_of(*limits.hosts, "host"));
+  if (!limits.host_names.empty()) parts.push_back("every one of " + compress_hostlist(limits.host_names));
   if (limits.gpus) parts.push_back(count_of(*limits.gpus, "GPU"));
   return listed(parts, "and");
 }

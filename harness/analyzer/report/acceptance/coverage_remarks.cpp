@@ -23,8 +23,10 @@ void remark_on_unfinished(const ClusterCheck& check, Remarks& remarks) {
                            : "the launch did not finish, or some ranks' records are missing");
     remarks.details.push_back(fmt::format("Did not finish: {}.", first_few(files, 6)));
   }
-  if (!check.gaps.with_lost_rows.empty())
-    remarks.gaps.push_back(fmt::format("rows of {} cannot be read", check.gaps.with_lost_rows.front()->path));
+  if (const RunList& partly = check.gaps.partly_read; !partly.empty())
+    remarks.gaps.push_back(fmt::format(
+        "{} has {}{}", partly.front()->path, partly.front()->unread,
+        partly.size() > 1 ? fmt::format(", and {} more logs are not whole", partly.size() - 1) : ""));
   if (!check.unreadable.empty()) {
     remarks.gaps.push_back(
         fmt::format("{} could not be read", count_of(std::ssize(check.unreadable), "file")));
@@ -95,9 +97,9 @@ void remark_on_scope(const ClusterCheck& check, Remarks& remarks) {
     left_out.emplace_back("the link between any one pair of hosts");
   if (const std::size_t tested = check.links.pairs.size();
       tested > 0 && tested < pairs_among(check.hosts) && check.gaps.pairs_without_log.empty())
-    left_out.push_back(fmt::format("{} of the {} pairs of hosts{}", pairs_among(check.hosts) - tested,
-                                   pairs_among(check.hosts),
-                                   check.is_of_logs() ? "" : ", which collectives.all_pairs adds"));
+    left_out.push_back(fmt::format(
+        "{} of the {} pairs of hosts{}", pairs_among(check.hosts) - tested, pairs_among(check.hosts),
+        check.is_of_logs() || !check.gaps.unfinished.empty() ? "" : ", which collectives.all_pairs adds"));
   const auto spans_cluster = [&](const Figure& figure) {
     return figure.test == Figure::Test::cluster_collective && figure.outcome != Outcome::unjudged &&
            figure.hosts.size() == check.hosts.size();

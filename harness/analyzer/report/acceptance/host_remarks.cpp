@@ -49,6 +49,14 @@ void remark_on_attendance(const ClusterCheck& check, Remarks& remarks) {
   if (!dead.empty()) remarks.reasons.push_back(is_or_are(dead) + " dead");
   if (!attendance.missing_hosts.empty())
     remarks.reasons.push_back(is_or_are(attendance.missing_hosts) + " missing");
+  if (attendance.unlisted_hosts.size() == check.hosts.size() && !check.hosts.empty()) {
+    remarks.causes.push_back(
+        fmt::format("No name that --expect-hosts gives is that of a tested host; those call themselves {}.",
+                    hosts_text(check.hosts)));
+  } else if (!attendance.unlisted_hosts.empty()) {
+    remarks.details.push_back(
+        fmt::format("Tested, but not named by --expect-hosts: {}.", hosts_text(attendance.unlisted_hosts)));
+  }
   if (attendance.hosts_short > 0)
     remarks.reasons.push_back(fmt::format("only {} of the {} expected hosts took part ({})",
                                           check.hosts.size(), limits.hosts.value_or(0),

@@ -41,7 +41,9 @@ class LinkTrials {
       session_.barrier();
       const Store store = session_.fresh_store();
       for (const LinkTurn& turn : round) {
-        if (rank_ == turn.first || rank_ == turn.second) take_turn(turn, LinkEnd(store, turn, rank_));
+        if (rank_ != turn.first && rank_ != turn.second) continue;
+        take_turn(turn, LinkEnd(store, turn, rank_));
+        task_.journal.event("pairing", {{"peer", nullptr}});
       }
       log_.advance(3 * session_.size());
     }
@@ -106,11 +108,12 @@ class LinkTrials {
   }
 
   void take_turn(const LinkTurn& turn, LinkEnd end) {
-    if (!chooses_cards_) return measure(end, task_.group, task_.device, end.peer, "");
+    if (task_.config.backend == "nccl") return measure(end, task_.group, task_.device, end.peer, "");
+    // Host tensors from here on, since staging a GPU's would hide the card's own rate.
+    if (!chooses_cards_) return measure(end, task_.host, cpu_, end.peer, "");
     const std::vector<CardPair> pairs = pair_cards(choices_[turn.first], choices_[turn.second]);
     if (turn.ranks_met_before && turn.pass >= pairs.size()) return;
     const std::size_t chosen = turn.pass % pairs.size();
-    // Host tensors, since staging a GPU's would hide the card's own rate.
     if (chosen == 0) return measure(end, task_.host, cpu_, end.peer, session_.interface().name);
 
     auto [own, theirs] = pairs[chosen];
@@ -147,6 +150,11 @@ class LinkTrials {
 
   /// `other` is the peer's rank in `group`, and `meant` the card that the group was given, if any.
   void measure(LinkEnd& end, Communicator& group, Device& device, int other, const std::string& meant) {
+    // If the link stalls, this is what names it.
+    task_.journal.event("pairing", {{"peer", end.peer},
+                                    {"card", or_null(meant)},
+                                    {"peer_card", or_null(end.trade(meant))},
+                                    {"at_s", task_.now_s()}});
     const Traffic before = card_traffic(counted_);
     const LinkTimes times = time_link(end, group, device, other, task_.config.collectives);
     const Names busy = busy_cards(before, card_traffic(counted_), times.carried_bytes, meant);

@@ -8,7 +8,7 @@ function evidenceTable(table) {
 }
 
 /** A question, the decision in large type, the evidence, and perhaps the chart that shows it. */
-export function answerCard({ question, lines, verdict, facts, tables, chart }) {
+export function answerCard({ question, lines, verdict, facts, tables, notes, chart }) {
   const [decision, ...evidence] = lines;
   return el(
     "section",
@@ -19,5 +19,6 @@ export function answerCard({ question, lines, verdict, facts, tables, chart }) {
     facts.length > 0 && definitions("facts", facts),
     tables.map(evidenceTable),
     chart !== null && figure("answer", chart),
+    notes.map((line) => el("p", { class: "note" }, line)),
   );
 }
