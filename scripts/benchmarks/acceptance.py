@@ -16,7 +16,9 @@ RATE = "200mbit"
 TOOLS = """
 shape() { tc qdisc replace dev "$1" root tbf rate "$2" burst 32kb latency 200ms; }
 until_said() { until grep -qs "$1" log; do sleep 0.05; done; }
-stutter() { until grep -qs "the links" log; do kill -STOP "$(<pid2)"; sleep 0.004; kill -CONT "$(<pid2)"; sleep 0.001; done; }
+stutter() {
+  until grep -qs "the links" log; do kill -STOP "$(<pid2)"; sleep 0.004; kill -CONT "$(<pid2)"; sleep 0.001; done
+}
 """
 SPLIT = """
 ip link add other type bridge && ip link add trunk0 type veth peer name trunk1

@@ -16,7 +16,7 @@ TEST(Hostlist, IsWrittenAsSlurmWritesIt) {
 }
 
 TEST(Hostlist, ExpandsToTheHostsThatWereCompressed) {
-  std::mt19937 draw(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the cases must repeat.
+  std::mt19937 draw(1);  // NOLINT(bugprone-random-generator-seed): the cases must repeat.
   for (int trial = 0; trial < 200; ++trial) {
     std::set<std::string> hosts;
     for (int count = 0; count < 40; ++count)

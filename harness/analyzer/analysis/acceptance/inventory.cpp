@@ -113,7 +113,7 @@ std::vector<InventoryEntry> inventory_of(const RunList& runs, const AcceptanceLi
   std::vector<InventoryEntry> entries = inventory.entries();
   for (InventoryEntry& entry : entries)
     entry.must_agree =
-        entry.property != Property::cpu && !(entry.property == Property::card_gbps && limits.min_gbps);
+        entry.property != Property::cpu && (entry.property != Property::card_gbps || !limits.min_gbps);
   return entries;
 }
 

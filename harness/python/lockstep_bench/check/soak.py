@@ -44,7 +44,7 @@ def workers_are_tested(machine: Machine) -> str:
     for row in figures:
         require(
             row["against"] not in {"data sheet", "PCIe"} or row["measured"] >= row["required"],
-            f"the {row['test']} reached {row['measured']:.3g} {row['unit']}, where {row['required']} is the least accepted",
+            f"{row['test']}: {row['measured']:.3g} {row['unit']}; the least accepted is {row['required']}",
         )
     return ", ".join(f"{row['test']} {row['measured']:,.0f} {row['unit']}" for row in figures if row["rank"] == 0)
 
