@@ -43,7 +43,7 @@ PLANTS = {
     "host cut off": Plant("host2 died", beside='until_said "the links"; ip link set port2 down', settings=SHORT_WAIT),
     "host dead from the start": Plant("host2 is missing", before="ip link set port2 down", settings=SHORT_WAIT),
     "missing host": Plant("host3 is missing", "host3", workers=3),
-    "slow card": Plant("Every slow link has host2 at one end", before="shape port2 120mbit"),
+    "slow card": Plant("check its network card eth0", before="shape port2 120mbit"),
     "flapping card": Plant("The rate flaps", beside=FLAP),
     "split fabric": Plant("between (host0, host1) and (host2, host3)", "", before=SPLIT),
     "slow worker": Plant("Rank 2 on host2 is slow", beside='until_said "collectives:"; stutter'),
@@ -51,7 +51,7 @@ PLANTS = {
     "flipped bit": Plant("wrong bits on rank 2 on host2", settings=("inject.rank=2", "inject.flip_bit=true")),
     "unequal MTU": Plant("host2 has 1400 on eth0", before="ip -n host2 link set eth0 mtu 1400"),
     "port that drops large packets": Plant(
-        "host2 (no connection", "", before="ip link set port2 mtu 1000", settings=SHORT_WAIT
+        "check eth0 on host2 and", "", before="ip link set port2 mtu 1000", settings=SHORT_WAIT
     ),
     "every card slow": Plant("Every link is slow", "", before="for n in 0 1 2 3; do shape port$n 100mbit; done"),
 }
@@ -77,12 +77,12 @@ def judge(folder: Path, *flags: str) -> tuple[int, str]:
     return done.returncode, done.stdout + done.stderr
 
 
-def answer_to(name: str, folder: Path) -> tuple[int, str]:
+def answer_to(name: str, folder: Path, *flags: str) -> tuple[int, str]:
     """The exit status and the words of `analyzer links` on four hosts with that fault."""
     plant = PLANTS[name]
     brief = tuple(f"collectives.{key}={value}" for key, value in BRIEF.items())
     launch(folder, ["--hosts", "4", "--rate", RATE], plant._replace(settings=brief + plant.settings))
-    return judge(folder, "--expect-hosts", "host[0-3]")
+    return judge(folder, "--expect-hosts", "host[0-3]", *flags)
 
 
 def is_right(name: str, status: int, answer: str) -> bool:

@@ -75,6 +75,9 @@ void remark_on_causes(const ClusterLinks& links, std::size_t slow, Remarks& rema
     remarks.causes.push_back(
         fmt::format("That leaves {}; check the cables and switches on the way.",
                     count_of(static_cast<std::int64_t>(causes.unexplained), "other slow link")));
+  } else if (const Run& run = *links.links.front().run; !is_collective_test(run) && !run.complete()) {
+    remarks.causes.push_back(fmt::format("The test ended too early to tell which end is at fault; check {}.",
+                                         ends_text(links.links.front())));
   } else {
     remarks.causes.emplace_back(
         "No one host is to blame; check the cables and switches between the slow pairs, and test them "
