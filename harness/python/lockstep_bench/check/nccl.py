@@ -39,6 +39,11 @@ def shares_gpus(workers: int, machine: Machine) -> bool:
     return 0 < len(machine.gpus) < workers
 
 
+def has_connected(sign: Path) -> bool:
+    """Rank 0 alone leaves a journal of a test of links that could not start."""
+    return sign.is_file() or any(path.is_file() and not path.name.startswith("rank-0.") for path in sign.rglob("*"))
+
+
 def run_over_nccl(
     words: Sequence[str], workers: int, machine: Machine, variables: dict[str, str], sign_of_start: str
 ) -> tuple[int, str]:
@@ -49,7 +54,7 @@ def run_over_nccl(
         Path(TIMES_MEAN_NOTHING).touch()
         status, text = run_ranks(words, workers, variables | ON_SHARED_GPUS)
         causes = [line for line in text.splitlines() if "NCCL failed: " in line or "NCCL error" in line]
-        if status != 1 or not causes or Path(sign_of_start).exists():
+        if status != 1 or not causes or has_connected(Path(sign_of_start)):
             return status, text
         machine.nccl_refusal = describe_exit(words[0], status, causes[0]).rpartition("NCCL failed: ")[2]
         machine.save(Path(".."))
