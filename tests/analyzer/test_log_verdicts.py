@@ -71,6 +71,15 @@ def test_an_error_beside_a_finished_test_is_no_pass(form):
     assert "an error outside its tests" in links("pairs", status=4)
 
 
+@pytest.mark.parametrize("path", ["pairs/node-1-node-2.log", "pairs/launcher.txt"])
+def test_an_error_with_a_variable_counts_but_its_value_is_not_quoted(path):
+    survey(lambda a, b: None)
+    with Path(path).open("a") as log:
+        log.write("bash: TOKEN=hunter2: command not found\n")
+    said = links("pairs", status=4)
+    assert ("bash: TOKEN=..." in said, "hunter2" in said) == (True, False)
+
+
 def test_other_files_beside_healthy_logs_are_no_tests():
     survey(lambda a, b: None, "pairs/{a}-{b}/stdout")
     survey(lambda a, b: "", "pairs/{a}-{b}/stderr")

@@ -50,10 +50,9 @@ Names hosts_in_path(std::string_view path, const PathPattern& pattern, const std
   return {};
 }
 
-/// A line with `=` may be an echo of the environment, and hold a secret.
 std::string first_error_in(const std::string& text) {
   for (const std::string& line : split(text, '\n')) {
-    if (tells_of_dead_test(line) && line.find('=') == std::string::npos) return line.substr(0, 200);
+    if (std::string error = dead_test_error(line); !error.empty()) return error;
   }
   return "";
 }

@@ -71,8 +71,9 @@ struct NcclOutput {
 /// Whether the text has a line that only nccl-tests prints. It is quick, for searching folders.
 bool mentions_nccl_test(std::string_view text);
 
-/// Whether nccl-tests or a launcher says in this line that a test has died.
-bool tells_of_dead_test(std::string_view line);
+/// What to quote of a line in which nccl-tests or a launcher says that a test has died; empty for any other
+/// line. It ends before any `=`, since a variable's value may be a secret.
+std::string dead_test_error(std::string_view line);
 
 std::vector<NcclOutput> parse_nccl_text(std::string_view text, const std::string& place);
 

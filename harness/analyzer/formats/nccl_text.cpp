@@ -77,7 +77,7 @@ class NcclTextParser {
     if (words.empty()) return;
     const bool has_label = words.front().ends_with(':') && std::ranges::count(words.front(), ':') == 1;
     label_ = has_label ? words.front() : "";
-    if (tells_of_dead_test(line)) note_error(line);
+    if (const std::string error = dead_test_error(line); !error.empty()) note_error(error);
     if (read_heading(line, words) || read_ending(line, words)) return;
     if (!has_end) words.pop_back();
     if (read_row(words)) return;
@@ -111,10 +111,10 @@ class NcclTextParser {
     return tests_[stream.test];
   }
 
-  void note_error(std::string_view line) {
+  void note_error(const std::string& error) {
     if (!tests_.empty() && (!tests_.back().finished || tests_.back().failed_check)) return;
-    std::string& error = tests_.empty() ? early_error_ : tests_.back().stray_error;
-    if (error.empty()) error = trim(line).substr(0, 200);
+    std::string& first = tests_.empty() ? early_error_ : tests_.back().stray_error;
+    if (first.empty()) first = error;
   }
 
   void count_row() {
@@ -246,7 +246,7 @@ bool mentions_nccl_test(std::string_view text) {
                              [&](const char* sign) { return text.find(sign) != std::string_view::npos; });
 }
 
-bool tells_of_dead_test(std::string_view line) {
+std::string dead_test_error(std::string_view line) {
   constexpr std::array signs = {"Test NCCL failure",
                                 "Test CUDA failure",
                                 "Test HIP failure",
@@ -263,8 +263,12 @@ bool tells_of_dead_test(std::string_view line) {
                                 "error while loading shared",
                                 "command not found",
                                 "Segmentation fault"};
-  return std::ranges::any_of(signs,
-                             [&](const char* sign) { return line.find(sign) != std::string_view::npos; });
+  if (std::ranges::none_of(signs,
+                           [&](const char* sign) { return line.find(sign) != std::string_view::npos; }))
+    return "";
+  const std::string_view text = trim(line).substr(0, 200);
+  const std::size_t equals = text.find('=');
+  return equals == std::string_view::npos ? std::string(text) : fmt::format("{}=...", text.substr(0, equals));
 }
 
 std::vector<NcclOutput> parse_nccl_text(std::string_view text, const std::string& place) {
