@@ -146,6 +146,7 @@ def test_without_locks_a_heartbeat_shows_whether_the_first_launch_runs(start):
     assert "this run is still going" in run(*harness(settings), "--resume", status=2).stderr
     first.kill()
     first.wait()
+    Path("out/.checkpoint_gloo-1.ckpt.0a1b2c3d.partial").touch()  # As a kill during a checkpoint leaves it.
     with zipfile.ZipFile("out/checkpoint_gloo-1.ckpt") as checkpoint:
         steps = json.loads(checkpoint.read("checkpoint.json"))["position"]["step"] + 1
     run(*harness(settings | {"train.max_steps": steps}), "--resume")

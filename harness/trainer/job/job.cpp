@@ -77,12 +77,13 @@ void Job::record_absence(const std::string& reason) {
 int Job::run() {
   place();
   connect();
-  session_.agree([this] { remove_abandoned_files(layout_); });
   if (request_.resume) {
     resumption_ = fetch_checkpoint(session_, *host_, layout_, config_);
     layout_.repeat = resumption_->repeat;
-    if (already_complete()) return exit_status::done;
   }
+  // Of a launch on another host, only a resume has learned that it is dead, by watching its heartbeat.
+  session_.agree([this] { remove_abandoned_files(layout_); });
+  if (resumption_ && already_complete()) return exit_status::done;
   try {
     open_journal();
     record_start();
