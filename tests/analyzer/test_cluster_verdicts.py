@@ -49,6 +49,13 @@ def test_an_unknown_gpu_is_judged_by_its_peers_and_the_verdict_says_so():
     assert "the workers, so they were judged by their peers alone" in answer(cluster, status=0).splitlines()[0]
 
 
+def test_a_lone_unknown_gpu_does_not_pass_on_its_copies():
+    cluster = Cluster(1, 1)
+    cluster.edit = lambda rank, events: (events["start"]["environment"].update(gpu="X9"), events.pop("cards"))
+    assert "no rating and no peer" in answer(cluster, status=4).splitlines()[0]
+    assert "whether the bf16 product or memory bandwidth is fast" in answer(cluster, "--min-gflops", 1, status=0)
+
+
 @pytest.mark.parametrize(
     ("fault", "named"),
     [

@@ -145,8 +145,8 @@ def test_a_faulty_gpu_is_named(settings, variables, named):
 
 
 def test_a_gpu_without_bf16_is_tested_in_fp16_and_one_without_nvml_does_not_pass():
-    for fault, named in [("old_gpu", "fp16 product"), ("no_nvml", "NVML could not be read")]:
+    for fault, status, named in [("old_gpu", 0, "fp16 product"), ("no_nvml", 4, "NVML could not be read")]:
         words = harness(BRIEF | {"device": "cuda", "collectives.soak_s": 0.1}, fault, "acceptance.yaml")[1:]
         run("harness-stand-in", *words, env=os.environ | planted(fault))
-        done = run("analyzer", "links", fault, status=None)
-        assert (done.returncode != 0, named in done.stdout) == (True, True), done.stdout
+        assert named in run("analyzer", "links", fault, "--min-gflops", 1e-6, status=status).stdout
+        assert "no rating and no peer" in run("analyzer", "links", fault, status=4).stdout.splitlines()[0]

@@ -75,9 +75,12 @@ void find_pairs_without_log(const RunList& runs, const ClusterLinks& links, Gaps
 }
 
 bool lacks_any_standard(const ClusterLinks& links, const std::vector<Figure>& figures) {
+  // A sound PCIe link says nothing of the GPU behind it, so a worker is judged only if a product is.
   std::map<int, bool> workers_judged;
   for (const Figure& figure : figures) {
-    if (figure.rank) workers_judged[*figure.rank] |= figure.outcome != Outcome::unjudged;
+    if (figure.rank)
+      workers_judged[*figure.rank] |=
+          figure.test == Figure::Test::product && figure.outcome != Outcome::unjudged;
   }
   const bool has_workers = !workers_judged.empty();
   const auto is_unjudged = [](const Figure& figure) { return figure.outcome == Outcome::unjudged; };

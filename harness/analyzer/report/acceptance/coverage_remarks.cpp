@@ -111,13 +111,12 @@ void remark_on_scope(const ClusterCheck& check, Remarks& remarks) {
             : "a collective of all the hosts at once");
   std::set<std::string> unjudged;
   for (const Figure& figure : check.figures) {
-    if (figure.test == Figure::Test::host_collective && figure.outcome == Outcome::unjudged)
-      unjudged.insert(figure.variant);
+    if (figure.test != Figure::Test::cluster_collective && figure.outcome == Outcome::unjudged)
+      unjudged.insert(test_name(figure));
   }
   if (!unjudged.empty())
-    left_out.push_back(
-        fmt::format("whether {} within a host is fast enough, since it has no rating and no peer",
-                    listed({unjudged.begin(), unjudged.end()}, "or")));
+    left_out.push_back(fmt::format("whether the {} is fast enough, since it has no rating and no peer",
+                                   listed({unjudged.begin(), unjudged.end()}, "or")));
   if (const Json& cards = member(check.runs.front()->recorded.config, "collectives.cards"); !cards.empty()) {
     Names names;
     for (const Json& card : cards) names.push_back(as_text(card));
