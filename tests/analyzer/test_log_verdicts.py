@@ -80,6 +80,29 @@ def test_an_error_with_a_variable_counts_but_its_value_is_not_quoted(path):
     assert ("bash: TOKEN=..." in said, "hunter2" in said) == (True, False)
 
 
+@pytest.mark.parametrize(
+    ("line", "status"),
+    [
+        ("was unable to find any relevant network interfaces:", 0),
+        ("PMIx was unable to find a usable compression library", 0),
+        ("slurmstepd: error: couldn't chdir to `/w': No such file or directory: going to /tmp instead", 0),
+        ("/usr/bin/ssh: /opt/lib/libcrypto.so.3: no version information available", 0),
+        ("/home/u/.bashrc: line 9: conda: command not found", 0),
+        ("job.sh: line 9: mpirun: command not found", 4),
+        ("mpirun was unable to launch the specified application as it could not", 4),
+        ("There are not enough slots available in the system to satisfy the 16", 4),
+        ("=   BAD TERMINATION OF ONE OF YOUR APPLICATION PROCESSES", 4),
+        ("u@node-7: Permission denied (publickey).", 4),
+    ],
+)
+def test_a_launchers_errors_count_and_its_notices_do_not(line, status):
+    survey(lambda a, b: f"{line}\n{Log('sendrecv', (a, b)).text()}", "within/{a}-{b}.log")
+    links("within", status=status)
+    survey(lambda a, b: None, "beside/{a}-{b}.log")
+    write("beside/node-1-node-2.err", line + "\n")
+    links("beside", status=status)
+
+
 def test_other_files_beside_healthy_logs_are_no_tests():
     survey(lambda a, b: None, "pairs/{a}-{b}/stdout")
     survey(lambda a, b: "", "pairs/{a}-{b}/stderr")
