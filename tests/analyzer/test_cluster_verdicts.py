@@ -151,6 +151,16 @@ def test_what_was_expected_and_not_tested_is_no_pass():
     assert "1 file could not be read" in run("analyzer", "links", ".", status=4).stdout
 
 
+@pytest.mark.parametrize("names", [[], ["gpu001"] * 2])
+def test_a_lost_rank_is_named_however_short_the_list_of_hosts(names):
+    def lose(events):
+        events["hosts"]["names"] = names
+        events["finish"] = {"status": "incomplete", "error": "no sign of rank 31", "lost_rank": 31}
+
+    said = answer(edited(lose, [0]))
+    assert ("gpu004 died" in said, "Only one host's records say so" in said) == (True, True)
+
+
 def test_one_tcp_connection_that_cannot_fill_a_fast_card_proves_nothing():
     def over_tcp(events):
         for card in events["cards"]["details"].values():
