@@ -24,6 +24,7 @@ struct ClusterCheck {
   Gaps gaps = {};
   Names unreadable = {};  ///< Why files were skipped. Any of them may have been a test of this cluster.
 
+  std::size_t possible_pairs() const { return hosts.size() * (hosts.size() - 1) / 2; }
   bool is_of_logs() const { return is_collective_test(*runs.front()); }
 
   /// `regression` stands for a cluster that fails. It passes only if all that was expected was tested, and

@@ -12,10 +12,10 @@ namespace {
 /// Of NVLink's rate, or of the links'. A ring through hundreds of hosts is not level even at 4 GiB.
 double least_collective_share(const Run& run) { return run.setup.hosts > 128 ? 0.35 : 0.5; }
 
-void hold_collective(Figure& figure, const SustainedRate& rate, double expected, Standard standard) {
+void hold_collective(Figure& figure, const SustainedRate& rate, double expected) {
   const double required = least_collective_share(*figure.run) * expected;
   figure.expectation.rated = expected;
-  figure.expectation.require(required, standard, rate.is_level ? required : 0);
+  figure.expectation.require(required, rate.is_level ? required : 0);
 }
 
 Figure collective_figure(const Run& run, Figure::Test test, const CurveKind& kind, const SustainedRate& rate,
@@ -37,7 +37,7 @@ Figure figure_within_host(const Run& run, const Worker& first, const CurveKind& 
   const GpuSpec* gpu = find_gpu_spec(first.gpu);
   if (gpu != nullptr && gpu->nvlink_gb_per_s && run.backend == "nccl" && ranks >= 4 &&
       std::ranges::count(rings, kind.op) > 0)
-    hold_collective(figure, rate, *gpu->nvlink_gb_per_s, Standard::hardware);
+    hold_collective(figure, rate, *gpu->nvlink_gb_per_s);
   return figure;
 }
 
@@ -76,25 +76,22 @@ std::optional<double> gbps_of_one_ring(const Run& run, const ClusterLinks& links
 }
 
 /// What the slowest pair reached in the same test, less the part of an all-to-all that stayed within a host.
-std::optional<double> gbps_of_pair_tests(const Run& test, const RunList& runs, const std::string& op) {
+std::optional<double> gbps_of_pair_tests(const Run& test, const ClusterLinks& links, const std::string& op) {
   std::vector<double> rates;
-  for (const Run* pair : runs) {
-    if (!is_pair_test(*pair) || tested_op(*pair) != op ||
-        pair->workers * test.setup.hosts.value_or(0) != 2 * test.workers ||
-        pair->ranks.size() * test.workers != test.ranks.size() * pair->workers)
-      continue;
-    for (const MeasuredLink& link : measured_links(*pair)) {
-      if (link.rate && link.rate->is_level)
-        rates.push_back(link.gbps() * (op == "all_to_all" ? 0.5 / bus_factor(op, pair->workers) : 1));
-    }
+  for (const MeasuredLink& link : links.measurements) {
+    const Run& pair = *link.run;
+    const bool is_alike = pair.workers * test.setup.hosts.value_or(0) == 2 * test.workers &&
+                          pair.ranks.size() * test.workers == test.ranks.size() * pair.workers;
+    if (is_alike && tested_op(pair) == op && link.rate && link.rate->is_level)
+      rates.push_back(link.gbps() * (op == "all_to_all" ? 0.5 / bus_factor(op, pair.workers) : 1));
   }
   return rates.empty() ? std::nullopt : std::optional(least(rates));
 }
 
 class CollectiveFigures {
  public:
-  CollectiveFigures(const RunList& runs, const ClusterLinks& links, std::optional<double> min_gbps)
-      : runs_(runs), links_(links), min_gbps_(min_gbps) {}
+  CollectiveFigures(const ClusterLinks& links, std::optional<double> min_gbps)
+      : links_(links), min_gbps_(min_gbps) {}
 
   void add(const Run& run) {
     if (is_pair_test(run) || run.workers < 2 || run.ranks.empty() || !run.setup.hosts) return;
@@ -115,11 +112,11 @@ class CollectiveFigures {
     const SustainedRate rate = sustained_rate(curve, bus_factor(kind.op, run.workers), run.workers);
     Figure figure = collective_figure(run, Figure::Test::cluster_collective, kind, rate, run.workers);
     figure.hosts = hosts_of(run);
-    const std::optional<double> expected = is_collective_test(run) ? gbps_of_pair_tests(run, runs_, kind.op)
+    const std::optional<double> expected = is_collective_test(run) ? gbps_of_pair_tests(run, links_, kind.op)
                                            : run.backend == "nccl" ? gbps_of_all_cards(links_, figures)
                                                                    : gbps_of_one_ring(run, links_);
     if (expected > 0) {
-      hold_collective(figure, rate, *expected, Standard::links);
+      hold_collective(figure, rate, *expected);
     } else if (min_gbps_ && (links_.links.empty() || is_collective_test(run))) {
       figure.expectation.set_limit(*min_gbps_ / share_proved_of_links(run, kind.op),
                                    rate.is_level ? *min_gbps_ : 0);
@@ -127,7 +124,6 @@ class CollectiveFigures {
     return figure;
   }
 
-  const RunList& runs_;
   const ClusterLinks& links_;
   std::optional<double> min_gbps_;
 };
@@ -142,7 +138,7 @@ double least_share_of_like_collectives(const Figure& figure) {
 
 std::vector<Figure> collective_figures(const RunList& runs, const ClusterLinks& links,
                                        std::optional<double> min_gbps) {
-  CollectiveFigures found(runs, links, min_gbps);
+  CollectiveFigures found(links, min_gbps);
   for (const Run* run : runs) found.add(*run);
   judge_beside_peers(found.figures, least_share_of_like_collectives);
   return found.figures;

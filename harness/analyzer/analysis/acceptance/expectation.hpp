@@ -8,8 +8,6 @@
 
 namespace lockstep {
 
-enum class Standard : std::uint8_t { nothing, limit, hardware, links, peers, own_best };
-
 /// From the best to the worst.
 enum class Outcome : std::uint8_t {
   good,
@@ -24,21 +22,26 @@ struct Expectation {
   std::optional<double> limit = {};     ///< The user's, which takes the place of every other requirement.
   double required = 0;
   double fails_below = 0;  ///< Less than `required` where the test can fall short on sound hardware.
-  Standard required_by = Standard::nothing;
+  bool is_required_by_peers = false;
 
-  void require(double least, Standard why) { require(least, why, least); }
-  void require(double least, Standard why, double surely_slow) {
+  void require(double least) { require(least, least); }
+  void require(double least, double surely_slow) {
     if (limit) return;
+    is_required_by_peers = is_required_by_peers && least <= required;
+    required = std::max(required, least);
     fails_below = std::max(fails_below, surely_slow);
-    if (least <= required) return;
-    required = least;
-    required_by = why;
+  }
+
+  void require_by_peers(double least) {
+    const bool is_highest = !limit && least > required;
+    require(least);
+    is_required_by_peers = is_required_by_peers || is_highest;
   }
 
   void set_limit(double least, double surely_slow) {
     limit = required = least;
     fails_below = surely_slow;
-    required_by = Standard::limit;
+    is_required_by_peers = false;
   }
 
   std::optional<double> expected() const { return rated ? rated : limit ? limit : of_peers; }

@@ -9,7 +9,8 @@
 namespace lockstep {
 namespace {
 
-/// Headers take 6% of a card from TCP. NCCL gets 78 to 88% of one in the healthy logs that we have.
+/// Headers take 6% of a card from TCP. In the healthy logs that we have, sendrecv gets 78 to 88% of the
+/// 400 Gbit/s that their cards are presumed to have.
 constexpr double least_share_over_tcp = 0.8;
 constexpr double least_share_over_rdma = 0.7;
 
@@ -41,11 +42,10 @@ class PeerLinks {
     if (!link.rate->is_level && link.rate->bytes < latency_bound_below) return;
     const auto [usual_gbps, threshold] = standard_at(link.rate->is_level ? 0 : link.rate->bytes);
     if (ends_.size() > 1 && usual_gbps > 0) link.expectation.of_peers = usual_gbps;
-    link.expectation.require(is_processor_bound(link)
-                                 ? std::min(threshold, least_share_if_processor_bound * usual_gbps)
-                                 : threshold,
-                             Standard::peers);
-    if (link.rate->is_level) link.expectation.require(floor_of_lagging_card(link), Standard::peers);
+    link.expectation.require_by_peers(is_processor_bound(link)
+                                          ? std::min(threshold, least_share_if_processor_bound * usual_gbps)
+                                          : threshold);
+    if (link.rate->is_level) link.expectation.require_by_peers(floor_of_lagging_card(link));
   }
 
  private:
@@ -94,13 +94,12 @@ void hold_to_cards_and_itself(MeasuredLink& link) {
   if (const std::optional<double> rated = expectation.rated) {
     const double share = link.is_one_connection ? least_share_over_tcp : least_share_over_rdma;
     const double within_reach = link.is_one_connection ? std::min(*rated, one_connection_gbps) : *rated;
-    expectation.require(share * *rated, Standard::hardware, rate.is_level ? share * within_reach : 0);
+    expectation.require(share * *rated, rate.is_level ? share * within_reach : 0);
   }
   if (!rate.is_level || link.is_within_host()) return;
-  expectation.require(
-      (is_processor_bound(link) ? least_share_if_processor_bound : least_share_of_own_best) * rate.best_gbps,
-      Standard::own_best);
-  expectation.require(least_share_of_own_peak * rate.peak_gbps, Standard::own_best);
+  expectation.require((is_processor_bound(link) ? least_share_if_processor_bound : least_share_of_own_best) *
+                      rate.best_gbps);
+  expectation.require(least_share_of_own_peak * rate.peak_gbps);
 }
 
 void judge_link(MeasuredLink& link, PeerLinks& peers, std::optional<double> min_gbps) {

@@ -41,7 +41,7 @@ void hold_to_hardware(Figure& figure, const Worker& worker) {
   const GpuSpec* gpu = find_gpu_spec(worker.gpu);
   const auto hold = [&](std::optional<double> rated, double share) {
     figure.expectation.rated = rated;
-    figure.expectation.require(share * rated.value_or(0), Standard::hardware);
+    figure.expectation.require(share * rated.value_or(0));
   };
   if (figure.test == Figure::Test::product && gpu != nullptr)
     hold(divide(gpu->peak_tflops(figure.variant), 1e-3),
@@ -76,7 +76,7 @@ void judge_beside_peers(std::vector<Figure>& figures,
     for (Figure* figure : group) {
       if (members.size() > 1) {
         figure->expectation.of_peers = usual;
-        figure->expectation.require(least_share(*figure) * usual, Standard::peers);
+        figure->expectation.require_by_peers(least_share(*figure) * usual);
       }
       figure->outcome = figure->expectation.judge(figure->rate);
     }

@@ -50,7 +50,7 @@ std::string describe_tested(const ClusterCheck& check) {
     ++links;
     pairs.emplace(link.cards[0].host, link.cards[1].host);
   }
-  const std::size_t possible = check.hosts.size() * (check.hosts.size() - 1) / 2;
+  const std::size_t possible = check.possible_pairs();
   if (links > 0)
     parts.push_back(
         count_of(links, "link") +

@@ -8,8 +8,6 @@
 namespace lockstep {
 namespace {
 
-std::size_t pairs_among(const Names& hosts) { return hosts.size() * (hosts.size() - 1) / 2; }
-
 void remark_on_unfinished(const ClusterCheck& check, Remarks& remarks) {
   const auto is_one_file = [](const Run* one, const Run* other) { return one->path == other->path; };
   RunList unfinished = check.gaps.unfinished;
@@ -56,8 +54,8 @@ void remark_on_untested_links(const ClusterCheck& check, Remarks& remarks) {
   Names pairs;
   for (const Names& pair : gaps.pairs_without_log) pairs.push_back(join(pair, " and "));
   if (!pairs.empty()) {
-    remarks.gaps.push_back(fmt::format("there is no log of {} of the {} pairs of hosts", pairs.size(),
-                                       pairs_among(check.hosts)));
+    remarks.gaps.push_back(
+        fmt::format("there is no log of {} of the {} pairs of hosts", pairs.size(), check.possible_pairs()));
     remarks.details.push_back(fmt::format("There is no log of {}.", first_few(pairs)));
   }
   if (!gaps.thinly_linked_hosts.empty())
@@ -96,9 +94,9 @@ void remark_on_scope(const ClusterCheck& check, Remarks& remarks) {
   if (check.hosts.size() > 1 && check.links.pairs.empty())
     left_out.emplace_back("the link between any one pair of hosts");
   if (const std::size_t tested = check.links.pairs.size();
-      tested > 0 && tested < pairs_among(check.hosts) && check.gaps.pairs_without_log.empty())
+      tested > 0 && tested < check.possible_pairs() && check.gaps.pairs_without_log.empty())
     left_out.push_back(fmt::format(
-        "{} of the {} pairs of hosts{}", pairs_among(check.hosts) - tested, pairs_among(check.hosts),
+        "{} of the {} pairs of hosts{}", check.possible_pairs() - tested, check.possible_pairs(),
         check.is_of_logs() || !check.gaps.unfinished.empty() ? "" : ", which collectives.all_pairs adds"));
   const auto spans_cluster = [&](const Figure& figure) {
     return figure.test == Figure::Test::cluster_collective && figure.outcome != Outcome::unjudged &&

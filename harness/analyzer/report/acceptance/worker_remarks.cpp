@@ -31,7 +31,7 @@ std::string shortfall_text(const Figure& figure) {
       fmt::format("its {} reaches {} {}", test_name(figure), amount_text(figure.rate), unit_of(figure.test));
   if (expectation.limit)
     return fmt::format("{}, where the limit is {}", reached, amount_text(*expectation.limit));
-  const bool by_peers = expectation.required_by == Standard::peers;
+  const bool by_peers = expectation.is_required_by_peers;
   const double standard = (by_peers ? expectation.of_peers : expectation.rated).value_or(0);
   return fmt::format("{}, {:.0f}% of the {} expected from {}", reached, 100 * figure.rate / standard,
                      amount_text(standard), by_peers ? "its peers" : "the " + rating_of(figure.test));
