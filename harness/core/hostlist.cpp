@@ -63,6 +63,16 @@ Names with_numbers(const Names& starts, std::string_view ranges, std::string_vie
   return longer;
 }
 
+bool is_any_address(const std::string& word) {
+  return is_ip_address(word) || std::ranges::count(word, ':') > 1;
+}
+
+/// The loopback and multicast lines that every /etc/hosts begins with.
+bool is_address_of_no_host(const std::string& address) {
+  return address.starts_with("127.") || address == "::1" || address.starts_with("fe00:") ||
+         address.starts_with("ff0");
+}
+
 }  // namespace
 
 bool NaturalOrder::operator()(const std::string& one, const std::string& other) const {
@@ -119,8 +129,14 @@ Names hosts_in_file(std::string_view text, std::string_view place) {
     std::erase_if(words, [](const std::string& word) {
       return word.empty() || word.find('=') != std::string::npos || is_host_number(word);
     });
-    if (words.size() > 1 && is_ip_address(words[0]) && !is_ip_address(words[1])) words = {words[1]};
+    if (words.size() > 1 && is_any_address(words[0]) && !is_any_address(words[1])) {
+      if (is_address_of_no_host(words[0])) continue;
+      words = {words[1]};
+    }
     for (const std::string& word : words) {
+      if (word == "NODELIST" || word == "HOSTNAMES")
+        throw InputError("{}: this is a table of sinfo's; give the names alone, from `sinfo -h -o %N`",
+                         line_place);
       for (const std::string& host : expand_hostlist(word.substr(word.find('@') + 1), line_place))
         hosts.insert(host.substr(0, host.find(':')));
       check_host_count(hosts.size(), place);

@@ -31,6 +31,11 @@ TEST(Hostlist, ExpandsToTheHostsThatWereCompressed) {
 TEST(Hostlist, ReadsHostfilesAndRefusesMalformedLists) {
   EXPECT_EQ(hosts_in_file("# rack 7\nn10 slots=8\nn2:8\n\nn2\tmax_slots=8 # again\nm[1-2] 8\n", "hosts"),
             (Names{"m1", "m2", "n2", "n10"}));
+  EXPECT_EQ(hosts_in_file("127.0.0.1 localhost\n127.0.1.1 login\n::1 localhost ip6-localhost\n"
+                          "fe00::0 ip6-localnet\nff02::1 ip6-allnodes\nfd00::7 n7\n",
+                          "hosts"),
+            Names{"n7"});
+  EXPECT_THROW(hosts_in_file("NODELIST NODES PARTITION STATE\nn1 1 gpu* idle\n", "hosts"), InputError);
   EXPECT_EQ(hosts_in_file("10.0.0.1 n1.example.org n1\nroot@n2\n", "hosts"), (Names{"n1.example.org", "n2"}));
   for (const char* list :
        {"n[1-", "n]", "n[]", "n[3-1]", "n[a]", "n[1-2-3]", "n[1-999999999]", "n[1-999][1-999]"})
