@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "analyzer/formats/nccl_output.hpp"
+#include "analyzer/formats/death_signs.hpp"
 #include "core/text.hpp"
 #include "record/collective_test.hpp"
 
@@ -33,7 +33,16 @@ std::optional<PathPattern> pattern_of(const std::string& path, const Names& host
   return std::nullopt;
 }
 
-bool could_be_host(const std::string& name) { return !name.empty() && name.find('/') == std::string::npos; }
+/// "gpu1_try2" and "old-gpu1" are no new hosts beside gpu1, but "gpu12" is.
+bool could_be_host(const std::string& name, const std::set<std::string>& known) {
+  if (known.contains(name)) return true;
+  for (std::size_t at = 0; at < name.size(); ++at) {
+    if (std::isalnum(static_cast<unsigned char>(name[at])) == 0 &&
+        (known.contains(name.substr(0, at)) || known.contains(name.substr(at + 1))))
+      return false;
+  }
+  return !name.empty() && name.find('/') == std::string::npos;
+}
 
 /// The separator may stand within a host's name, so at least one of the two must be a known host.
 Names hosts_in_path(std::string_view path, const PathPattern& pattern, const std::set<std::string>& known) {
@@ -44,7 +53,7 @@ Names hosts_in_path(std::string_view path, const PathPattern& pattern, const std
   for (std::size_t at = path.find(between); at != std::string_view::npos; at = path.find(between, at + 1)) {
     const Names hosts = {std::string(path.substr(0, at)), std::string(path.substr(at + between.size()))};
     if ((known.contains(hosts[0]) || known.contains(hosts[1])) && hosts[0] != hosts[1] &&
-        std::ranges::all_of(hosts, could_be_host))
+        could_be_host(hosts[0], known) && could_be_host(hosts[1], known))
       return hosts;
   }
   return {};
@@ -109,8 +118,10 @@ class LogNames {
 
   bool is_named_as_logs(const fs::path& path) const { return !hosts_among(path, paths_).empty(); }
 
-  bool could_be_log(const fs::path& path) const {
-    return places_.contains({path.parent_path(), path.extension()}) ||
+  /// Notes and summaries often have no ending, so such a file does not count by its folder unless it is
+  /// empty.
+  bool could_be_log(const fs::path& path, bool is_empty) const {
+    return ((is_empty || path.has_extension()) && places_.contains({path.parent_path(), path.extension()})) ||
            nested_.contains({path.parent_path().parent_path(), path.filename()}) ||
            !hosts_among(bare_name_of(path), bare_names_).empty();
   }
@@ -136,6 +147,14 @@ class LogNames {
   std::set<PathPattern> bare_names_;
 };
 
+/// Whether a file that holds no test was meant to.
+bool stands_for_test(const fs::path& path, const std::string& text, const LogNames& names) {
+  if (is_error_stream(path)) return hints_at_trouble(text);
+  const bool is_empty = trim(text).empty();
+  return names.is_named_as_logs(path) ||
+         ((is_empty || hints_at_trouble(text)) && names.could_be_log(path, is_empty));
+}
+
 }  // namespace
 
 Names add_dead_logs(std::vector<Run>& runs, const std::vector<fs::path>& unread) {
@@ -152,14 +171,13 @@ Names add_dead_logs(std::vector<Run>& runs, const std::vector<fs::path>& unread)
     const auto sibling = finished.find(stem_of(path));
     if (sibling != finished.end() && !sibling->second) continue;
     const std::string text = decode_fragment(read_start(path, dead_log_bytes));
+    if (text.starts_with("#!")) continue;  // The script that ran the tests may name errors too.
     const std::string error = first_error_in(text);
-    const bool is_empty = trim(text).empty();
-    const bool lacks_test = sibling == finished.end() && !is_error_stream(path) &&
-                            (is_empty ? names.could_be_log(path) : names.is_named_as_logs(path));
+    const bool lacks_test = sibling == finished.end() && stands_for_test(path, text, names);
     if (error.empty() && !lacks_test) continue;
     taken.push_back(path);
     if (!error.empty() || !dead.contains(stem_of(path)))
-      dead[stem_of(path)] = dead_test(path, error, is_empty);
+      dead[stem_of(path)] = dead_test(path, error, trim(text).empty());
   }
   for (auto& [stem, run] : dead) runs.push_back(std::move(run));
   // Twice, since a log of two dead hosts names no host that is known at first.

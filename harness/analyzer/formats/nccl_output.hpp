@@ -71,10 +71,6 @@ struct NcclOutput {
 /// Whether the text has a line that only nccl-tests prints. It is quick, for searching folders.
 bool mentions_nccl_test(std::string_view text);
 
-/// What to quote of a line in which nccl-tests or a launcher says that a test has died; empty for any other
-/// line. It ends before any `=`, since a variable's value may be a secret.
-std::string dead_test_error(std::string_view line);
-
 std::vector<NcclOutput> parse_nccl_text(std::string_view text, const std::string& place);
 
 /// Whether the start of a JSON file is that of one from -J.

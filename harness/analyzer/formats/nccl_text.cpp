@@ -3,45 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <map>
-#include <span>
 
+#include "analyzer/formats/death_signs.hpp"
 #include "analyzer/formats/nccl_lines.hpp"
 #include "core/text.hpp"
 
 namespace lockstep {
 namespace {
-
-constexpr std::array test_failures = {"Test NCCL failure", "Test CUDA failure", "Test HIP failure",
-                                      "Test timeout", "Test failure"};
-
-/// Broad, since an error that is missed lets a cluster pass. What is known to be harmless is listed below.
-constexpr std::array launcher_errors = {
-    // Slurm and PBS.
-    "srun: error", "slurmstepd: error", "CANCELLED", "job killed",
-    // Open MPI, and MPICH's Hydra.
-    "run noticed that", "run detected that", "was unable to", "has lost communication",
-    "daemon has unexpectedly failed", "not enough slots available", "MPI_ABORT was invoked",
-    "BAD TERMINATION",
-    // ssh, and the shell.
-    "ssh: ", "Permission denied (publickey", "Host key verification failed", "error while loading shared",
-    "command not found", "Segmentation fault"};
-
-/// Launchers and login scripts print these in jobs that go on to run well.
-constexpr std::array harmless_notices = {"find any relevant network interfaces",
-                                         "find a usable compression library",
-                                         "attributes of your terminal",
-                                         "TMPDIR",
-                                         "going to /tmp instead",
-                                         "no version information available",
-                                         "bashrc: line",
-                                         "profile: line",
-                                         "/etc/profile.d/",
-                                         "module: command not found"};
-
-bool has_any_of(std::string_view text, std::span<const char* const> signs) {
-  return std::ranges::any_of(signs,
-                             [&](const char* sign) { return text.find(sign) != std::string_view::npos; });
-}
 
 /// The keys are those of the JSON that -J writes. A label that ends another comes after that one.
 Json nccl_config_in(std::string line) {
@@ -203,7 +171,7 @@ class NcclTextParser {
   bool read_ending(const std::string& line, LogWords words) {
     const auto own = streams_.find(label_);
     // Any rank may report an error, under a label of its own.
-    if (has_any_of(line, test_failures) && !tests_.empty()) {
+    if (is_test_failure(line) && !tests_.empty()) {
       NcclOutput& test = own == streams_.end() ? tests_.back() : tests_[own->second.test];
       if (!test.finished && test.failure.empty()) test.failure = dead_test_error(line);
       return true;
@@ -273,16 +241,8 @@ class NcclTextParser {
 }  // namespace
 
 bool mentions_nccl_test(std::string_view text) {
-  return has_any_of(text, std::array{" minBytes", " algbw ", "Collective test starting:"});
-}
-
-std::string dead_test_error(std::string_view line) {
-  const bool has_died = has_any_of(line, test_failures) ||
-                        (has_any_of(line, launcher_errors) && !has_any_of(line, harmless_notices));
-  if (!has_died) return "";
-  const std::string_view text = trim(line).substr(0, 200);
-  const std::size_t equals = text.find('=');
-  return equals == std::string_view::npos ? std::string(text) : fmt::format("{}=...", text.substr(0, equals));
+  return std::ranges::any_of(std::array{" minBytes", " algbw ", "Collective test starting:"},
+                             [&](const char* sign) { return text.find(sign) != std::string_view::npos; });
 }
 
 std::vector<NcclOutput> parse_nccl_text(std::string_view text, const std::string& place) {
