@@ -218,3 +218,78 @@ def test_the_real_split_fabric_is_named(real_data, limit):
         ["01", "02", "03", "04", "06", "09", "12", "16", "17"],
         ["05", "07", "08", "10", "11", "13", "14", "15"],
     ]
+
+
+@pytest.mark.parametrize("program", ["all_reduce", "all_gather", "alltoall"])
+@pytest.mark.parametrize("gpus", [1, 4])
+def test_a_collective_of_all_hosts_is_held_to_pairs_of_another_operation(program, gpus):
+    survey(lambda a, b: None)
+    # Each host has one card, which the ranks of an all-to-all share.
+    rate = 15 / gpus if program == "alltoall" else 15
+    write("pairs/all.log", Log(program, sorted(HOSTS * gpus), rate).text())
+    said = links("pairs", status=0)
+    assert ("15 links and 1 collective" in said, "more than one card" in said) == (True, gpus > 1)
+    write("pairs/all.log", Log(program, sorted(HOSTS * gpus), rate / 4).text())
+    assert "across hosts is slow" in links("pairs", status=3)
+
+
+@pytest.mark.parametrize("name", ["all.log", "all.err"])
+def test_an_unknown_error_in_place_of_a_test_is_no_pass(name):
+    survey(lambda a, b: None)
+    write("pairs/run.sh", '#!/bin/sh\nsrun true || echo "srun: error: failed"\n')
+    write("pairs/notes.log", "Rack 7, second survey.\n")
+    links("pairs", status=0)
+    write(f"pairs/{name}", "launcher 3: could not reach the agent\n")
+    assert name in links("pairs", status=4)
+
+
+@pytest.mark.parametrize("name", ["{a}-{b}.try1", "{a}-{b}_2", "old_{a}-{b}"])
+def test_an_addition_to_a_logs_name_makes_no_dead_host(name):
+    survey(lambda a, b: None)
+    survey(lambda a, b: SRUN_ERROR, f"pairs/{name}.log")
+    assert "drain" not in links("pairs", status=4)
+
+
+def test_two_sound_hosts_show_that_all_the_others_are_slow():
+    hosts = "abcdefghij"
+    for a, b in itertools.combinations(hosts, 2):
+        write(f"pairs/{a}_{b}.log", Log("sendrecv", (a, b), 20 if b == "b" else 10).text())
+    for host in hosts:
+        write(f"alone/{host}.log", Log(hosts=host * 8, rate=20 if host < "c" else 10).text())
+    for folder in ("pairs", "alone"):
+        assert links(folder, status=3).endswith("Hosts to drain: c,d,e,f,g,h,i,j\n")
+
+
+def test_a_host_whose_pairs_were_tested_otherwise_is_not_its_own_peer():
+    survey(lambda a, b: Log("all_gather", (a, b), 2).text() if "node-3" in (a, b) else None)
+    assert "5 pairs were not judged by the sendrecv in fp32 on 2 ranks" in links("pairs", status=4)
+    links("pairs", "--min-gbps", 1, status=0)
+    survey(
+        lambda a, b: Log("all_gather", (a, b)).text() + ("" if "node-3" in (a, b) else Log("sendrecv", (a, b)).text())
+    )
+    assert "on node-1 and node-3; node-2 and node-3;" in links("pairs", status=4)
+
+
+def test_a_host_is_short_of_gpus_only_if_a_log_shows_it():
+    survey(lambda a, b: None)
+    for host in HOSTS[1:]:
+        write(f"pairs/{host}.log", Log(hosts=[host] * 8).text())
+    assert "1 host was not judged by the all_reduce in fp32 on 8 ranks" in links("pairs", "--expect-gpus", 8, status=4)
+    write("pairs/node-1.log", Log(hosts=["node-1"] * 7).text())
+    links("pairs", status=4)
+    assert links("pairs", "--expect-gpus", 8, status=3).endswith("Hosts to drain: node-1\n")
+
+
+def test_logs_of_single_hosts_name_an_odd_nccl_and_claim_no_network():
+    for host in HOSTS:
+        version = f"# nccl-tests version 2.17.8 nccl-library={22105 if host == 'node-3' else 22902}\n"
+        write(f"alone/{host}.log", version + Log(hosts=[host] * 8).text())
+    said = links("alone", status=0)
+    assert "The network between the hosts was not tested" in said.splitlines()[0]
+    assert "differ in NCCL: node-3 has 22105" in said
+
+
+def test_a_log_that_cannot_be_placed_is_no_pass():
+    survey(lambda a, b: None)
+    write("pairs/all.log", re.sub(r"#  Rank  [1-5].*\n", "", Log(hosts=HOSTS, rate=1).text()))
+    assert "all.log does not list all its ranks" in links("pairs", status=4)

@@ -84,11 +84,17 @@ void count_gpus(const RunList& runs, std::optional<int> expected, Attendance& at
   }
   const bool is_of_each = expected && *expected <= most;
   const bool some_are_short = expected && !is_of_each && total < *expected;
-  int most_tested = 0;
-  for (const auto& [host, gpus] : by_host) most_tested = std::max(most_tested, gpus.tested);
+  // Logs show only the GPUs that they used. So a host lacks some only if others used enough, and never as
+  // few.
+  std::set<int> used_by_full_hosts;
   for (const auto& [host, gpus] : by_host) {
-    // Logs show only the GPUs that they used, so a host lacks some only if others used enough.
-    if (is_of_each && gpus.present.value_or(most_tested >= *expected ? gpus.tested : *expected) < *expected) {
+    if (gpus.tested >= expected)
+      used_by_full_hosts.insert(gpus.tested_at_once.begin(), gpus.tested_at_once.end());
+  }
+  for (const auto& [host, gpus] : by_host) {
+    const bool used_all =
+        gpus.tested > 0 && !used_by_full_hosts.empty() && !used_by_full_hosts.contains(gpus.tested);
+    if (is_of_each && gpus.present.value_or(used_all ? gpus.tested : *expected) < *expected) {
       attendance.lacking_gpus.push_back(host);
     } else if (gpus.tested < gpus.present.value_or(is_of_each ? *expected : 0) ||
                (some_are_short && !knows_all)) {

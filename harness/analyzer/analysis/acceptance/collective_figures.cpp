@@ -12,6 +12,11 @@ namespace {
 /// Of NVLink's rate, or of the links'. A ring through hundreds of hosts is not level even at 4 GiB.
 double least_collective_share(const Run& run) { return run.setup.hosts > 128 ? 0.35 : 0.5; }
 
+bool is_ring(const std::string& op) {
+  static const Names rings = {"all_reduce", "all_gather", "reduce_scatter", "broadcast", "reduce"};
+  return std::ranges::count(rings, op) > 0;
+}
+
 void hold_collective(Figure& figure, const SustainedRate& rate, double expected) {
   const double required = least_collective_share(*figure.run) * expected;
   figure.expectation.rated = expected;
@@ -30,13 +35,11 @@ Figure collective_figure(const Run& run, Figure::Test test, const CurveKind& kin
 /// Two or three GPUs may have only a part of each other's NVLinks, and so may operations that are no ring.
 Figure figure_within_host(const Run& run, const Worker& first, const CurveKind& kind, const Curve& curve,
                           int ranks) {
-  static const Names rings = {"all_reduce", "all_gather", "reduce_scatter", "broadcast", "reduce"};
   const SustainedRate rate = sustained_rate(curve, bus_factor(kind.op, ranks), ranks);
   Figure figure = collective_figure(run, Figure::Test::host_collective, kind, rate, ranks);
   figure.hosts = {first.host};
   const GpuSpec* gpu = find_gpu_spec(first.gpu);
-  if (gpu != nullptr && gpu->nvlink_gb_per_s && run.backend == "nccl" && ranks >= 4 &&
-      std::ranges::count(rings, kind.op) > 0)
+  if (gpu != nullptr && gpu->nvlink_gb_per_s && run.backend == "nccl" && ranks >= 4 && is_ring(kind.op))
     hold_collective(figure, rate, *gpu->nvlink_gb_per_s);
   return figure;
 }
@@ -88,6 +91,30 @@ std::optional<double> gbps_of_pair_tests(const Run& test, const ClusterLinks& li
   return rates.empty() ? std::nullopt : std::optional(least(rates));
 }
 
+/// The least that pair tests of other operations or shapes let one expect. A ring goes at the rate at which a
+/// host reaches the next, and an all-to-all divides that between a host's ranks.
+std::optional<double> gbps_of_unlike_pair_tests(const Run& test, const ClusterLinks& links,
+                                                const std::string& op) {
+  if (!is_ring(op) && op != "all_to_all" && op != "sendrecv") return std::nullopt;
+  const double ranks_per_host = std::ceil(static_cast<double>(test.workers) / test.setup.hosts.value_or(1));
+  const double communicators = std::max(1.0, static_cast<double>(test.ranks.size()) / test.workers);
+  std::map<std::string, double> least_by_kind;
+  for (const MeasuredLink& link : links.measurements) {
+    if (!link.rate || !link.rate->is_level) continue;
+    const double senders = link.span == LinkSpan::card ? 1 : link.run->workers / 2.0;
+    const double of_each = link.span == LinkSpan::gpu
+                               ? link.gbps() * 0.5 / bus_factor("all_to_all", link.run->workers)
+                               : link.gbps() / senders;
+    const double of_host = of_each * std::min(senders, ranks_per_host) / communicators;
+    const double gbps = is_ring(op) ? of_host : of_host / ranks_per_host;
+    double& kept = least_by_kind.try_emplace(link.kind, gbps).first->second;
+    kept = std::min(kept, gbps);
+  }
+  std::optional<double> most;
+  for (const auto& [kind, gbps] : least_by_kind) most = std::max(most.value_or(0), gbps);
+  return most;
+}
+
 class CollectiveFigures {
  public:
   CollectiveFigures(const ClusterLinks& links, std::optional<double> min_gbps)
@@ -108,13 +135,18 @@ class CollectiveFigures {
   std::vector<Figure> figures;
 
  private:
+  std::optional<double> expected_gbps(const Run& run, const std::string& op) const {
+    if (!is_collective_test(run))
+      return run.backend == "nccl" ? gbps_of_all_cards(links_, figures) : gbps_of_one_ring(run, links_);
+    const std::optional<double> of_alike = gbps_of_pair_tests(run, links_, op);
+    return of_alike || min_gbps_ ? of_alike : gbps_of_unlike_pair_tests(run, links_, op);
+  }
+
   Figure figure_across_hosts(const Run& run, const CurveKind& kind, const Curve& curve) const {
     const SustainedRate rate = sustained_rate(curve, bus_factor(kind.op, run.workers), run.workers);
     Figure figure = collective_figure(run, Figure::Test::cluster_collective, kind, rate, run.workers);
     figure.hosts = hosts_of(run);
-    const std::optional<double> expected = is_collective_test(run) ? gbps_of_pair_tests(run, links_, kind.op)
-                                           : run.backend == "nccl" ? gbps_of_all_cards(links_, figures)
-                                                                   : gbps_of_one_ring(run, links_);
+    const std::optional<double> expected = expected_gbps(run, kind.op);
     if (expected > 0) {
       hold_collective(figure, rate, *expected);
     } else if (min_gbps_ && (links_.links.empty() || is_collective_test(run))) {

@@ -74,6 +74,51 @@ void find_pairs_without_log(const RunList& runs, const ClusterLinks& links, Gaps
   });
 }
 
+/// The hosts or pairs that one kind of test has judged.
+struct Survey {
+  const Run* example = nullptr;
+  std::set<Names> judged = {};
+};
+using Surveys = std::map<std::string, Survey>;
+
+void add_missed(const Surveys& surveys, const std::set<Names>& all, std::size_t usual_from, Gaps& gaps) {
+  for (const auto& [kind, survey] : surveys) {
+    if (survey.judged.size() < usual_from || survey.judged.size() == all.size()) continue;
+    std::ranges::set_difference(
+        all, survey.judged,
+        std::back_inserter(gaps.missed_tests.emplace_back(MissedTest{survey.example}).by));
+  }
+}
+
+/// A host whose pairs were tested in another way is compared only with itself, and a test may have died
+/// without a word.
+void find_pairs_missing_tests(const ClusterLinks& links, Gaps& gaps) {
+  Surveys surveys;
+  std::set<Names> all;
+  std::size_t most = 0;
+  for (const MeasuredLink& link : links.measurements) {
+    const Names pair = {link.cards[0].host, link.cards[1].host};
+    std::set<Names>& judged = surveys.try_emplace(link.kind, Survey{link.run}).first->second.judged;
+    judged.insert(pair);
+    all.insert(pair);
+    most = std::max(most, judged.size());
+  }
+  add_missed(surveys, all, std::min(most, all.size() / 2 + 1), gaps);
+}
+
+void find_hosts_missing_tests(const Names& hosts, const std::vector<Figure>& figures, Gaps& gaps) {
+  Surveys surveys;
+  for (const Figure& figure : figures) {
+    if (figure.test != Figure::Test::host_collective || figure.outcome == Outcome::unjudged) continue;
+    const std::string kind =
+        fmt::format("{} {} {}", figure.variant, figure.run->trials.front().dtype, figure.run->workers);
+    surveys.try_emplace(kind, Survey{figure.run}).first->second.judged.insert(figure.hosts);
+  }
+  std::set<Names> all;
+  for (const std::string& host : hosts) all.insert({host});
+  add_missed(surveys, all, all.size() / 2 + 1, gaps);
+}
+
 bool lacks_any_standard(const ClusterLinks& links, const std::vector<Figure>& figures) {
   // A sound PCIe link says nothing of the GPU behind it, so a worker is judged only if a product is.
   std::map<int, bool> workers_judged;
@@ -85,10 +130,15 @@ bool lacks_any_standard(const ClusterLinks& links, const std::vector<Figure>& fi
   const bool has_workers = !workers_judged.empty();
   const auto is_unjudged = [](const Figure& figure) { return figure.outcome == Outcome::unjudged; };
   // Beside links or workers, a collective with nothing to hold it to is only shown.
-  if (links.links.empty() && !has_workers)
-    return std::ranges::all_of(figures, is_unjudged) ||
-           std::ranges::any_of(
-               figures, [&](const Figure& figure) { return is_unjudged(figure) && figure.hosts.size() > 1; });
+  if (links.links.empty() && !has_workers) {
+    std::map<Names, bool> hosts_judged;
+    for (const Figure& figure : figures) {
+      if (is_unjudged(figure) && figure.hosts.size() > 1) return true;
+      hosts_judged[figure.hosts] |= !is_unjudged(figure);
+    }
+    return figures.empty() ||
+           std::ranges::any_of(hosts_judged, [](const auto& host) { return !host.second; });
+  }
   return std::ranges::any_of(workers_judged, [](const auto& worker) { return !worker.second; }) ||
          std::ranges::any_of(links.with(Outcome::unjudged), [&](const MeasuredLink* link) {
            return !link->is_within_host() || !has_workers;
@@ -103,7 +153,11 @@ Gaps gaps_of(const RunList& runs, const ClusterLinks& links, const std::vector<F
   gaps.unfinished = runs_where(runs, std::not_fn(&Run::complete));
   gaps.partly_read = runs_where(runs, [](const Run& run) { return !run.unread.empty(); });
   if (const Run& run = *runs.front(); is_collective_test(run)) {
+    gaps.on_unknown_hosts =
+        runs_where(runs, [](const Run& test) { return test.complete() && !test.setup.hosts; });
     find_pairs_without_log(runs, links, gaps);
+    if (!limits.min_gbps) find_pairs_missing_tests(links, gaps);
+    find_hosts_missing_tests(hosts_of_cluster(runs), figures, gaps);
   } else if (run.complete()) {
     gaps.untested_cards = untested_cards(run);
     gaps.paired_first_ranks_only = !links.links.empty() && run.setup.hosts > 1 &&

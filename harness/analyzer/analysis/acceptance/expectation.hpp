@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <vector>
+
+#include "core/stats.hpp"
 
 namespace lockstep {
 
@@ -52,5 +55,13 @@ struct Expectation {
     return expected() ? Outcome::good : Outcome::unjudged;
   }
 };
+
+/// What peers usually reach, where each must reach `least_share` of it: their upper quartile, since several
+/// may be slow. Those that are twice that step behind the best do not count, since nearly all may be.
+inline double usual_rate(std::vector<double> rates, double least_share) {
+  const double best = std::ranges::max(rates);
+  std::erase_if(rates, [&](double rate) { return rate < least_share * least_share * best; });
+  return quantile(rates, 0.75);
+}
 
 }  // namespace lockstep

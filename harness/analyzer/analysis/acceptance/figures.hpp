@@ -34,8 +34,7 @@ std::vector<Figure> worker_figures(const Run& run, std::optional<double> min_gfl
 std::vector<Figure> collective_figures(const RunList& runs, const ClusterLinks& links,
                                        std::optional<double> min_gbps);
 
-/// Requires of each figure that has peers a share of their upper quartile, since several may be slow. Then
-/// judges all.
+/// Requires of each figure that has peers a share of their usual_rate(). Then judges all.
 void judge_beside_peers(std::vector<Figure>& figures,
                         const std::function<double(const Figure&)>& least_share);
 

@@ -95,7 +95,10 @@ std::map<std::string, HostGpus> gpus_by_host(const RunList& runs) {
         gpus.present = static_cast<int>(std::clamp(*worker.checkup.host_gpus, 0.0, 1e6));
       if (run->setup.device == "cpu") continue;
       used[worker.host].insert(worker.gpu_uuid.empty() ? std::to_string(worker.rank) : worker.gpu_uuid);
-      gpus.tested = std::max(gpus.tested, static_cast<int>(used[worker.host].size()));
+    }
+    for (const auto& [host, gpus] : used) {
+      by_host[host].tested_at_once.insert(static_cast<int>(gpus.size()));
+      by_host[host].tested = *by_host[host].tested_at_once.rbegin();
     }
   }
   return by_host;
@@ -105,6 +108,10 @@ std::vector<InventoryEntry> inventory_of(const RunList& runs, const AcceptanceLi
   Inventory inventory;
   for (const Run* run : runs) {
     for (const Worker& worker : run->ranks) inventory.add_worker(worker);
+    // A log gives only its first rank's version.
+    if (is_collective_test(*run) && run->setup.hosts == 1 && !run->ranks.empty())
+      inventory.add(Property::nccl, run->ranks.front().host,
+                    text_at(run->recorded.environment, "nccl_version"));
   }
   const std::map<std::string, HostGpus> gpus = gpus_by_host(runs);
   if (std::ranges::any_of(gpus, [](const auto& host) { return host.second.present > 0; })) {
@@ -112,8 +119,9 @@ std::vector<InventoryEntry> inventory_of(const RunList& runs, const AcceptanceLi
   }
   std::vector<InventoryEntry> entries = inventory.entries();
   for (InventoryEntry& entry : entries)
-    entry.must_agree =
-        entry.property != Property::cpu && (entry.property != Property::card_gbps || !limits.min_gbps);
+    entry.must_agree = entry.property != Property::cpu &&
+                       (entry.property != Property::card_gbps || !limits.min_gbps) &&
+                       (entry.property != Property::nccl || !is_collective_test(*runs.front()));
   return entries;
 }
 

@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <set>
+
 #include "analyzer/analysis/cases.hpp"
 
 namespace lockstep {
@@ -44,12 +46,13 @@ struct InventoryEntry {
 };
 
 /// The properties that the runs record. Processors may differ, and so may the cards' rates under the user's
-/// limit.
+/// limit, and the NCCL that logs name, which may be a container's.
 std::vector<InventoryEntry> inventory_of(const RunList& runs, const AcceptanceLimits& limits);
 
 struct HostGpus {
   std::optional<int> present = {};  ///< A log does not say.
   int tested = 0;
+  std::set<int> tested_at_once = {};  ///< The number in each of its tests.
 };
 std::map<std::string, HostGpus> gpus_by_host(const RunList& runs);
 

@@ -149,14 +149,14 @@ class CauseFinder {
     return shares;
   }
 
-  /// The upper quartile, over the node's partners, of the best that each reaches.
+  /// The usual rate, over the node's partners, of the best that each reaches.
   double partners_share(const Node& node) const {
     std::vector<double> best;
     for (const auto& [partner, unused] : node.edges) {
       double& share = best.emplace_back();
       for (const auto& [other, edge] : nodes_[partner].edges) share = std::max(share, edges_[edge].share);
     }
-    return quantile(best, 0.75);
+    return usual_rate(best, far_behind);
   }
 
   /// The card with the most slow links goes first, so that its partners are not blamed for them.

@@ -53,14 +53,14 @@ class PeerLinks {
   /// far behind the other cards' is slow, however many such cards there are. Zero if the link has no such
   /// card.
   double floor_of_lagging_card(const MeasuredLink& link) {
+    const double share =
+        is_processor_bound(link) ? least_share_if_processor_bound : least_share_of_best_cards;
     if (!usual_best_gbps_) {
       std::vector<double> rates;
       for (const auto& [card, gbps] : best_gbps_) rates.push_back(gbps);
-      usual_best_gbps_ = quantile(rates, 0.75);
+      usual_best_gbps_ = usual_rate(rates, share);
     }
-    const double floor =
-        (is_processor_bound(link) ? least_share_if_processor_bound : least_share_of_best_cards) *
-        *usual_best_gbps_;
+    const double floor = share * *usual_best_gbps_;
     return std::min(best_gbps_.at(link.cards[0]), best_gbps_.at(link.cards[1])) < floor ? floor : 0;
   }
 

@@ -72,7 +72,7 @@ void judge_beside_peers(std::vector<Figure>& figures,
       rates.push_back(figure->rate);
       members.emplace(figure->hosts, figure->rank);
     }
-    const double usual = quantile(rates, 0.75);
+    const double usual = usual_rate(rates, least_share(*group.front()));
     for (Figure* figure : group) {
       if (members.size() > 1) {
         figure->expectation.of_peers = usual;

@@ -62,6 +62,7 @@ std::string describe_tested(const ClusterCheck& check) {
     collectives += !figure.rank && figure.outcome != Outcome::unjudged ? 1 : 0;
   }
   if (!workers.empty()) parts.push_back(count_of(std::ssize(workers), "worker"));
+  if (parts.empty() && collectives == 0) collectives = std::ssize(check.figures);
   if (collectives > 0) parts.push_back(count_of(collectives, "collective"));
   return fmt::format("{} of {}", parts.empty() ? "nothing" : listed(parts, "and"),
                      count_of(std::ssize(check.hosts), "host"));
@@ -92,6 +93,9 @@ std::string passing_verdict(const ClusterCheck& check, const Certificate& certif
     text += fmt::format("; the slowest link reaches {} Gbit/s{}", rough(good.front()->gbps()),
                         measure.empty() ? "" : " (" + measure + ")");
   }
+  if (check.hosts.size() > 1 &&
+      std::ranges::all_of(check.runs, [](const Run* run) { return run->setup.hosts == 1; }))
+    text += ". The network between the hosts was not tested";
   return text + "." + judged_by_peers_alone(check);
 }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "analyzer/report/acceptance/remarks.hpp"
 #include "analyzer/report/wording.hpp"
@@ -25,6 +26,9 @@ void remark_on_unfinished(const ClusterCheck& check, Remarks& remarks) {
     remarks.gaps.push_back(fmt::format(
         "{} has {}{}", partly.front()->path, partly.front()->unread,
         partly.size() > 1 ? fmt::format(", and {} more logs are not whole", partly.size() - 1) : ""));
+  if (const RunList& unplaced = check.gaps.on_unknown_hosts; !unplaced.empty())
+    remarks.gaps.push_back(
+        fmt::format("{} does not list all its ranks, so its hosts are unknown", unplaced.front()->path));
   if (!check.unreadable.empty()) {
     remarks.gaps.push_back(
         fmt::format("{} could not be read", count_of(std::ssize(check.unreadable), "file")));
@@ -63,7 +67,24 @@ void remark_on_untested_links(const ClusterCheck& check, Remarks& remarks) {
         fmt::format("too few logs link {} to the other hosts", hosts_text(gaps.thinly_linked_hosts)));
 }
 
-void remark_on_unmet_limits(const Gaps& gaps, Remarks& remarks) {
+void remark_on_missed_tests(const Gaps& gaps, Remarks& remarks) {
+  for (const MissedTest& missed : gaps.missed_tests) {
+    Names places;
+    for (const Names& hosts : missed.by) places.push_back(join(hosts, " and "));
+    const std::string test =
+        fmt::format("the {} in {} on {} that others had", tested_op(*missed.example),
+                    missed.example->trials.front().dtype, count_of(missed.example->workers, "rank"));
+    remarks.gaps.push_back(
+        fmt::format("{} {} not judged by {}",
+                    count_of(std::ssize(places), missed.by.front().size() == 1 ? "host" : "pair"),
+                    places.size() == 1 ? "was" : "were", test));
+    remarks.details.push_back(
+        fmt::format("Repeat the test of {} on {}.", missed.example->path, first_few(places)));
+  }
+}
+
+void remark_on_unmet_limits(const ClusterCheck& check, Remarks& remarks) {
+  const Gaps& gaps = check.gaps;
   if (gaps.lacks_rate) remarks.gaps.emplace_back("no link was measured, which takes two hosts or more");
   if (gaps.lacks_latency)
     remarks.gaps.emplace_back("some link's latency was not measured, which takes sizes of 1 KiB or less");
@@ -74,9 +95,10 @@ void remark_on_unmet_limits(const Gaps& gaps, Remarks& remarks) {
         fmt::format("NVML could not be read on {}, so throttling and memory errors are unknown",
                     hosts_text(gaps.hosts_without_health)));
   if (gaps.lacks_standard)
-    remarks.gaps.emplace_back(
-        "a figure has no rating and no peer to be judged against, so test more hosts, or give --min-gbps or "
-        "--min-gflops");
+    remarks.gaps.push_back(
+        fmt::format("a figure has no rating and no peer to be judged against, so test more hosts alike, or "
+                    "give --min-gbps{}",
+                    check.is_of_logs() ? "" : " or --min-gflops"));
 }
 
 void remark_on_scope(const ClusterCheck& check, Remarks& remarks) {
@@ -99,14 +121,24 @@ void remark_on_scope(const ClusterCheck& check, Remarks& remarks) {
         "{} of the {} pairs of hosts{}", check.possible_pairs() - tested, check.possible_pairs(),
         check.is_of_logs() || !check.gaps.unfinished.empty() ? "" : ", which collectives.all_pairs adds"));
   const auto spans_cluster = [&](const Figure& figure) {
-    return figure.test == Figure::Test::cluster_collective && figure.outcome != Outcome::unjudged &&
-           figure.hosts.size() == check.hosts.size();
+    return figure.test == Figure::Test::cluster_collective && figure.hosts.size() == check.hosts.size();
   };
-  if (check.hosts.size() > (check.is_of_logs() ? 2 : 1) && std::ranges::none_of(check.figures, spans_cluster))
+  const auto judges_cluster = [&](const Figure& figure) {
+    return spans_cluster(figure) && figure.outcome != Outcome::unjudged;
+  };
+  if (check.hosts.size() > (check.is_of_logs() ? 2 : 1) &&
+      std::ranges::none_of(check.figures, judges_cluster))
     left_out.emplace_back(
-        has(Figure::Test::cluster_collective) && !check.is_of_logs()
-            ? "whether the all-reduce of all hosts is fast enough, since the cards give no rate to expect"
+        std::ranges::any_of(check.figures, spans_cluster)
+            ? "whether the collective of all hosts is fast enough, since the links give no rate to expect"
             : "a collective of all the hosts at once");
+  const auto has_more_gpus = [&](const Figure& figure) {
+    return judges_cluster(figure) && std::cmp_greater(figure.run->workers, check.hosts.size());
+  };
+  const auto is_of_one_card = [](const MeasuredLink& link) { return link.span == LinkSpan::card; };
+  if (check.is_of_logs() && std::ranges::any_of(check.figures, has_more_gpus) &&
+      std::ranges::all_of(check.links.measurements, is_of_one_card))
+    left_out.emplace_back("whether the collective of all hosts fills more than one card of each");
   std::set<std::string> unjudged;
   for (const Figure& figure : check.figures) {
     if (figure.test != Figure::Test::cluster_collective && figure.outcome == Outcome::unjudged)
@@ -129,7 +161,8 @@ void remark_on_scope(const ClusterCheck& check, Remarks& remarks) {
 void remark_on_coverage(const ClusterCheck& check, Remarks& remarks) {
   remark_on_unfinished(check, remarks);
   remark_on_untested_links(check, remarks);
-  remark_on_unmet_limits(check.gaps, remarks);
+  remark_on_missed_tests(check.gaps, remarks);
+  remark_on_unmet_limits(check, remarks);
   remark_on_scope(check, remarks);
 }
 

@@ -30,7 +30,9 @@ std::string shortfall_text(const Figure& figure) {
   const std::string reached =
       fmt::format("its {} reaches {} {}", test_name(figure), amount_text(figure.rate), unit_of(figure.test));
   if (expectation.limit)
-    return fmt::format("{}, where the limit is {}", reached, amount_text(*expectation.limit));
+    return fmt::format(
+        fmt::runtime(figure.rank ? "{}, where the limit is {}" : "{}, where it takes {} to prove the limit"),
+        reached, amount_text(*expectation.limit));
   const bool by_peers = expectation.is_required_by_peers;
   const double standard = (by_peers ? expectation.of_peers : expectation.rated).value_or(0);
   return fmt::format("{}, {:.0f}% of the {} expected from {}", reached, 100 * figure.rate / standard,
@@ -48,9 +50,9 @@ void remark_on_figures(const ClusterCheck& check, Remarks& remarks) {
   std::set<int> below_limit;
   for (const Figure& figure : check.figures) {
     if (figure.outcome == Outcome::unproven)
-      remarks.gaps.push_back(fmt::format("the {} on {} falls short, but {}", test_name(figure),
-                                         place_text(figure),
-                                         "larger sizes, or NCCL_ALGO=Ring with -J, may prove it"));
+      remarks.gaps.push_back(fmt::format(
+          "the rate of the {} on {} is not proven, so test larger sizes, or with NCCL_ALGO=Ring and -J",
+          test_name(figure), place_text(figure)));
     if (!figure.fails()) continue;
     if (figure.rank && figure.expectation.limit && figure.outcome == Outcome::slow)
       below_limit.insert(*figure.rank);
