@@ -69,6 +69,8 @@ void add_nccl_ranks(const NcclOutput& test, const std::string& place, Run& run) 
     run.warnings.push_back({"missing_ranks", fmt::format("only {} of its {} ranks are listed, so it may have "
                                                          "had more hosts",
                                                          by_rank.size(), listed)});
+  // A log gives one version, which may not be that of its other hosts.
+  if (hosts.size() == 1) run.ranks.front().checkup.nccl = text_at(test.environment, "nccl_version");
   run.setup.hosts = static_cast<int>(hosts.size());
   run.setup.machine = join({gpus.begin(), gpus.end()}, " and ");
   run.identity.settings["hosts"] = hosts.size();

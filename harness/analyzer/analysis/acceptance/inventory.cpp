@@ -5,6 +5,7 @@
 
 #include "core/hostlist.hpp"
 #include "core/text.hpp"
+#include "record/collective_test.hpp"
 
 namespace lockstep {
 namespace {
@@ -108,10 +109,6 @@ std::vector<InventoryEntry> inventory_of(const RunList& runs, const AcceptanceLi
   Inventory inventory;
   for (const Run* run : runs) {
     for (const Worker& worker : run->ranks) inventory.add_worker(worker);
-    // A log gives only its first rank's version.
-    if (is_collective_test(*run) && run->setup.hosts == 1 && !run->ranks.empty())
-      inventory.add(Property::nccl, run->ranks.front().host,
-                    text_at(run->recorded.environment, "nccl_version"));
   }
   const std::map<std::string, HostGpus> gpus = gpus_by_host(runs);
   if (std::ranges::any_of(gpus, [](const auto& host) { return host.second.present > 0; })) {
