@@ -78,8 +78,8 @@ void count_gpus(const RunList& runs, std::optional<int> expected, Attendance& at
   int total = 0;
   bool knows_all = true;
   for (const auto& [host, gpus] : by_host) {
-    most = std::max(most, gpus.present.value_or(gpus.tested));
-    total += gpus.present.value_or(gpus.tested);
+    most = std::max(most, gpus.present.value_or(gpus.tested()));
+    total += gpus.present.value_or(gpus.tested());
     knows_all = knows_all && gpus.present;
   }
   const bool is_of_each = expected && *expected <= most;
@@ -88,15 +88,15 @@ void count_gpus(const RunList& runs, std::optional<int> expected, Attendance& at
   // few.
   std::set<int> used_by_full_hosts;
   for (const auto& [host, gpus] : by_host) {
-    if (gpus.tested >= expected)
+    if (gpus.tested() >= expected)
       used_by_full_hosts.insert(gpus.tested_at_once.begin(), gpus.tested_at_once.end());
   }
   for (const auto& [host, gpus] : by_host) {
     const bool used_all =
-        gpus.tested > 0 && !used_by_full_hosts.empty() && !used_by_full_hosts.contains(gpus.tested);
-    if (is_of_each && gpus.present.value_or(used_all ? gpus.tested : *expected) < *expected) {
+        gpus.tested() > 0 && !used_by_full_hosts.empty() && !used_by_full_hosts.contains(gpus.tested());
+    if (is_of_each && gpus.present.value_or(used_all ? gpus.tested() : *expected) < *expected) {
       attendance.lacking_gpus.push_back(host);
-    } else if (gpus.tested < gpus.present.value_or(is_of_each ? *expected : 0) ||
+    } else if (gpus.tested() < gpus.present.value_or(is_of_each ? *expected : 0) ||
                (some_are_short && !knows_all)) {
       attendance.with_idle_gpus.push_back(host);
     }

@@ -17,6 +17,15 @@ bool is_ring(const std::string& op) {
   return std::ranges::count(rings, op) > 0;
 }
 
+double ranks_per_host(const Run& run) {
+  return std::ceil(static_cast<double>(run.workers) / run.setup.hosts.value_or(1));
+}
+
+/// Of an all-to-all of two hosts, the part of the bus bandwidth that did not stay within a host.
+double crossing_gbps(const MeasuredLink& link) {
+  return link.gbps() * 0.5 / bus_factor("all_to_all", link.run->workers);
+}
+
 void hold_collective(Figure& figure, const SustainedRate& rate, double expected) {
   const double required = least_collective_share(*figure.run) * expected;
   figure.expectation.rated = expected;
@@ -74,8 +83,7 @@ std::optional<double> gbps_of_all_cards(const ClusterLinks& links, const std::ve
 std::optional<double> gbps_of_one_ring(const Run& run, const ClusterLinks& links) {
   const auto is_rated = [](const MeasuredLink& link) { return link.expectation.rated.has_value(); };
   if (links.links.empty() || !std::ranges::all_of(links.links, is_rated)) return std::nullopt;
-  const double ranks_per_host = std::ceil(static_cast<double>(run.workers) / run.setup.hosts.value_or(1));
-  return std::min(links.links.front().gbps(), one_connection_gbps) / ranks_per_host;
+  return std::min(links.links.front().gbps(), one_connection_gbps) / ranks_per_host(run);
 }
 
 /// What the slowest pair reached in the same test, less the part of an all-to-all that stayed within a host.
@@ -86,7 +94,7 @@ std::optional<double> gbps_of_pair_tests(const Run& test, const ClusterLinks& li
     const bool is_alike = pair.workers * test.setup.hosts.value_or(0) == 2 * test.workers &&
                           pair.ranks.size() * test.workers == test.ranks.size() * pair.workers;
     if (is_alike && tested_op(pair) == op && link.rate && link.rate->is_level)
-      rates.push_back(link.gbps() * (op == "all_to_all" ? 0.5 / bus_factor(op, pair.workers) : 1));
+      rates.push_back(op == "all_to_all" ? crossing_gbps(link) : link.gbps());
   }
   return rates.empty() ? std::nullopt : std::optional(least(rates));
 }
@@ -96,17 +104,14 @@ std::optional<double> gbps_of_pair_tests(const Run& test, const ClusterLinks& li
 std::optional<double> gbps_of_unlike_pair_tests(const Run& test, const ClusterLinks& links,
                                                 const std::string& op) {
   if (!is_ring(op) && op != "all_to_all" && op != "sendrecv") return std::nullopt;
-  const double ranks_per_host = std::ceil(static_cast<double>(test.workers) / test.setup.hosts.value_or(1));
   const double communicators = std::max(1.0, static_cast<double>(test.ranks.size()) / test.workers);
   std::map<std::string, double> least_by_kind;
   for (const MeasuredLink& link : links.measurements) {
     if (!link.rate || !link.rate->is_level) continue;
     const double senders = link.span == LinkSpan::card ? 1 : link.run->workers / 2.0;
-    const double of_each = link.span == LinkSpan::gpu
-                               ? link.gbps() * 0.5 / bus_factor("all_to_all", link.run->workers)
-                               : link.gbps() / senders;
-    const double of_host = of_each * std::min(senders, ranks_per_host) / communicators;
-    const double gbps = is_ring(op) ? of_host : of_host / ranks_per_host;
+    const double of_each = link.span == LinkSpan::gpu ? crossing_gbps(link) : link.gbps() / senders;
+    const double of_host = of_each * std::min(senders, ranks_per_host(test)) / communicators;
+    const double gbps = is_ring(op) ? of_host : of_host / ranks_per_host(test);
     double& kept = least_by_kind.try_emplace(link.kind, gbps).first->second;
     kept = std::min(kept, gbps);
   }

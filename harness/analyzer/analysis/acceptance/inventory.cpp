@@ -97,10 +97,7 @@ std::map<std::string, HostGpus> gpus_by_host(const RunList& runs) {
       if (run->setup.device == "cpu") continue;
       used[worker.host].insert(worker.gpu_uuid.empty() ? std::to_string(worker.rank) : worker.gpu_uuid);
     }
-    for (const auto& [host, gpus] : used) {
-      by_host[host].tested_at_once.insert(static_cast<int>(gpus.size()));
-      by_host[host].tested = *by_host[host].tested_at_once.rbegin();
-    }
+    for (const auto& [host, gpus] : used) by_host[host].tested_at_once.insert(static_cast<int>(gpus.size()));
   }
   return by_host;
 }

@@ -50,9 +50,10 @@ struct InventoryEntry {
 std::vector<InventoryEntry> inventory_of(const RunList& runs, const AcceptanceLimits& limits);
 
 struct HostGpus {
-  std::optional<int> present = {};  ///< A log does not say.
-  int tested = 0;
+  std::optional<int> present = {};    ///< A log does not say.
   std::set<int> tested_at_once = {};  ///< The number in each of its tests.
+
+  int tested() const { return tested_at_once.empty() ? 0 : *tested_at_once.rbegin(); }
 };
 std::map<std::string, HostGpus> gpus_by_host(const RunList& runs);
 
