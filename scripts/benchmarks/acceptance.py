@@ -17,7 +17,9 @@ TOOLS = """
 shape() { tc qdisc replace dev "$1" root tbf rate "$2" burst 32kb latency 200ms; }
 until_said() { until grep -qs "$1" log; do sleep 0.05; done; }
 stutter() {
-  until grep -qs "the links" log; do kill -STOP "$(<pid2)"; sleep 0.004; kill -CONT "$(<pid2)"; sleep 0.001; done
+  until grep -qs "the links" log; do
+    kill -STOP "$(<pid2)"; sleep "${STUTTER_S:-0.004}"; kill -CONT "$(<pid2)"; sleep 0.001
+  done
 }
 """
 SPLIT = """

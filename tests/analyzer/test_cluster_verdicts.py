@@ -117,6 +117,12 @@ def test_the_odd_host_out_is_named(change, named):
     assert (named in said, drained(said)) == (True, "gpu003"), said
 
 
+@pytest.mark.parametrize("limit", [360, 1000])
+def test_a_limit_that_sound_links_miss_too_does_not_hide_the_slow_host(limit):
+    said = answer(changed(link_share=lambda a, b, card: 0.2 if 2 in (a, b) else 1), "--min-gbps", limit)
+    assert ("24 of 48 links" in said, drained(said)) == (False, "gpu003"), said
+
+
 def test_of_two_that_disagree_neither_is_drained():
     cluster = Cluster(2, 1)
     cluster.edit = lambda rank, events: events["soak"].update(checksums=[str(rank)] * 12)

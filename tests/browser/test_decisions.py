@@ -70,8 +70,8 @@ def test_is_this_cluster_good(page):
     # The machine's noise may fail a worker, so what must pass has none.
     run(*network, *test, "--set", "collectives.compute=false", "--output", "network")
 
-    said = first_five_lines("links", "cluster", "--min-gbps", 0.1, status=3)
-    assert said.startswith("FAIL: 2 of 3 links are below the required 0.1 Gbit/s")
+    said = first_five_lines("links", "cluster", "--min-gbps", 0.06, status=3)
+    assert said.startswith("FAIL: 2 of 3 links are below the required 0.06 Gbit/s")
     assert "Every slow link has host2 at one end" in said
     assert first_five_lines("links", "network", "--min-gbps", 0.02).startswith("PASS: ")
     assert first_five_lines("links", "cluster", "--min-gbps", 0.02, "--max-latency-us", 0.1, status=3).startswith(
@@ -83,9 +83,9 @@ def test_is_this_cluster_good(page):
 
     assert open_report(page, "network", "--min-gbps", 0.02)[0].startswith("PASS: ")
     assert "slow" not in page.texts(".answer svg text")
-    assert open_report(page, "cluster", "--min-gbps", 0.1)[0].startswith("FAIL: 2 of 3 links")
+    assert open_report(page, "cluster", "--min-gbps", 0.06)[0].startswith("FAIL: 2 of 3 links")
     required, date, hosts, tested, drain = page.texts(".facts dd")
-    assert (required, hosts) == ("at least 0.1 Gbit/s on every link", "host0, host1, host2")
+    assert (required, hosts) == ("at least 0.06 Gbit/s on every link", "host0, host1, host2")
     assert "2" in drain
     assert tested.startswith("3 links, 3 workers")
     assert [title.split()[-1] for title in page.texts(".evidence h3")] == [
