@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from support.clusters import Cluster
+from support.clusters import WORKER_TRIALS, Cluster
 from support.programs import analyze, run
 
 
@@ -47,6 +47,14 @@ def test_an_unknown_gpu_is_judged_by_its_peers_and_the_verdict_says_so():
     cluster = edited(lambda events: events["start"]["environment"].update(gpu="X9"), range(32))
     cluster.worker_share = lambda rank, test, window: 0.1 if test == "bf16" else 1
     assert "the workers, so they were judged by their peers alone" in answer(cluster, status=0).splitlines()[0]
+
+
+def test_gpus_that_multiply_in_fp16_are_judged_by_that_product(monkeypatch):
+    monkeypatch.setitem(WORKER_TRIALS["bf16"][0], "dtype", "fp16")
+    said = answer(Cluster(), status=0)
+    assert ("fp16 product" in said, "bf16" in said) == (True, False), said
+    slow = changed(worker_share=lambda rank, test, window: 0.8 if (rank, test) == (19, "bf16") else 1)
+    assert drained(answer(slow)) == "gpu003"
 
 
 def test_a_lone_unknown_gpu_does_not_pass_on_its_copies():

@@ -143,7 +143,7 @@ def test_a_faulty_gpu_is_named(settings, variables, named):
     assert (done.returncode, named in done.stdout) == (3, True), done.stdout
 
 
-def test_a_gpu_without_bf16_is_tested_in_fp16_and_one_without_nvml_does_not_pass():
+def test_a_gpu_without_bf16_is_tested_in_fp16_and_one_without_nvml_is_named():
     for fault, named in [("old_gpu", "fp16 product"), ("no_nvml", "NVML could not be read")]:
         words = harness(BRIEF | {"device": "cuda", "collectives.soak_s": 0.1}, fault, "acceptance.yaml")[1:]
         run("harness-stand-in", *words, env=os.environ | planted(fault))
