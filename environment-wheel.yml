@@ -8,6 +8,8 @@ dependencies:
   - ccache=4.14
   - pkg-config=0.29.2
   - cxxopts=3.2.1
+  - eigen=5.0.1
+  - esbuild=0.28.0
   - fmt=12.1.0
   - giflib=5.2.2
   - libarchive=3.8.9

@@ -13,7 +13,12 @@ file(WRITE "${vega}.new" "${bundle}")
 file(COPY_FILE "${vega}.new" "${vega}" ONLY_IF_DIFFERENT)
 
 file(GLOB_RECURSE asset_files CONFIGURE_DEPENDS "${assets_folder}/*")
-list(FILTER asset_files EXCLUDE REGEX "__pycache__")
+file(GLOB page_modules CONFIGURE_DEPENDS "${assets_folder}/page/*.js")
+set(page_script "${CMAKE_CURRENT_BINARY_DIR}/page.js")
+add_custom_command(OUTPUT "${page_script}" DEPENDS ${page_modules} WORKING_DIRECTORY "${assets_folder}/page"
+  COMMAND "${ESBUILD}" main.js --bundle --format=esm --charset=utf8 --log-level=warning "--outfile=${page_script}" VERBATIM)
+list(FILTER asset_files EXCLUDE REGEX "__pycache__|\\.js$")
+list(APPEND asset_files "${page_script}")
 set(includes "")
 set(entries "")
 foreach(path IN LISTS asset_files vega)

@@ -6,6 +6,8 @@ find_package(fmt 9 REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(cxxopts 3.1 REQUIRED)
 find_package(simdjson REQUIRED) # 3.0 or later. Its package would take a version here to mean that minor release alone.
+find_package(Eigen3 REQUIRED NO_MODULE) # 3.4 or later. Its package would take a version here to mean that major release alone.
+find_program(ESBUILD esbuild REQUIRED)
 find_path(BOOST_MATH_INCLUDE boost/math/distributions/students_t.hpp REQUIRED)
 find_library(ICONV_LIBRARY iconv) # glibc has iconv itself, but conda's header is that of GNU's separate library.
 if(NOT ICONV_LIBRARY)

@@ -19,6 +19,7 @@ target_include_directories(record PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/embedded"
 
 lockstep_folder(formats IN analyzer/formats USES record simdjson::simdjson)
 lockstep_folder(simulator IN analyzer/simulator USES record)
+target_link_libraries(simulator PRIVATE Eigen3::Eigen)
 lockstep_folder(analysis IN analyzer/analysis USES simulator)
 lockstep_folder(report IN analyzer/report USES analysis)
 lockstep_folder(commands IN analyzer/commands USES report formats)

@@ -25,6 +25,7 @@ requirements:
     - cmake
     - ninja
     - pkg-config
+    - esbuild
     - libgomp
   host:
     - libtorch ${{ libtorch_spec }}
@@ -39,6 +40,7 @@ requirements:
         - nccl
     - openmpi 5.0.*
     - cxxopts 3.2.*
+    - eigen
     - fmt
     - giflib
     - libarchive

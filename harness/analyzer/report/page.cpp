@@ -37,18 +37,6 @@ std::string packed(const std::string& text) {
   return {Base64(bytes.data()), Base64(bytes.data() + size)};
 }
 
-/// The page's modules as one script: they share its scope, so their imports and exports go.
-std::string page_script() {
-  std::string script;
-  for (const char* name : {"dom.js", "state.js", "charts.js", "answers.js", "galleries.js", "leaderboard.js",
-                           "progress.js", "main.js"}) {
-    std::string_view text = asset(name);
-    while (text.starts_with("import ")) text.remove_prefix(text.find(";\n") + 2);
-    script += replaced("\n" + std::string(text), "\nexport ", "\n");
-  }
-  return script;
-}
-
 }  // namespace
 
 std::string report_page(const Study& study, const std::vector<Answer>& answers, const std::string& title) {
@@ -79,7 +67,7 @@ std::string report_page(const Study& study, const std::vector<Answer>& answers, 
   }
 
   std::string page = replaced(asset("page.html"), "/* page.css */", asset("page.css"));
-  page = replaced(page, "/* page.js */", page_script());
+  page = replaced(page, "/* page.js */", asset("page.js"));
   page = replaced(page, "/* vega.js */", replaced(asset("vega.js"), "</script", "<\\/script"));
   return replaced(page, "report.json.deflate", packed(dump_json(data)));
 }
