@@ -9,7 +9,7 @@
 
 #include "core/names.hpp"
 #include "core/text.hpp"
-#include "models/language/shape.hpp"
+#include "catalog/models.hpp"
 #include "models/safetensors_reader.hpp"
 
 namespace lockstep {

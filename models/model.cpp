@@ -9,7 +9,7 @@
 #include "core/files.hpp"
 #include "core/names.hpp"
 #include "models/images/families.hpp"
-#include "models/language/shape.hpp"
+#include "catalog/models.hpp"
 
 namespace lockstep {
 namespace {
@@ -24,10 +24,9 @@ const ModelEntry* built_in(const std::string& name) {
 const std::vector<ModelEntry>& model_table() {
   static const std::vector<ModelEntry> table = [] {
     std::vector<ModelEntry> all;
-    for (const auto family :
-         {resnets, preact_resnets, wide_resnets, stochastic_resnets, resnexts, densenets, resnet9s, mlps}) {
-      std::ranges::move(family(), std::back_inserter(all));
-    }
+#define IMAGE_FAMILY(entries) std::ranges::move(entries(), std::back_inserter(all));
+#include "models/images/families.def"
+#undef IMAGE_FAMILY
     return all;
   }();
   return table;

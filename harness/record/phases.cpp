@@ -34,6 +34,12 @@ Schema image_classification_schema(std::optional<double> goal_percent) {
   return schema;
 }
 
+Schema untimed_image_schema() {
+  Schema schema = image_classification_schema();
+  schema.phases.clear();
+  return schema;
+}
+
 Goal accuracy_goal(double percent) { return {"top1", percent / 100}; }
 
 }  // namespace lockstep

@@ -27,6 +27,10 @@ const std::vector<PhaseInfo>& training_phases();
 /// The training phases, with the loss, `top1` and `top5`. A goal is on top-1 accuracy, in percent.
 Schema image_classification_schema(std::optional<double> goal_percent = {});
 
+/// The same without any phases, which is what MLBench and DAWNBench record. An epoch's metrics are the loss,
+/// and then the two accuracies as fractions.
+Schema untimed_image_schema();
+
 /// The goal of that accuracy.
 Goal accuracy_goal(double percent);
 

@@ -6,6 +6,7 @@
 #include "record/plan.hpp"
 #include "record/timeline.hpp"
 #include "record/worker.hpp"
+#include "catalog/models.hpp"
 
 namespace lockstep {
 
@@ -121,12 +122,6 @@ class SampledLosses {
 struct GivenStatistics {
   Json by_measurement;
   bool timed_by_lockstep = false;  ///< Other tools mean something else by CPU time and CUDA time.
-};
-
-struct ModelFacts {
-  std::string family = {};
-  std::optional<double> parameters = {};
-  std::optional<double> forward_flops = {};  ///< For one sample.
 };
 
 /// How gradients were aggregated. The defaults describe plain data parallelism.

@@ -25,10 +25,9 @@ Table list_models() {
                {"forward_flops", forward_flops(model, {})}});
   }
   for (const auto& [name, shape, fits_data] : language_model_table()) {
-    const Model model = make_transformer({shape});
     table.add({{"name", name},
-               {"family", model.family},
-               {"parameters", model.parameter_count()},
+               {"family", shape.family},
+               {"parameters", make_transformer({shape}).parameter_count()},
                {"forward_flops", shape.forward_flops(shape.positions)},
                {"sequence_length", shape.positions}});
   }
@@ -37,8 +36,8 @@ Table list_models() {
 
 Table list_backends() {
   Table table{{{"name"}, {"compiled"}}};
-  for (const BackendEntry& entry : backend_table())
-    table.add({{"name", entry.name}, {"compiled", entry.compiled}});
+  for (const BackendInfo& entry : backend_table)
+    table.add({{"name", entry.name}, {"compiled", is_compiled(entry)}});
   return table;
 }
 

@@ -4,14 +4,9 @@
 
 namespace lockstep {
 
-std::vector<ModelEntry> resnets();
-std::vector<ModelEntry> preact_resnets();
-std::vector<ModelEntry> wide_resnets();
-std::vector<ModelEntry> stochastic_resnets();
-std::vector<ModelEntry> resnexts();
-std::vector<ModelEntry> densenets();
-std::vector<ModelEntry> resnet9s();
-std::vector<ModelEntry> mlps();
+#define IMAGE_FAMILY(entries) std::vector<ModelEntry> entries();
+#include "models/images/families.def"
+#undef IMAGE_FAMILY
 
 /// Completes a residual block: the norm that ends `branch`, the shortcut, their sum and the ReLU.
 Layer residual_block(Builder& builder, const Layer& branch, std::int64_t& channels, std::int64_t out,

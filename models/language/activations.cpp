@@ -18,7 +18,7 @@ std::int64_t value_bytes(const TransformerPass& pass) { return pass.sixteen_bits
 std::int64_t kept_by_block(const TransformerShape& shape, const TransformerPass& pass, bool on_cpu) {
   const std::int64_t norm_inputs = 2 * shape.width * stream_value_bytes;
   // Both norms' outputs; the queries, keys, values and attention's output; the activation's input and output.
-  if (shape.family == TransformerFamily::gpt2)
+  if (!shape.gated)
     return norm_inputs + (6 * shape.width + 2 * shape.mlp_width) * value_bytes(pass);
   // The same with grouped keys and values, and with two inputs to the activation.
   if (pass.tuned)
@@ -33,10 +33,9 @@ std::int64_t kept_by_block(const TransformerShape& shape, const TransformerPass&
 
 /// The most that a block's backward pass adds, with its gradients, to what it has freed by then.
 std::int64_t gradients_in_block(const TransformerShape& shape, const TransformerPass& pass) {
-  const bool is_llama = shape.family == TransformerFamily::llama;
-  const std::int64_t streams = is_llama && !pass.tuned ? 4 : 2;
+  const std::int64_t streams = shape.gated && !pass.tuned ? 4 : 2;
   return streams * shape.width * stream_value_bytes +
-         (is_llama ? 3 : 1) * shape.mlp_width * value_bytes(pass);
+         (shape.gated ? 3 : 1) * shape.mlp_width * value_bytes(pass);
 }
 
 }  // namespace

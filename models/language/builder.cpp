@@ -5,6 +5,7 @@
 #include <ATen/ops/empty.h>
 
 #include <cmath>
+#include <map>
 
 namespace lockstep {
 namespace {
@@ -67,13 +68,14 @@ void TransformerBuilder::finish() {
 }
 
 Model make_transformer(const TransformerRequest& request) {
-  Model model{.family = std::string(name_of(request.shape.family))};
+  static const std::map<std::string_view, void (*)(TransformerBuilder&)> families = {
+#define TRANSFORMER(name, family, entry) {#family, build_##family},
+#include "catalog/transformers.def"
+#undef TRANSFORMER
+  };
+  Model model{.family = std::string(request.shape.family)};
   TransformerBuilder builder(model, request);
-  if (request.shape.family == TransformerFamily::gpt2) {
-    build_gpt2(builder);
-  } else {
-    build_llama(builder);
-  }
+  families.at(request.shape.family)(builder);
   builder.finish();
   return model;
 }

@@ -54,8 +54,9 @@ class TransformerBuilder {
   std::vector<Layer> chain_;
 };
 
-void build_gpt2(TransformerBuilder& builder);
-void build_llama(TransformerBuilder& builder);
+#define TRANSFORMER(name, family, entry) void build_##family(TransformerBuilder& builder);
+#include "catalog/transformers.def"
+#undef TRANSFORMER
 
 /// The same result as `body` gives, keeping only the input for the backward pass, which runs `body` again.
 at::Tensor run_checkpointed(const BlockFunction& body, const at::Tensor& input, const BlockWeights& weights,

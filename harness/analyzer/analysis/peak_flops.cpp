@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "record/gpu_specs.hpp"
+#include "catalog/gpus.hpp"
 
 namespace lockstep {
 

@@ -6,6 +6,7 @@
 #include "core/limits.hpp"
 #include "core/text.hpp"
 #include "record/methods.hpp"
+#include "catalog/backends.hpp"
 
 namespace lockstep {
 namespace {
@@ -75,7 +76,7 @@ Scenarios scenarios_from(const Flags& flags) {
       .workers_per_host = flags.count("workers-per-host", limits::workers),
       .efficiency = flags.number("efficiency", 1, 100).value_or(70) / 100};
   if (flags.has("backend"))
-    checked_names({scenarios.backend}, {"nccl", "gloo", "mpi"}, "back end", "--backend");
+    checked_names({scenarios.backend}, names_of(backend_table), "back end", "--backend");
   if (flags.has("at")) {
     if (flags.has("workers") || flags.has("held-out"))
       throw InputError("--at lists the cases itself; leave out --workers and --held-out");

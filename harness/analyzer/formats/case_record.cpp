@@ -44,7 +44,7 @@ std::optional<Run> read_case_record(const fs::path& path) {
   // A record's name and seed are those that the sweep planned, not those of a launch.
   run.setup.name.clear();
   run.setup.seed.reset();
-  add_known_model(run);
+  run.model_facts = facts_of_model(run.model);
   if (run.complete()) {
     // Seen only when no archive takes this record's place.
     run.status = Status::incomplete;

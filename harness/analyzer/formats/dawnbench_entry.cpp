@@ -48,7 +48,7 @@ std::optional<Run> read_dawnbench_entry(const fs::path& path) {
     run.epochs.push_back(
         {.mode = Mode::test,
          .epoch = sheet.number(row, "epoch"),
-         .metrics = image_metrics({}, percent ? std::optional(*percent / 100) : std::nullopt, {}),
+         .metrics = {std::nullopt, percent ? std::optional(*percent / 100) : std::nullopt, std::nullopt},
          .train_s = 3600 * sheet.number(row, "hours")});
   }
   std::ranges::stable_sort(run.epochs, {}, &Epoch::epoch);
@@ -57,7 +57,7 @@ std::optional<Run> read_dawnbench_entry(const fs::path& path) {
   run.setup.name = path.stem();
   run.identity.workload["entry"] = run.identity.settings["entry"] = path.stem();
   read_entry_facts(path, run);
-  add_known_model(run);
+  run.model_facts = facts_of_model(run.model);
   run.aim_at(accuracy_goal(entry_goal));
   return run;
 }

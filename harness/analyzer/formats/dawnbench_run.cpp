@@ -102,7 +102,7 @@ std::vector<Epoch> epochs_in(const std::vector<BatchRow>& rows) {
         sums.try_emplace({row.epoch, !row.trains}, Epoch{row.trains ? Mode::train : Mode::test, row.epoch})
             .first->second;
     const std::vector<std::optional<double>> metrics =
-        image_metrics(row.loss ? std::optional(*row.loss * row.samples) : std::nullopt, row.top1, row.top5);
+        {row.loss ? std::optional(*row.loss * row.samples) : std::nullopt, row.top1, row.top5};
     epoch.metrics.resize(metrics.size());
     for (std::size_t metric = 0; metric < metrics.size(); ++metric)
       add(epoch.metrics[metric], metrics[metric]);
@@ -297,7 +297,7 @@ std::optional<Run> read_dawnbench_run(const fs::path& path) {
     run.total_s = epoch.train_s;
   }
   if (run.total_s > 0) run.samples_per_s = run.samples.value_or(0) / run.total_s.value_or(1);
-  add_known_model(run);
+  run.model_facts = facts_of_model(run.model);
   if (const std::optional<double> target = number_at(run.recorded.config, "target_accuracy"))
     run.aim_at(accuracy_goal(*target));
   return run;

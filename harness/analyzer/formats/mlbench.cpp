@@ -154,7 +154,7 @@ void read_epochs(const MlbenchSeries& series, Run& run) {
     run.epochs.push_back(
         {.mode = Mode::test,
          .epoch = epoch,
-         .metrics = image_metrics(value(losses, at, 1), value(top1, at, 100), value(top5, at, 100)),
+         .metrics = {value(losses, at, 1), value(top1, at, 100), value(top5, at, 100)},
          .train_s = train_s});
   };
   double trained_s = 0;

@@ -20,14 +20,4 @@ std::optional<Json> json_with(const fs::path& path, std::string_view word);
 /// The member whose name is `key` but for case and punctuation, or null.
 const Json& loose_member(const Json& object, std::string_view key);
 
-/// The metrics of image classification without any phases, which is what MLBench and DAWNBench record.
-Schema untimed_image_schema();
-
-/// An epoch's metrics under that schema. Accuracies are fractions.
-std::vector<std::optional<double>> image_metrics(std::optional<double> loss, std::optional<double> top1,
-                                                 std::optional<double> top5);
-
-/// Adds the family, parameters and FLOPs of a model that DAWNBench names.
-void add_known_model(Run& run);
-
 }  // namespace lockstep

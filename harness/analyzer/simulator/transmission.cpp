@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "record/collective_test.hpp"
+#include "catalog/backends.hpp"
 
 namespace lockstep {
 
@@ -10,12 +11,12 @@ Cluster cluster_of(int workers, int per_host) { return {workers, (workers + per_
 
 double Transmission::bus_bytes() const { return bus_factor(op, among.workers) * bytes * sharing; }
 
-// Gloo sums around a ring. NCCL has trees only for the all-reduce, and Lockstep runs the gathers and scatters
-// of Gloo and MPI as rings of its own.
+// Where a back end has no rings for gathers and scatters, Lockstep runs rings of its own.
 bool goes_around_a_ring(const std::string& backend, const std::string& op) {
   if (op == "exchange" || op == "sendrecv") return false;
-  if (op == "all_reduce") return backend == "gloo";
-  return backend == "nccl" || (op != "broadcast" && op != "reduce");
+  const AllReduceAlgorithm algorithm = backend_named(backend).all_reduce;
+  if (op == "all_reduce") return algorithm == AllReduceAlgorithm::ring;
+  return algorithm == AllReduceAlgorithm::tree_of_hosts || (op != "broadcast" && op != "reduce");
 }
 
 double hop_count(const std::string& backend, const Transmission& sent) {
@@ -24,12 +25,12 @@ double hop_count(const std::string& backend, const Transmission& sent) {
   if (sent.op == "exchange" || sent.op == "sendrecv") return 1;
   const auto [workers, hosts] = sent.among;
   const double passes = sent.op == "all_reduce" ? 2 : 1;
-  const bool has_levels = backend == "nccl" && hosts > 1;
+  const bool chains_gpus = backend_named(backend).all_reduce == AllReduceAlgorithm::tree_of_hosts;
+  const bool has_levels = chains_gpus && hosts > 1;
   if (goes_around_a_ring(backend, sent.op))
     return passes * (has_levels ? hosts - 1 + hop_within_host * (workers - hosts) : workers - 1);
-  // NCCL chains the GPUs of a host, and joins the hosts in a tree. MPI halves and doubles over all ranks.
   if (has_levels) return passes * (std::log2(hosts) + hop_within_host * (sent.among.per_host() - 1));
-  return passes * (backend == "nccl" ? workers - 1 : std::log2(workers));
+  return passes * (chains_gpus ? workers - 1 : std::log2(workers));
 }
 
 Prediction LogSpread::around(double seconds) const {

@@ -3,11 +3,22 @@
 #include <ATen/ops/empty.h>
 
 #include "core/names.hpp"
-#include "core/version.hpp"
 #include "trainer/device/device.hpp"
 
 namespace lockstep {
 namespace {
+
+struct BackendMaker {
+  std::string_view name;
+  bool (*compiled)();
+  std::unique_ptr<Backend> (*make)(Session&, Device&);
+};
+
+constexpr std::array backend_makers = {
+#define BACKEND(name, ...) BackendMaker{#name, name##_is_compiled, make_##name},
+#include "catalog/backends.def"
+#undef BACKEND
+};
 
 double bytes_in(const at::Tensor& tensor) {
   return tensor.defined() ? static_cast<double>(tensor.nbytes()) : 0;
@@ -84,19 +95,11 @@ double Operation::sent_bytes(int rank, int size) const {
   return op == Op::exchange ? bytes_in(input) : others * bytes();
 }
 
-const std::vector<BackendEntry>& backend_table() {
-  static const std::vector<BackendEntry> table = {
-      {"gloo", true, false, make_gloo},
-      {"mpi", built_with_mpi(), false, make_mpi},
-      {"nccl", nccl_is_compiled(), true, make_nccl},
-  };
-  return table;
-}
+bool is_compiled(const BackendInfo& backend) { return find_named(backend_makers, backend.name, "backend").compiled(); }
 
 std::unique_ptr<Backend> make_backend(const std::string& name, Session& session, Device& device) {
-  const BackendEntry& entry = find_named(backend_table(), name, "backend");
-  std::unique_ptr<Backend> backend = entry.make(session, device);
-  if (device.where().is_cpu() || entry.takes_gpu_tensors) return backend;
+  std::unique_ptr<Backend> backend = find_named(backend_makers, name, "backend").make(session, device);
+  if (device.where().is_cpu() || backend_named(name).needs_gpus) return backend;
   return std::make_unique<StagedBackend>(std::move(backend), device);
 }
 

@@ -71,21 +71,17 @@ class Backend {
   virtual Names cards_to(int /*peer*/) const { return {}; }
 };
 
-struct BackendEntry {
-  std::string_view name;
-  bool compiled;
-  bool takes_gpu_tensors;  ///< The others are given pinned copies.
-  std::unique_ptr<Backend> (*make)(Session&, Device&);
-};
-
-const std::vector<BackendEntry>& backend_table();
+/// Whether this build has that back end.
+bool is_compiled(const BackendInfo& backend);
 
 /// A backend for the tensors of `device`.
 std::unique_ptr<Backend> make_backend(const std::string& name, Session& session, Device& device);
 
-std::unique_ptr<Backend> make_gloo(Session& session, Device& device);
-std::unique_ptr<Backend> make_mpi(Session& session, Device& device);
-std::unique_ptr<Backend> make_nccl(Session& session, Device& device);
-bool nccl_is_compiled();
+#define BACKEND(name, ...) \
+  std::unique_ptr<Backend> make_##name(Session& session, Device& device); \
+  bool name##_is_compiled();
+#include "catalog/backends.def"
+#include "catalog/backends.hpp"
+#undef BACKEND
 
 }  // namespace lockstep

@@ -46,6 +46,8 @@ std::unique_ptr<Backend> make_gloo_group(const Store& store, int rank, int size,
   return std::make_unique<GlooBackend>(store, rank, size, interface, timeout_s);
 }
 
+bool gloo_is_compiled() { return true; }
+
 std::unique_ptr<Backend> make_gloo(Session& session, Device& /*device*/) {
   const Watchdog::Waiting waiting(session.watchdog());
   return make_gloo_group(session.fresh_store(), session.rank(), session.size(), session.interface(),

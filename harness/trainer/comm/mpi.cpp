@@ -159,6 +159,8 @@ class MpiBackend : public Backend {
 
 }  // namespace
 
+bool mpi_is_compiled() { return true; }
+
 std::unique_ptr<Backend> make_mpi(Session& session, Device& /*device*/) {
   const Watchdog::Waiting waiting(session.watchdog());
   start_mpi(session.launch(), "");

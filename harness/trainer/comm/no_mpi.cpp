@@ -21,6 +21,8 @@ void check_mpi_launcher(const Launch& /*launch*/) { refuse_mpi(); }
 void start_mpi(const Launch& /*launch*/, const std::string& /*interface*/) { refuse_mpi(); }
 void finish_mpi() {}
 std::string mpi_broadcast(std::string /*text*/) { refuse_mpi(); }  // NOLINT(*-unnecessary-value-param)
+bool mpi_is_compiled() { return false; }
+
 std::unique_ptr<Backend> make_mpi(Session& /*session*/, Device& /*device*/) { refuse_mpi(); }
 
 }  // namespace lockstep

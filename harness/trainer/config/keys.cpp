@@ -3,11 +3,18 @@
 #include "core/limits.hpp"
 #include "core/text.hpp"
 #include "record/phases.hpp"
+#include "catalog/backends.hpp"
 
 namespace lockstep {
 namespace {
 
 Rule one_of(Names choices) { return {.choices = std::move(choices)}; }
+
+Names backend_choices() {
+  Names choices = names_of(backend_table);
+  choices.insert(choices.begin(), "auto");
+  return choices;
+}
 
 /// The rule of a key that older releases lack.
 Rule if_set(Rule rule = {}) {
@@ -56,7 +63,7 @@ std::vector<Key> keys_of(Config& c) {
       {"tags", &c.tags},
       {"task", &c.task, one_of({"train", "collectives", "rehearse"})},
       {"model", &c.model, {.is_path = true}},
-      {"backend", &c.backend, one_of({"auto", "gloo", "nccl", "mpi"})},
+      {"backend", &c.backend, one_of(backend_choices())},
       {"device", &c.device, one_of({"auto", "cpu", "cuda"})},
       {"precision", &c.precision, one_of({"fp32", "tf32", "bf16", "fp16"})},
       {"kernels", &c.kernels, one_of({"tuned", "stock"})},

@@ -9,6 +9,7 @@
 #include "record/summary.hpp"
 #include "trainer/comm/transfer.hpp"
 #include "trainer/launch/host.hpp"
+#include "catalog/backends.hpp"
 
 namespace lockstep {
 namespace {
@@ -95,7 +96,7 @@ void collect_journals(Session& session, const fs::path& folder) {
   for (const Json& id : session.all_gather(host_id())) hosts.insert(id);
   session.choose_interface("", hosts.size() == 1);
   Device cpu;
-  Communicator host(make_backend("gloo", session, cpu), cpu, session.rank(), session.size(),
+  Communicator host(make_backend(usual_cpu_backend, session, cpu), cpu, session.rank(), session.size(),
                     &session.watchdog());
   for (const auto& [run_id, ranks] : runs) {
     std::vector<JournalCopy> journals;

@@ -18,6 +18,7 @@
 #include "trainer/launch/link_rate.hpp"
 #include "trainer/tasks/collectives/trials.hpp"
 #include "trainer/tasks/rehearse/rehearsal.hpp"
+#include "catalog/backends.hpp"
 
 namespace lockstep {
 namespace {
@@ -156,7 +157,7 @@ void Job::connect() {
     return std::make_unique<Communicator>(make_backend(backend, session_, device), device, session_.rank(),
                                           session_.size(), &session_.watchdog());
   };
-  host_ = join(config_.backend == "nccl" ? "gloo" : config_.backend, cpu_);
+  host_ = join(backend_named(config_.backend).needs_gpus ? usual_cpu_backend : config_.backend, cpu_);
   if (gpu_) gpu_group_ = join(config_.backend, *gpu_);
 }
 
@@ -210,7 +211,7 @@ void Job::record_start() {
        {"mpi", mpi_version()},
        {"launcher", session_.launch().launcher},
        {"interface", session_.interface().name},
-       {"link_gbps", or_null(link_gbps(session_.interface().name, config_.backend == "nccl"))}});
+       {"link_gbps", or_null(link_gbps(session_.interface().name, backend_named(config_.backend).needs_gpus))}});
   environment.update(task_->group.facts());
   journal_->event("start", {{"run_id", run_id_},
                             {"rank", session_.rank()},

@@ -8,6 +8,7 @@
 #include "core/text.hpp"
 #include "trainer/launch/host.hpp"
 #include "trainer/launch/launcher.hpp"
+#include "catalog/backends.hpp"
 
 namespace lockstep {
 
@@ -80,33 +81,33 @@ void place_on_gpus(const Config& config, const std::vector<RankHardware>& rank_h
   const std::string obstacle =
       shared ? placement.oversubscribed : describe_mig_siblings(rank_hardware, indices);
   const bool deceives_nccl = std::ranges::all_of(rank_hardware, &RankHardware::poses_as_host);
-  if (config.backend == "nccl" && !obstacle.empty() && !deceives_nccl) {
+  if (backend_named(config.backend).needs_gpus && !obstacle.empty() && !deceives_nccl) {
     throw config.error(
         "backend",
-        fmt::format("nccl needs a GPU for each rank, but {}; launch fewer ranks, or use gloo", obstacle));
+        fmt::format("{} needs a GPU for each rank, but {}; launch fewer ranks, or use gloo", config.backend, obstacle));
   }
   placement.device = "cuda";
-  if (config.backend == "auto" && obstacle.empty()) placement.backend = "nccl";
+  if (config.backend == "auto" && obstacle.empty()) placement.backend = usual_gpu_backend;
   placement.gpu = static_cast<int>(indices.at(static_cast<std::size_t>(rank)));
   placement.reason = shared ? "ranks share a GPU" : "ranks have MIG slices of one GPU, which NCCL refuses";
   if (obstacle.empty()) placement.reason = "every rank has a GPU of its own";
-  if (placement.backend == "nccl" && !deceives_nccl) note_isolated_gpus(rank_hardware, placement);
+  if (backend_named(placement.backend).needs_gpus && !deceives_nccl) note_isolated_gpus(rank_hardware, placement);
 }
 
 bool wants_gpu(const Config& config, const std::vector<RankHardware>& rank_hardware) {
   if (config.device == "cpu") {
-    if (config.backend == "nccl")
-      throw config.error("backend", "nccl needs GPUs, but device is cpu; use gloo or mpi");
+    if (backend_named(config.backend).needs_gpus)
+      throw config.error("backend", config.backend + " needs GPUs, but device is cpu; use gloo or mpi");
     return false;
   }
   const auto usable = [](const RankHardware& hardware) { return !hardware.gpus.uuids.empty(); };
   const auto lacking = std::ranges::find_if_not(rank_hardware, usable);
   if (lacking == rank_hardware.end()) return true;
 
-  if (config.device == "cuda" || config.backend == "nccl") {
+  if (config.device == "cuda" || backend_named(config.backend).needs_gpus) {
     const bool device = config.device == "cuda";
     throw config.error(device ? "device" : "backend",
-                       fmt::format("{} cannot work on {}: {}", device ? "cuda" : "nccl", lacking->host,
+                       fmt::format("{} cannot work on {}: {}", device ? "cuda" : config.backend, lacking->host,
                                    lacking->gpus.problem));
   }
   if (config.cuda_graphs) {
@@ -225,7 +226,7 @@ std::vector<RankHardware> hardware_from_json(const std::vector<Json>& rank_hardw
 }
 
 Placement place_rank(const Config& config, const std::vector<RankHardware>& rank_hardware, int rank) {
-  Placement placement{.device = "cpu", .backend = config.backend == "auto" ? "gloo" : config.backend};
+  Placement placement{.device = "cpu", .backend = config.backend == "auto" ? usual_cpu_backend : config.backend};
   if (wants_gpu(config, rank_hardware)) {
     place_on_gpus(config, rank_hardware, rank, placement);
   } else if (config.device == "auto") {

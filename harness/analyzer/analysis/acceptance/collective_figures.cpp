@@ -4,7 +4,8 @@
 #include "analyzer/analysis/acceptance/clusters.hpp"
 #include "analyzer/analysis/acceptance/figures.hpp"
 #include "core/stats.hpp"
-#include "record/gpu_specs.hpp"
+#include "catalog/gpus.hpp"
+#include "catalog/backends.hpp"
 
 namespace lockstep {
 namespace {
@@ -48,7 +49,7 @@ Figure figure_within_host(const Run& run, const Worker& first, const CurveKind& 
   Figure figure = collective_figure(run, Figure::Test::host_collective, kind, rate, ranks);
   figure.hosts = {first.host};
   const GpuSpec* gpu = find_gpu_spec(first.gpu);
-  if (gpu != nullptr && gpu->nvlink_gb_per_s && run.backend == "nccl" && ranks >= 4 && is_ring(kind.op))
+  if (gpu != nullptr && gpu->nvlink_gb_per_s && backend_named(run.backend).needs_gpus && ranks >= 4 && is_ring(kind.op))
     hold_collective(figure, rate, *gpu->nvlink_gb_per_s);
   return figure;
 }
@@ -142,7 +143,7 @@ class CollectiveFigures {
  private:
   std::optional<double> expected_gbps(const Run& run, const std::string& op) const {
     if (!is_collective_test(run))
-      return run.backend == "nccl" ? gbps_of_all_cards(links_, figures) : gbps_of_one_ring(run, links_);
+      return backend_named(run.backend).needs_gpus ? gbps_of_all_cards(links_, figures) : gbps_of_one_ring(run, links_);
     const std::optional<double> of_alike = gbps_of_pair_tests(run, links_, op);
     return of_alike || min_gbps_ ? of_alike : gbps_of_unlike_pair_tests(run, links_, op);
   }
@@ -167,7 +168,7 @@ class CollectiveFigures {
 
 /// Which switches a set of hosts spans moves its rate, and other work on a CPU moves that of its ranks.
 double least_share_of_like_collectives(const Figure& figure) {
-  if (figure.run->backend != "nccl") return 0.3;
+  if (!backend_named(figure.run->backend).needs_gpus) return 0.3;
   return figure.test == Figure::Test::host_collective ? 0.8 : 0.7;
 }
 

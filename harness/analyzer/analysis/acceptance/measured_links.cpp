@@ -6,6 +6,7 @@
 #include "core/stats.hpp"
 #include "core/text.hpp"
 #include "record/case_rule.hpp"
+#include "catalog/backends.hpp"
 
 namespace lockstep {
 namespace {
@@ -133,7 +134,7 @@ class TrialLinks {
       }
     }
     if (least(gbps) > 0) link.expectation.rated = least(gbps);
-    link.is_one_connection = !over_rdma && (run_.backend != "nccl" || link.expectation.rated);
+    link.is_one_connection = !over_rdma && (!backend_named(run_.backend).needs_gpus || link.expectation.rated);
   }
 
   const Run& run_;

@@ -3,7 +3,7 @@
 
 #include "analyzer/analysis/acceptance/figures.hpp"
 #include "core/stats.hpp"
-#include "record/gpu_specs.hpp"
+#include "catalog/gpus.hpp"
 
 namespace lockstep {
 namespace {

@@ -4,6 +4,7 @@
 
 #include "analyzer/analysis/prediction/forecaster.hpp"
 #include "core/text.hpp"
+#include "catalog/backends.hpp"
 
 namespace lockstep {
 namespace {
@@ -15,7 +16,7 @@ std::vector<Evidence> stated_evidence(const RunList& runs, const Scenarios& scen
   std::set<std::string> backends;
   for (const Run* sweep : sweeps) backends.insert(sweep->backend);
   if (!scenarios.backend.empty() || backends.empty())
-    backends = {scenarios.backend.empty() ? "nccl" : scenarios.backend};
+    backends = {scenarios.backend.empty() ? usual_gpu_backend : scenarios.backend};
   std::vector<Evidence> all;
   for (const std::string& backend : backends) {
     const auto& job = predictions.stated_runs.emplace_back(

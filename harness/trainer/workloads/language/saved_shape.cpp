@@ -18,7 +18,8 @@ class SavedConfig {
 
   TransformerShape shape_of(TransformerShape shape) const {
     require("quantization_config", {});
-    shape.family == TransformerFamily::gpt2 ? read_gpt2(shape) : read_llama(shape);
+    // Models since GPT-2 have rotary positions, and name their keys as Llama does.
+    shape.rotary ? read_llama(shape) : read_gpt2(shape);
     if (shape.width % shape.heads != 0) refuse("the width", shape.width, "a multiple of the number of heads");
     return shape;
   }
@@ -56,7 +57,7 @@ class SavedConfig {
 
   void read_gpt2(TransformerShape& shape) const {
     const TransformerConfig& given = config_.transformer;
-    require("model_type", {"gpt2"});
+    require("model_type", {shape.family});
     require("activation_function", {"gelu_new", "gelu_pytorch_tanh", "gelu_fast"});
     for (const char* key : {"scale_attn_weights", "tie_word_embeddings"}) require(key, {true});
     for (const char* key : {"scale_attn_by_inverse_layer_idx", "add_cross_attention"}) require(key, {false});
@@ -71,7 +72,7 @@ class SavedConfig {
 
   void read_llama(TransformerShape& shape) const {
     const TransformerConfig& given = config_.transformer;
-    require("model_type", {"llama", "mistral"});
+    require("model_type", {shape.family, "mistral"});
     require("hidden_act", {"silu", "swish"});
     for (const char* key : {"attention_bias", "mlp_bias"}) require(key, {false});
     shape.layers = size("num_hidden_layers", 32, "layers", given.layers);

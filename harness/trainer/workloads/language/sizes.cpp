@@ -18,7 +18,7 @@ void check_heads(const Config& config, const TransformerShape& shape) {
                                    "transformer.width or transformer.heads",
                                    shape.width, shape.heads));
   }
-  if (shape.family == TransformerFamily::gpt2 && shape.kv_heads != shape.heads) {
+  if (!shape.groups_queries && shape.kv_heads != shape.heads) {
     throw config.error(
         "transformer.kv_heads",
         fmt::format("{} has no grouped queries; unset it, or choose a Llama such as llama-tiny",
@@ -28,7 +28,7 @@ void check_heads(const Config& config, const TransformerShape& shape) {
     throw config.error("transformer.kv_heads",
                        fmt::format("{} must divide the number of heads, {}", shape.kv_heads, shape.heads));
   }
-  if (shape.family == TransformerFamily::llama && shape.head_width() % 2 != 0) {
+  if (shape.rotary && shape.head_width() % 2 != 0) {
     throw config.error(key,
                        fmt::format("rotary positions turn pairs of values, so a head's width must be even, "
                                    "but {} / {} is {}; change transformer.width or transformer.heads",
@@ -69,7 +69,7 @@ LanguageSizes language_sizes(const Config& config) {
   shape = saved.value_or(shape);
   check_heads(config, shape);
 
-  if (shape.family == TransformerFamily::llama && given.positions) {
+  if (shape.rotary && given.positions) {
     throw config.error(
         "transformer.positions",
         fmt::format("{} has rotary positions, which suit any length; set train.sequence_length "
@@ -77,7 +77,7 @@ LanguageSizes language_sizes(const Config& config) {
                     config.model));
   }
   const std::int64_t length = config.train.sequence_length.value_or(shape.positions);
-  if (shape.family == TransformerFamily::llama || (entry.fits_data && !given.positions && !saved))
+  if (shape.rotary || (entry.fits_data && !given.positions && !saved))
     shape.positions = std::max(shape.positions, length);
   if (length > shape.positions) {
     throw config.error("train.sequence_length",

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/language/shape.hpp"
+#include "catalog/models.hpp"
 #include "trainer/config/config.hpp"
 
 namespace lockstep {

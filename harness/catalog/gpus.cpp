@@ -1,4 +1,4 @@
-#include "record/gpu_specs.hpp"
+#include "catalog/gpus.hpp"
 
 #include <map>
 

@@ -1,15 +1,14 @@
+// The built-in models, as far as they can be described without LibTorch.
+
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace lockstep {
-
-enum class TransformerFamily : std::uint8_t { gpt2, llama };
-
-std::string_view name_of(TransformerFamily family);
 
 /// Slows rotary positions, to stretch them over longer sequences. Llama 3.1 slows only the pairs of values
 /// that make few turns within the length that it was first trained on.
@@ -22,16 +21,19 @@ struct RotaryScaling {
 
 /// All that decides what a decoder-only transformer computes.
 struct TransformerShape {
-  TransformerFamily family = TransformerFamily::gpt2;
+  std::string_view family = {};  ///< Says which function builds it; see transformers.def.
   std::int64_t layers = 0;
   std::int64_t heads = 0;
   std::int64_t kv_heads = 0;  ///< Each serves heads / kv_heads query heads.
   std::int64_t width = 0;
   std::int64_t mlp_width = 0;
   std::int64_t vocabulary = 0;
-  std::int64_t positions = 0;  ///< The usual sequence length, and for GPT-2 also the longest.
+  std::int64_t positions = 0;  ///< The usual sequence length, and without `rotary` also the longest.
   bool biases = false;
   bool tied = false;  ///< Whether the head's matrix is the embedding's.
+  bool gated = false;   ///< Whether the MLP has three matrices, as with SwiGLU.
+  bool rotary = false;  ///< Otherwise it learns a table of positions.
+  bool groups_queries = false;  ///< Whether `kv_heads` may be fewer than `heads`.
   double rotary_base = 10'000;
   RotaryScaling rotary_scaling = {};
   double norm_epsilon = 1e-5;
@@ -42,13 +44,15 @@ struct TransformerShape {
   /// The elements of one block's matrices.
   std::int64_t block_matrix_elements() const;
 
+  std::int64_t parameters() const;
+
   /// For one sequence, two for each multiply-add. As in PyTorch's counter, the causal mask saves nothing.
   double forward_flops(std::int64_t length) const;
 };
 
 struct LanguageModelEntry {
-  std::string name;
-  TransformerShape shape;
+  std::string name = {};
+  TransformerShape shape = {};
   bool fits_data =
       false;  ///< It has no tokenizer of its own, so its vocabulary and positions follow the data.
 };
@@ -57,5 +61,14 @@ const std::vector<LanguageModelEntry>& language_model_table();
 
 /// Null if there is none of that name.
 const LanguageModelEntry* find_language_model(const std::string& name);
+
+struct ModelFacts {
+  std::string family = {};
+  std::optional<double> parameters = {};
+  std::optional<double> forward_flops = {};  ///< For one sample.
+};
+
+/// For ten classes, or the usual sequence length. All are absent for a name that is not known.
+ModelFacts facts_of_model(const std::string& name);
 
 }  // namespace lockstep
