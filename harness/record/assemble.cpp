@@ -84,6 +84,10 @@ Identity identity_of(const Run& run, const Json& start, const Json& built) {
                                                          member(config, "train.target_accuracy").is_null() &&
                                                          member(config, "train.target_loss").is_null())
     settings["declared_goal"] = fmt::format("{} {}", goal->metric, goal->value.value_or(0));
+  for (const Axis axis : {Axis::tensor, Axis::context, Axis::expert, Axis::pipeline}) {
+    if (const int size = run.mesh()[axis]; size > 1)
+      settings[fmt::format("mesh.{}", axis_names.at(static_cast<std::size_t>(axis)))] = size;
+  }
   if (run.is_resharded()) settings["resharded"] = true;
   if (const Json& checksum = member(member(built, "data"), "checksum"); !checksum.is_null())
     settings["data_checksum"] = checksum;
@@ -107,9 +111,10 @@ void add_figures(Run& run) {
   double step_samples = 0;
   for (const Worker& worker : run.ranks) {
     total_s = std::max(total_s, worker.warmup.seconds + worker.steady.seconds);
-    samples += worker.warmup.samples + worker.steady.samples;
     // Per step, since the journals of a killed run end at different steps.
     step_s = std::max(step_s, ratio(worker.steady.seconds, worker.steady.steps).value_or(0));
+    if (!run.counts(worker)) continue;
+    samples += worker.warmup.samples + worker.steady.samples;
     step_samples += ratio(worker.steady.samples, worker.steady.steps).value_or(0);
   }
   for (std::size_t phase = 0; total_s > 0 && phase < run.schema.phases.size(); ++phase)
@@ -319,8 +324,11 @@ Run assemble_run(const std::string& path, const std::vector<WorkerSummary>& summ
   run.setup = setup_of(run, start, built);
   if (run.setup.hosts > 1) run.setup.link_gbps = slowest_link_gbps(ranks);
   run.identity = identity_of(run, start, built);
+  std::set<MeshPlace> places;
   for (const WorkerSummary* rank : ranks) {
     run.ranks.push_back(rank->to_worker(run.schema));
+    if (run.schema.mesh && !places.insert(run.ranks.back().place).second)
+      throw InputError("{}: declares the same place in the mesh as another rank", rank->place());
     if (!trains) run.ranks.back().checkup = checkup_of(*rank);
   }
   if (trains) add_training(run, ranks, tables);

@@ -16,11 +16,12 @@ Epoch training_epoch(const Run& run, std::size_t index) {
   for (const Worker& worker : run.ranks) {
     if (index >= worker.epochs.size()) continue;
     const Totals& own = worker.epochs[index];
+    epoch.duration_s = std::max(epoch.duration_s.value_or(0), own.seconds);
+    epoch.batch_s = std::max(epoch.batch_s.value_or(0), own.seconds - own.seconds_in(loading));
+    if (!run.counts(worker)) continue;
     samples += own.samples;
     for (std::size_t metric = 0; metric < sums.size(); ++metric)
       sums[metric] += own.metrics[metric].value_or(NAN);
-    epoch.duration_s = std::max(epoch.duration_s.value_or(0), own.seconds);
-    epoch.batch_s = std::max(epoch.batch_s.value_or(0), own.seconds - own.seconds_in(loading));
   }
   epoch.samples = samples;
   for (const double sum : sums)
@@ -43,7 +44,7 @@ Epoch evaluation_within_epoch(const Run& run, std::size_t index, double epoch) {
   for (const Worker& worker : run.ranks) {
     if (index >= worker.evaluations.size()) continue;
     test.train_s = std::max(test.train_s, worker.evaluations[index].trained_s);
-    test.trained_samples = test.trained_samples.value_or(0) + worker.evaluations[index].trained_samples;
+    if (run.counts(worker)) test.trained_samples = test.trained_samples.value_or(0) + worker.evaluations[index].trained_samples;
   }
   return test;
 }

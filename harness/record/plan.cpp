@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
+#include <ranges>
 
 #include "core/error.hpp"
 
@@ -30,20 +32,23 @@ std::vector<TensorRange> buckets_of_blocks(const PlanInputs& inputs) {
   return buckets;
 }
 
-RankGrid grid_of(const PlanInputs& inputs, const MethodInfo& method) {
-  if (inputs.sharding.shards()) {
-    const auto size = static_cast<int>(inputs.sharding.group_size.value_or(inputs.workers));
-    if (!method.shards || inputs.workers % size != 0)
-      throw InputError("{} workers cannot shard in groups of {} with {}", inputs.workers, size, method.name);
-    std::vector<int> labels(inputs.workers);
-    for (int rank = 0; rank < inputs.workers; ++rank) labels[rank] = rank / size;
-    return {labels, "shard", "replica"};
-  }
-  if (!method.by_host || inputs.hosts.empty()) return RankGrid(inputs.workers);
+Mesh mesh_of(const PlanInputs& inputs, const MethodInfo& method) {
+  if (!inputs.sharding.shards()) return Mesh::data_parallel(inputs.workers);
+  const auto size = static_cast<int>(inputs.sharding.group_size.value_or(inputs.workers));
+  if (!method.shards || inputs.workers % size != 0)
+    throw InputError("{} workers cannot shard in groups of {} with {}", inputs.workers, size, method.name);
+  return Mesh::data_parallel(inputs.workers, size);
+}
+
+std::optional<int> inner_size_of(const PlanInputs& inputs, const MethodInfo& method, const Mesh& mesh) {
+  if (inputs.sharding.shards()) return mesh[Axis::shard];
+  if (!method.by_host || inputs.hosts.empty()) return inputs.workers;
   if (std::ssize(inputs.hosts) != inputs.workers) throw InputError("a plan needs one host for each worker");
-  // With one rank on each host there is nothing to reduce first.
-  const RankGrid by_host(inputs.hosts, "host", "across_hosts");
-  return by_host.inner_size() == 1 ? RankGrid(inputs.workers) : by_host;
+  std::map<int, int> ranks_on;
+  for (const int host : inputs.hosts) ++ranks_on[host];
+  const auto [fewest, most] = std::ranges::minmax(ranks_on | std::views::values);
+  if (fewest != most) return std::nullopt;
+  return most == 1 ? inputs.workers : most;  // With one rank on each host there is nothing to reduce first.
 }
 
 }  // namespace
@@ -51,17 +56,46 @@ RankGrid grid_of(const PlanInputs& inputs, const MethodInfo& method) {
 Plan::Plan(PlanInputs inputs)
     : inputs_(std::move(inputs)),
       method_(&find_named(method_table(), inputs_.aggregation.method, "method")),
-      grid_(grid_of(inputs_, *method_)) {
+      mesh_(mesh_of(inputs_, *method_)),
+ inner_size_(inner_size_of(inputs_, *method_, mesh_)) {
   double bucket_bytes = std::numeric_limits<double>::infinity();
   if (overlaps()) bucket_bytes = inputs_.aggregation.bucket_mb * 1024 * 1024;
   if (method_->per_tensor) bucket_bytes = 0;
-  const bool cuts_buckets = inputs_.sharding.shards() || grid_.has_two_levels();
+  const bool cuts_buckets = inputs_.sharding.shards() || has_two_levels();
   layout_ = FlatLayout(inputs_.tensors,
                        inputs_.sharding.shards_parameters() ? buckets_of_blocks(inputs_)
                                                             : cut_buckets(inputs_.tensors, bucket_bytes),
-                       cuts_buckets ? grid_.inner_size() : std::nullopt);
+                       cuts_buckets ? inner_size_ : std::nullopt);
   mixes_ =
       strategy() == "sharded_optimizer" || (method_->local && !buckets().empty() && !messages_of(0).empty());
+}
+
+int Plan::inner_rank(int rank) const {
+  if (!has_two_levels()) return rank;
+  if (inputs_.sharding.shards()) return mesh_.place_of(rank)[Axis::shard];
+  return static_cast<int>(std::ranges::count(std::span(inputs_.hosts).first(rank), inputs_.hosts.at(rank)));
+}
+
+std::vector<ProcessGroup> Plan::groups(int rank) const {
+  if (!has_two_levels()) return {{"world"}};
+  if (inputs_.sharding.shards())
+    return {{"world"}, {"shard", mesh_.ranks_along(Axis::shard, rank)}, {"replica", mesh_.ranks_along(Axis::replicate, rank)}};
+  std::vector<ProcessGroup> found = {{"world"}, {"host"}, {"across_hosts"}};
+  const int own = inner_rank(rank);
+  std::map<int, int> seen_on;
+  for (int other = 0; other < inputs_.workers; ++other) {
+    if (inputs_.hosts[other] == inputs_.hosts[rank]) found[1].ranks.push_back(other);
+    if (seen_on[inputs_.hosts[other]]++ == own) found[outer_group].ranks.push_back(other);
+  }
+  if (!inner_size_ && own > 0) found.pop_back();
+  return found;
+}
+
+Schema Plan::declared_in(Schema schema, int rank) const {
+  schema.groups = groups(rank);
+  schema.place = mesh_.place_of(rank);
+  schema.mesh = mesh_;
+  return schema;
 }
 
 std::string_view Plan::strategy() const {
@@ -84,7 +118,7 @@ std::vector<BucketMessage> Plan::messages_of(std::size_t bucket) const {
 /// Writes down one rank's collectives of one step.
 class Plan::Listing {
  public:
-  Listing(const Plan& plan, int rank) : plan_(plan), inputs_(plan.inputs_), grid_(plan.grid_), rank_(rank) {}
+  Listing(const Plan& plan, int rank) : plan_(plan), inputs_(plan.inputs_), rank_(rank) {}
 
   std::vector<PlannedCollective> of_step(std::int64_t step) && {
     const bool local = plan_.method_->local;
@@ -101,7 +135,7 @@ class Plan::Listing {
     if (inputs_.scales_loss) add_control(1);
     if (inputs_.tracks_usage && !local) add_control(inputs_.tensors.size());
     wait_for(WaitsFor::norm);
-    if (inputs_.clips && inputs_.sharding.shards()) add_control(1, grid_.inner_index());
+    if (inputs_.clips && inputs_.sharding.shards()) add_control(1, plan_.inner_group());
     wait_for(WaitsFor::optimizer);
     for (std::size_t bucket = 0; bucket < buckets && plan_.mixes_after(step); ++bucket) {
       if (local) {
@@ -130,24 +164,24 @@ class Plan::Listing {
   }
 
   void add_reduction(std::size_t bucket) {
-    if (!inputs_.sharding.shards() && !grid_.has_two_levels())
+    if (!inputs_.sharding.shards() && !plan_.has_two_levels())
       return add_messages(bucket, CollectivePurpose::gradients);
     const double bytes = bytes_of(bucket) * plan_.method_->size_ratio(inputs_.aggregation);
     const auto add_gradients = [&](Op op, int group, double size) {
       add_on_bucket({.op = op, .group = group, .bytes = size}, bucket);
     };
-    const std::optional<int> parts = grid_.inner_size();
-    add_gradients(parts ? Op::reduce_scatter : Op::all_reduce, grid_.inner_index(), bytes);
-    if (grid_.has_two_levels() && (parts || grid_.inner_rank(rank_) == 0) && pass_ + 1 == inputs_.passes)
-      add_gradients(Op::all_reduce, RankGrid::outer_index, bytes / parts.value_or(1));
+    const std::optional<int> parts = plan_.inner_size();
+    add_gradients(parts ? Op::reduce_scatter : Op::all_reduce, plan_.inner_group(), bytes);
+    if (plan_.has_two_levels() && (parts || plan_.inner_rank(rank_) == 0) && pass_ + 1 == inputs_.passes)
+      add_gradients(Op::all_reduce, outer_group, bytes / parts.value_or(1));
     if (!inputs_.sharding.shards())
-      add_gradients(parts ? Op::all_gather : Op::broadcast, grid_.inner_index(), bytes);
+      add_gradients(parts ? Op::all_gather : Op::broadcast, plan_.inner_group(), bytes);
   }
 
   void add_gather(std::size_t bucket) {
     add_on_bucket({.op = Op::all_gather,
                    .purpose = CollectivePurpose::parameters,
-                   .group = grid_.inner_index(),
+                   .group = plan_.inner_group(),
                    .bytes = bytes_of(bucket) / (inputs_.sixteen_bits ? 2 : 1)},
                   bucket);
   }
@@ -201,7 +235,6 @@ class Plan::Listing {
 
   const Plan& plan_;
   const PlanInputs& inputs_;
-  const RankGrid& grid_;
   int rank_;
   std::int64_t pass_ = 0;
   WaitsFor waits_for_ = WaitsFor::backward;

@@ -3,7 +3,7 @@
 
 #pragma once
 
-#include "record/rank_grid.hpp"
+#include "record/schema.hpp"
 #include "record/shards.hpp"
 
 namespace lockstep {
@@ -93,10 +93,24 @@ class Plan {
   /// Whether buckets are reduced beside the backward pass.
   bool overlaps() const;
 
-  const RankGrid& grid() const { return grid_; }
+  const Mesh& mesh() const { return mesh_; }
 
-  /// The groups that a rank belongs to, as its Schema declares them.
-  std::vector<ProcessGroup> groups(int rank) const { return grid_.groups(rank); }
+  /// A sum over all ranks may be a sum within inner groups, which share a copy of the model or a host, and then
+  /// one across those. These are a rank's groups, as its Schema declares them: the world, and with two levels its
+  /// inner group and then its outer one. Where hosts differ in their ranks, only their first ones have an outer.
+  std::vector<ProcessGroup> groups(int rank) const;
+  bool has_two_levels() const { return inner_size_ != inputs_.workers; }
+
+  /// Places in groups().
+  int inner_group() const { return has_two_levels() ? 1 : 0; }
+  static constexpr int outer_group = 2;
+
+  /// The size of every inner group, unless they differ.
+  std::optional<int> inner_size() const { return inner_size_; }
+  int inner_rank(int rank) const;
+
+  /// Writes the mesh, and the rank's place and groups, into its schema.
+  Schema declared_in(Schema schema, int rank) const;
 
   const FlatLayout& layout() const { return layout_; }
   const std::vector<Slot>& slots() const { return layout_.slots(); }
@@ -128,7 +142,8 @@ class Plan {
 
   PlanInputs inputs_;
   const MethodInfo* method_;
-  RankGrid grid_;
+  Mesh mesh_;
+  std::optional<int> inner_size_;
   FlatLayout layout_;
   bool mixes_ = false;
 };

@@ -12,7 +12,7 @@
 namespace lockstep {
 
 /// The version of the journal, archive and checkpoint formats; see docs/archive-format.md.
-constexpr int format_version = 2;
+constexpr int format_version = 3;
 
 /// Refuses a file that a later release wrote.
 void check_format_version(double found, std::string_view place);

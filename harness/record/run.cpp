@@ -1,6 +1,7 @@
 #include "record/run.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <ranges>
 
 namespace lockstep {
@@ -43,6 +44,18 @@ double Totals::seconds_in(const std::vector<std::size_t>& some_phases) const {
 
 bool Run::warns(std::string_view name) const {
   return std::ranges::find(warnings, name, &Warning::name) != warnings.end();
+}
+
+Mesh Run::mesh() const {
+  const int all = std::max(1, workers);
+  const auto group = static_cast<int>(std::clamp<double>(setup.shard_group_size.value_or(all), 1, all));
+  return schema.mesh.value_or(Mesh::data_parallel(all, setup.sharding.empty() ? 1 : std::gcd(all, group)));
+}
+
+std::vector<std::vector<std::size_t>> Run::peers() const {
+  std::vector<std::vector<std::size_t>> stages(mesh()[Axis::pipeline]);
+  for (std::size_t at = 0; at < ranks.size(); ++at) stages.at(ranks[at].place[Axis::pipeline]).push_back(at);
+  return stages;
 }
 
 bool Run::times_communication() const {

@@ -267,6 +267,16 @@ struct Run {
 
   bool complete() const { return status == Status::complete; }
   bool has_steps() const { return detail >= Detail::steps; }
+
+  /// The declared one or, for a run that declares none, data parallelism over all its workers.
+  Mesh mesh() const;
+
+  /// Whether this rank's samples and metrics count. The others of its replica record the same samples.
+  bool counts(const Worker& worker) const { return !schema.mesh || schema.mesh->speaks_for_replica(worker.place); }
+
+  /// The sets of ranks that do the same work, as places in `ranks`. There is one for each pipeline stage.
+  std::vector<std::vector<std::size_t>> peers() const;
+
   bool has_goal() const { return schema.goal.has_value(); }
   bool warns(std::string_view name) const;
 

@@ -71,6 +71,7 @@ class SchemaReader {
       if (!workload.is_object()) refuse("has a workload that is not an object");
       schema.workload = workload;
     }
+    if (declared.contains("mesh")) read_mesh(declared, schema);
     return schema;
   }
 
@@ -148,6 +149,23 @@ class SchemaReader {
       group.ranks.push_back(rank);
     }
     return group;
+  }
+
+  void read_mesh(const Json& declared, Schema& schema) const {
+    const auto read_axes = [&](const char* key, auto& numbers, int lowest, const auto& highest) {
+      if (!member(declared, key).is_object()) refuse(fmt::format("must give its `{}` as an object", key));
+      for (const auto& [name, number] : member(declared, key).items()) {
+        const auto axis = std::ranges::find(axis_names, name) - axis_names.begin();
+        if (axis == std::ssize(axis_names))
+          refuse("has an " + unknown_name("axis", name, {axis_names.begin(), axis_names.end()}));
+        if (!number.is_number_integer() || number < lowest || number > highest(axis))
+          refuse(fmt::format("must give `{}.{}` as a whole number from {} to {}", key, name, lowest, highest(axis)));
+        numbers.at(axis) = number;
+      }
+    };
+    auto& sizes = schema.mesh.emplace().sizes;
+    read_axes("mesh", sizes, 1, [](auto /*axis*/) { return limits::workers; });
+    read_axes("place", schema.place.coordinates, 0, [&](auto axis) { return sizes.at(axis) - 1; });
   }
 
   std::string_view place_;
@@ -236,6 +254,10 @@ Json schema_to_json(const Schema& schema) {
     declared["goal"] = {{"metric", schema.goal->metric}, {"value", or_null(schema.goal->value)}};
   for (const ProcessGroup& group : schema.groups)
     declared["groups"].push_back({{"name", group.name}, {"ranks", group.ranks}});
+  for (std::size_t axis = 0; schema.mesh && axis < axis_names.size(); ++axis) {
+    declared["mesh"][axis_names[axis]] = schema.mesh->sizes[axis];
+    declared["place"][axis_names[axis]] = schema.place.coordinates[axis];
+  }
   return declared;
 }
 

@@ -10,6 +10,7 @@
 
 #include "core/json.hpp"
 #include "core/names.hpp"
+#include "record/mesh.hpp"
 
 namespace lockstep {
 
@@ -75,9 +76,11 @@ struct Schema {
   WorkUnit work = {};
   std::optional<Goal> goal = {};
 
-  /// The groups that one rank belongs to, which its collectives name by their place here. This is the only
-  /// part of a schema that differs between ranks; Worker::groups has each rank's.
+  /// The groups that one rank belongs to, which its collectives name by their place here, and its place in the
+  /// mesh. Only these two differ between ranks, and Worker has each rank's.
   std::vector<ProcessGroup> groups = {{"world"}};
+  MeshPlace place = {};
+  std::optional<Mesh> mesh = {};  ///< As declared; analyses ask Run::mesh().
 
   /// What must be equal before two runs may be divided, beyond the config keys that say so themselves.
   Json workload = Json::object();

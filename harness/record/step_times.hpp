@@ -17,6 +17,7 @@ struct Span {
   CollectivePurpose purpose = CollectivePurpose::gradients;
   int group = 0;  ///< A place in Schema::groups.
   int bucket = 0;
+  MessagePeers peers = {};
   double sequence = 0;  ///< Counts the collectives of the group.
   double bytes = 0;
   double sent_bytes = 0;

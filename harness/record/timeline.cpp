@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/limits.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -35,12 +37,16 @@ class TableReader {
 
   /// A value that counts something, or that picks one of `limit` things.
   std::int64_t whole(double value, std::string_view what, double limit = greatest_count) const {
-    if (value < 0 || value >= limit || value != std::floor(value))
-      refuse(fmt::format("have {} as a {}", value, what));
+    if (!(value >= 0 && value < limit) || static_cast<double>(static_cast<std::int64_t>(value)) != value)
+      refuse_value(value, what);
     return static_cast<std::int64_t>(value);
   }
 
  private:
+  [[noreturn]] void refuse_value(double value, std::string_view what) const {
+    refuse(fmt::format("have {} as a {}", value, what));
+  }
+
   Records records_;
   std::string place_;
 };
@@ -124,7 +130,7 @@ Steps Timeline::steps(int rank, StepColumns wanted) const {
   return steps;
 }
 
-std::vector<Interval> Timeline::intervals(int rank, StepRange range) const {
+std::vector<Interval> Timeline::intervals(int rank, const StepFilter& wanted) const {
   const Steps all = steps(rank, {.progress = true, .phases = true});
   const std::vector<double> counts =
       TableReader(*tables_, place_, rank, "steps", {"intervals"}).take_optional("intervals");
@@ -137,7 +143,7 @@ std::vector<Interval> Timeline::intervals(int rank, StepRange range) const {
   std::vector<Interval> found;
   for (std::size_t row = 0; row < all.size(); ++row) {
     const std::int64_t number = all.number[row];
-    if (!range.contains(number)) continue;
+    if (wanted && !wanted(number)) continue;
     double at_s = all.start_s[row];
     const auto add = [&](std::int64_t in_pass, std::size_t of_phase, double length_s) {
       found.push_back({number, static_cast<int>(in_pass), of_phase, at_s, at_s + length_s});
@@ -159,7 +165,7 @@ std::vector<Interval> Timeline::intervals(int rank, StepRange range) const {
 std::vector<Collective> Timeline::collectives(int rank) const {
   TableReader table(*tables_, place_, rank, "collectives",
                     {"step", "sequence", "op", "bucket", "bytes", "enqueue_s", "start_s", "end_s", "hidden",
-                     "group", "purpose", "phase"});
+                     "group", "purpose", "phase", "to", "from"});
   const std::vector<double> step = table.take("step");
   const std::vector<double> sequence = table.take("sequence");
   const std::vector<double> op = table.take("op");
@@ -172,6 +178,12 @@ std::vector<Collective> Timeline::collectives(int rank) const {
   const std::vector<double> group = table.take_optional("group");
   const std::vector<double> purpose = table.take_optional("purpose");
   const std::vector<double> phase = table.take_optional("phase");
+  const std::vector<double> to = table.take_optional("to");
+  const std::vector<double> from = table.take_optional("from");
+  const auto peer = [&](const std::vector<double>& column, std::size_t row) {
+    const double value = value_if_recorded(column, row).value_or(MessagePeers::none);
+    return value == MessagePeers::none ? MessagePeers::none : static_cast<int>(table.whole(value, "peer", limits::workers));
+  };
   const auto groups = static_cast<double>(group_counts_.contains(rank) ? group_counts_.at(rank) : 1);
 
   std::vector<Collective> calls(table.rows());
@@ -187,6 +199,7 @@ std::vector<Collective> Timeline::collectives(int rank) const {
     call.bucket = static_cast<int>(table.whole(bucket[row], "bucket", 1e9));
     if (const std::optional<double> issued_in = value_if_recorded(phase, row))
       call.issued_in = table.whole(*issued_in, "phase", static_cast<double>(schema_.phases.size()));
+    if (call.op == Op::exchange) call.peers = {peer(to, row), peer(from, row)};
     call.bytes = bytes[row];
     call.enqueue_s = enqueue_s[row];
     call.start_s = start_s[row];

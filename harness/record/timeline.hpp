@@ -1,6 +1,6 @@
 #pragma once
 
-#include <limits>
+#include <functional>
 #include <memory>
 
 #include "record/collective.hpp"
@@ -52,7 +52,8 @@ struct Interval {
   double end_s = 0;
 };
 
-/// One rank's part in one collective. Other ranks' parts have the same group and sequence, and the same step.
+/// One rank's part in one collective. Other ranks' parts have the same group, step and sequence. A message is
+/// matched by its order instead: within a group and a step, a rank's sends to another are that one's receives.
 struct Collective {
   std::int64_t step = 0;
   std::size_t group = 0;  ///< A place in Worker::groups.
@@ -60,6 +61,7 @@ struct Collective {
   Op op = Op::all_reduce;
   CollectivePurpose purpose = CollectivePurpose::unknown;
   int bucket = 0;
+  MessagePeers peers = {};
   std::optional<std::size_t> issued_in = {};  ///< The phase.
   double bytes = 0;                           ///< Of the whole array, as nccl-tests counts it.
   double enqueue_s = 0;
@@ -71,13 +73,8 @@ struct Collective {
   double exposed_s() const { return std::max(0.0, seconds() - hidden_s); }
 };
 
-/// The steps whose numbers are from `first` up to, but not including, `end`.
-struct StepRange {
-  std::int64_t first = std::numeric_limits<std::int64_t>::min();
-  std::int64_t end = std::numeric_limits<std::int64_t>::max();
-
-  bool contains(std::int64_t step) const { return step >= first && step < end; }
-};
+/// Chooses steps by their numbers.
+using StepFilter = std::function<bool(std::int64_t)>;
 
 /// Where a run's binary tables lie: in an archive, in journals, or in memory.
 class TableStore {
@@ -104,7 +101,7 @@ class Timeline {
 
   /// In the order in which they happened. Format 1 has only each step's totals, which are then laid end to
   /// end; Run::detail says whether that may differ from the true order.
-  std::vector<Interval> intervals(int rank, StepRange range = {}) const;
+  std::vector<Interval> intervals(int rank, const StepFilter& wanted = nullptr) const;
 
   /// In the order in which the rank began them.
   std::vector<Collective> collectives(int rank) const;

@@ -110,6 +110,7 @@ struct Worker {
   std::string gpu = {};  ///< Its name, as CUDA gives it. Empty on the CPU, as is the next.
   std::string gpu_uuid = {};
   std::vector<ProcessGroup> groups = {{"world"}};
+  MeshPlace place = {};
   Totals warmup = {};
   Totals steady = {};
   std::vector<EpochTotals> epochs = {};

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <ranges>
+#include <numeric>
 
 #include "core/limits.hpp"
 #include "record/secrets.hpp"
@@ -35,20 +35,24 @@ Totals totals_from_json(const Json& sums, const Schema& schema, const std::strin
   return totals;
 }
 
-/// A rank's own groups, once its phases and metrics are known to be the run's.
-std::vector<ProcessGroup> groups_in(const WorkerSummary& summary, const Schema& of_run) {
-  if (summary.declared_schema().is_null()) return Schema().groups;
+/// A rank's own declaration, once it is known to fit the run's.
+Schema own_schema(const WorkerSummary& summary, const Schema& of_run) {
+  if (summary.declared_schema().is_null()) return {.place = of_run.mesh.value_or(Mesh()).place_of(summary.rank())};
   Schema own = schema_from_json(summary.declared_schema(), summary.place());
   if (own.phases != of_run.phases || own.metrics != of_run.metrics)
     throw InputError("{}: declares other phases or metrics than the run's first rank", summary.place());
   const double workers = number_at(summary.last("start"), "workers").value_or(0);
+  if (own.mesh != of_run.mesh ||
+      (own.mesh && std::reduce(own.mesh->sizes.begin(), own.mesh->sizes.end(), 1.0, std::multiplies<double>()) != workers))
+    throw InputError("{}: declares another mesh than the run's first rank, or one that is not of {} workers",
+                     summary.place(), workers);
   for (const ProcessGroup& group : own.groups) {
     if (!group.ranks.empty() &&
         (std::ranges::max(group.ranks) >= workers || std::ranges::count(group.ranks, summary.rank()) == 0))
       throw InputError("{}: declares a group that lacks this rank, or has one beyond the run",
                        summary.place());
   }
-  return std::move(own.groups);
+  return own;
 }
 
 void add_training_before(const Json& totals, std::vector<EvaluationRecord>& evaluations) {
@@ -99,11 +103,13 @@ double WorkerSummary::first_step_s() const {
 
 Worker WorkerSummary::to_worker(const Schema& schema) const {
   const Json& totals = member(summary_, "totals");
+  Schema own = own_schema(*this, schema);
   Worker worker{.rank = rank_,
                 .host = text_at(last("start"), "host"),
                 .gpu = text_at(member(last("start"), "environment"), "gpu"),
                 .gpu_uuid = text_at(member(last("start"), "environment"), "gpu_uuid"),
-                .groups = groups_in(*this, schema),
+                .groups = std::move(own.groups),
+.place = own.place,
                 .warmup = totals_from_json(member(totals, "warmup"), schema, place_),
                 .steady = totals_from_json(member(totals, "steady"), schema, place_)};
   for (const Json& epoch : member(totals, "epochs"))

@@ -96,7 +96,7 @@ TEST(Timeline, KeepsTheOrderOfPhasesAndFindsStepsByNumber) {
   EXPECT_THAT(steps.exposed_s, testing::ElementsAre(0, 0, 4));
 
   std::vector<std::pair<std::size_t, double>> visits;
-  for (const Interval& each : run.timeline->intervals(0, {.first = 1002}))
+  for (const Interval& each : run.timeline->intervals(0, [](std::int64_t step) { return step >= 1002; }))
     visits.emplace_back(each.phase, std::round(1000 * (each.end_s - each.start_s)));
   EXPECT_EQ(visits, (decltype(visits){
                         {0, 1000}, {1, 2000}, {2, 0}, {0, 1000}, {1, 1500}, {2, 4000}, {1, 500}, {2, 0}}));

@@ -136,11 +136,13 @@ std::optional<Account> account_for(const Run& run) {
   double steady_work = run.ranks.front().steady.steps;
   double warmup_work = run.ranks.front().warmup.steps;
   if (run.has_steps() && !counts_samples(run)) {
-    steady_work *= run.workers > 0 ? run.workers : 1;
-    warmup_work *= run.workers > 0 ? run.workers : 1;
+    const int replicas = std::max(1, run.workers / run.mesh().replica_size());
+    steady_work *= replicas;
+    warmup_work *= replicas;
   } else if (run.has_steps()) {
     steady_work = warmup_work = 0;
     for (const Worker& worker : run.ranks) {
+      if (!run.counts(worker)) continue;
       steady_work += worker.steady.samples;
       warmup_work += worker.warmup.samples;
     }

@@ -63,7 +63,7 @@ class Track {
   double end_ = 0;
 };
 
-void add_phase_slices(const Run& run, const Worker& worker, const StepRange& range, Track& track) {
+void add_phase_slices(const Run& run, const Worker& worker, const StepFilter& range, Track& track) {
   Names quoted_names;
   for (const PhaseInfo& phase : run.schema.phases) quoted_names.push_back(dump_json(phase.name));
   const std::vector<Interval> intervals = run.timeline->intervals(worker.rank, range);
@@ -84,7 +84,7 @@ std::string collective_arguments(const Collective& call) {
   return arguments;
 }
 
-std::string rank_events(const Run& run, const Worker& worker, const StepRange& range) {
+std::string rank_events(const Run& run, const Worker& worker, const StepFilter& range) {
   std::string text =
       ",\n" + dump_json({{"ph", "M"},
                          {"name", "process_name"},
@@ -101,7 +101,7 @@ std::string rank_events(const Run& run, const Worker& worker, const StepRange& r
   }
   add_phase_slices(run, worker, range, phases);
   for (const Collective& call : run.timeline->collectives(worker.rank)) {
-    if (range.contains(call.step))
+    if (range(call.step))
       groups.at(call.group)
           .add(dump_json(name_of(call.op)), call.start_s, call.end_s, collective_arguments(call));
   }
@@ -110,7 +110,7 @@ std::string rank_events(const Run& run, const Worker& worker, const StepRange& r
 
 /// As many steps as make a trace that Perfetto opens quickly, judged by the phases of one step.
 double comfortable_steps(const Run& run, std::int64_t step) {
-  const std::size_t phases = run.timeline->intervals(run.ranks.front().rank, {step, step + 1}).size();
+  const std::size_t phases = run.timeline->intervals(run.ranks.front().rank, [step](std::int64_t each) { return each == step; }).size();
   const std::size_t slices = std::max<std::size_t>(phases + 1, fewest_slices_in_a_step);
   return std::ceil(comfortable_slices / static_cast<double>(slices * run.ranks.size()));
 }
@@ -130,7 +130,7 @@ TracedSteps write_trace(const Run& run, const StepWindow& window, const fs::path
   const double wanted = window.count ? std::ceil(*window.count) : comfortable_steps(run, *first);
   const auto count =
       static_cast<std::ptrdiff_t>(std::min(wanted, static_cast<double>(numbers.end() - first)));
-  const StepRange range{*first, first[count - 1] + 1};
+  const StepFilter range = [&](std::int64_t step) { return step >= *first && step <= first[count - 1]; };
 
   if (path.has_parent_path()) make_folder(path.parent_path());
   AtomicFile file(path);

@@ -7,21 +7,21 @@
 namespace lockstep {
 
 Subgroups::Subgroups(const Plan& plan, Communicator& world)
-    : grid_(plan.grid()), sent_type_(compute_type(std::string(plan.method().name))), world_(world) {}
+    : plan_(plan), sent_type_(compute_type(std::string(plan.method().name))), world_(world) {}
 
 void Subgroups::connect() {
-  if (!grid_.has_two_levels()) return;
-  const std::vector<ProcessGroup> groups = grid_.groups(world_.rank());
+  if (!plan_.has_two_levels()) return;
+  const std::vector<ProcessGroup> groups = plan_.groups(world_.rank());
   const auto join = [&](std::size_t index) {
     if (index >= groups.size()) return world_.split(Communicator::no_color, 0, "");
     return world_.split(groups[index].ranks.front(), world_.rank(), groups[index].name);
   };
-  inner_ = join(grid_.inner_index());
-  outer_ = join(RankGrid::outer_index);
+  inner_ = join(plan_.inner_group());
+  outer_ = join(Plan::outer_group);
 }
 
 at::Tensor Subgroups::own_part(const at::Tensor& bucket) const {
-  const std::int64_t count = bucket.numel() / grid_.inner_size().value();
+  const std::int64_t count = bucket.numel() / plan_.inner_size().value();
   return bucket.narrow(0, own_index() * count, count);
 }
 

@@ -5,7 +5,7 @@
 
 namespace lockstep {
 
-/// One rank's communicators for the two levels of a Plan's RankGrid, and the collectives that sharding and
+/// One rank's communicators for the two levels of a Plan's groups, and the collectives that sharding and
 /// `hierarchical` are made of. Each takes a bucket whose size is a multiple of the inner group's.
 class Subgroups {
  public:
@@ -23,10 +23,10 @@ class Subgroups {
   /// The type in which the Plan's method sends gradients.
   at::ScalarType sent_type() const { return sent_type_; }
 
-  bool is_even() const { return grid_.is_even(); }
+  bool is_even() const { return plan_.inner_size().has_value(); }
 
   /// Which part of each bucket is this rank's.
-  int own_index() const { return grid_.inner_rank(world_.rank()); }
+  int own_index() const { return plan_.inner_rank(world_.rank()); }
   at::Tensor own_part(const at::Tensor& bucket) const;
 
   /// Leaves the inner group's sum in own_part(), and the other parts undefined.
@@ -48,7 +48,7 @@ class Subgroups {
   void in_sent_type(const at::Tensor& gradients, int bucket, const Collective& collective,
                     const Result& result) const;
 
-  const RankGrid& grid_;
+  const Plan& plan_;
   at::ScalarType sent_type_;
   Communicator& world_;
   std::unique_ptr<Communicator> inner_;

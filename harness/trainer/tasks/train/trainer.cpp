@@ -21,7 +21,7 @@ namespace {
 
 Schema declared_schema(const Workload& workload, const Plan& plan, int rank) {
   Schema schema = workload.schema();
-  schema.groups = plan.groups(rank);
+  schema = plan.declared_in(std::move(schema), rank);
   return schema;
 }
 
@@ -213,7 +213,7 @@ void Trainer::checkpoint(const Save& save, bool last) {
                          {"data_id", workload_->data().id},
                          {"data_checksum", workload_->data().checksum},
                          {"model_id", workload_->model().id}};
-  const bool in_first_group = task_.group.rank() < strategy().plan().grid().inner_size();
+  const bool in_first_group = task_.group.rank() < strategy().plan().inner_size();
   save({position, task_.group.rank() == 0 ? encode_safetensors(strategy().shared_state()) : "",
         encode_safetensors(strategy().own_state()), last,
         in_first_group ? strategy().sharded_state() : std::vector<StateSlice>()});
