@@ -7,9 +7,9 @@
 #include <cmath>
 #include <set>
 
+#include "catalog/models.hpp"
 #include "core/names.hpp"
 #include "core/text.hpp"
-#include "catalog/models.hpp"
 #include "models/safetensors_reader.hpp"
 
 namespace lockstep {

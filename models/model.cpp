@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <set>
 
+#include "catalog/models.hpp"
 #include "core/files.hpp"
 #include "core/names.hpp"
 #include "models/images/families.hpp"
-#include "catalog/models.hpp"
 
 namespace lockstep {
 namespace {

@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include "analyzer/commands/command.hpp"
 
 namespace lockstep {
@@ -48,5 +50,8 @@ int run_analyzer(const std::vector<std::string>& arguments) {
 }  // namespace lockstep
 
 int main(int argc, char** argv) {
+  // Ranks' tables come and go by the thousand, and glibc would hand their pages back to the kernel each time.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 32 << 20);
   return lockstep::run_program("analyzer", argc, argv, lockstep::run_analyzer);
 }

@@ -17,8 +17,8 @@ struct BackendInfo {
   std::string_view name = {};
   AllReduceAlgorithm all_reduce = AllReduceAlgorithm::halving;
 
-  /// Then each rank needs a GPU of its own, and its messages go over NVLink and all of a host's network cards.
-  /// The other back ends are given pinned copies of a GPU's tensors.
+  /// Then each rank needs a GPU of its own, and its messages go over NVLink and all of a host's network
+  /// cards. The other back ends are given pinned copies of a GPU's tensors.
   bool needs_gpus = false;
 };
 

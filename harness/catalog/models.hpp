@@ -30,9 +30,9 @@ struct TransformerShape {
   std::int64_t vocabulary = 0;
   std::int64_t positions = 0;  ///< The usual sequence length, and without `rotary` also the longest.
   bool biases = false;
-  bool tied = false;  ///< Whether the head's matrix is the embedding's.
-  bool gated = false;   ///< Whether the MLP has three matrices, as with SwiGLU.
-  bool rotary = false;  ///< Otherwise it learns a table of positions.
+  bool tied = false;            ///< Whether the head's matrix is the embedding's.
+  bool gated = false;           ///< Whether the MLP has three matrices, as with SwiGLU.
+  bool rotary = false;          ///< Otherwise it learns a table of positions.
   bool groups_queries = false;  ///< Whether `kv_heads` may be fewer than `heads`.
   double rotary_base = 10'000;
   RotaryScaling rotary_scaling = {};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <mutex>
 
 #include "core/version.hpp"
 
@@ -93,12 +94,22 @@ class ArchiveTables : public TableStore, public std::enable_shared_from_this<Arc
   bool add(const WorkerSummary& worker) { return declared_.emplace(worker.rank(), worker.tables()).second; }
 
   Records read(int rank, const std::string& table, const Names& columns) const override {
-    // Hundreds of runs may be loaded at once, so only the one read last is kept open.
-    thread_local std::optional<Members> open;
-    thread_local std::weak_ptr<const ArchiveTables> owner;
-    if (!open || owner.lock().get() != this) open.emplace(path_);
-    owner = weak_from_this();
-    return archive_records(*open, member(declared_.at(rank), table), rank, table, columns);
+    // Hundreds of runs may be loaded at once, so only the one read last is kept open, once for each thread.
+    static std::mutex mutex;
+    static std::vector<std::pair<std::weak_ptr<const ArchiveTables>, Members>> idle;
+    std::unique_lock lock(mutex);
+    std::erase_if(idle, [this](const auto& each) { return each.first.lock().get() != this; });
+    std::optional<Members> open;
+    if (!idle.empty()) {
+      open = std::move(idle.back().second);
+      idle.pop_back();
+    }
+    lock.unlock();
+    if (!open) open.emplace(path_);
+    Records records = archive_records(*open, member(declared_.at(rank), table), rank, table, columns);
+    lock.lock();
+    idle.emplace_back(weak_from_this(), std::move(*open));
+    return records;
   }
 
  private:

@@ -13,8 +13,8 @@ enum class Op : std::uint8_t { all_reduce, all_gather, reduce_scatter, broadcast
 constexpr std::array<std::string_view, 6> op_names = {"all_reduce", "all_gather", "reduce_scatter",
                                                       "broadcast",  "all_to_all", "exchange"};
 
-/// The ranks of the run that an exchange sends to and receives from. A send has only the first, and a receive only
-/// the second. Both are unset in other collectives, and in the exchanges of formats 1 and 2.
+/// The ranks of the run that an exchange sends to and receives from. A send has only the first, and a receive
+/// only the second. Both are unset in other collectives, and in the exchanges of formats 1 and 2.
 struct MessagePeers {
   static constexpr int none = -1;
 

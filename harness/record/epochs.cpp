@@ -44,7 +44,8 @@ Epoch evaluation_within_epoch(const Run& run, std::size_t index, double epoch) {
   for (const Worker& worker : run.ranks) {
     if (index >= worker.evaluations.size()) continue;
     test.train_s = std::max(test.train_s, worker.evaluations[index].trained_s);
-    if (run.counts(worker)) test.trained_samples = test.trained_samples.value_or(0) + worker.evaluations[index].trained_samples;
+    if (run.counts(worker))
+      test.trained_samples = test.trained_samples.value_or(0) + worker.evaluations[index].trained_samples;
   }
   return test;
 }

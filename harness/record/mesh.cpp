@@ -2,7 +2,9 @@
 
 namespace lockstep {
 
-Mesh Mesh::data_parallel(int workers, int shard_size) { return {{1, 1, 1, shard_size, workers / shard_size, 1}}; }
+Mesh Mesh::data_parallel(int workers, int shard_size) {
+  return {{1, 1, 1, shard_size, workers / shard_size, 1}};
+}
 
 bool Mesh::speaks_for_replica(const MeshPlace& place) const {
   return place[Axis::tensor] == 0 && place[Axis::context] == 0 &&
@@ -11,7 +13,8 @@ bool Mesh::speaks_for_replica(const MeshPlace& place) const {
 
 MeshPlace Mesh::place_of(int rank) const {
   MeshPlace place;
-  for (std::size_t axis = 0; axis < sizes.size(); rank /= sizes[axis++]) place.coordinates[axis] = rank % sizes[axis];
+  for (std::size_t axis = 0; axis < sizes.size(); rank /= sizes[axis++])
+    place.coordinates[axis] = rank % sizes[axis];
   return place;
 }
 

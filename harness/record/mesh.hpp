@@ -7,7 +7,8 @@
 
 namespace lockstep {
 
-/// The ways in which ranks divide a job. In the usual order of ranks, neighbours differ in the first of these.
+/// The ways in which ranks divide a job. In the usual order of ranks, neighbours differ in the first of
+/// these.
 enum class Axis : std::uint8_t { tensor, context, expert, shard, replicate, pipeline };
 constexpr std::array<std::string_view, 6> axis_names = {"tensor", "context",   "expert",
                                                         "shard",  "replicate", "pipeline"};
@@ -31,7 +32,9 @@ struct Mesh {
   bool operator==(const Mesh&) const = default;
 
   /// How many ranks work on the same samples. Those along the other three axes each get their own.
-  int replica_size() const { return (*this)[Axis::tensor] * (*this)[Axis::context] * (*this)[Axis::pipeline]; }
+  int replica_size() const {
+    return (*this)[Axis::tensor] * (*this)[Axis::context] * (*this)[Axis::pipeline];
+  }
 
   /// True for one rank of each replica, whose samples and metrics count. Only the last stage knows the loss.
   bool speaks_for_replica(const MeshPlace& place) const;

@@ -57,7 +57,7 @@ Plan::Plan(PlanInputs inputs)
     : inputs_(std::move(inputs)),
       method_(&find_named(method_table(), inputs_.aggregation.method, "method")),
       mesh_(mesh_of(inputs_, *method_)),
- inner_size_(inner_size_of(inputs_, *method_, mesh_)) {
+      inner_size_(inner_size_of(inputs_, *method_, mesh_)) {
   double bucket_bytes = std::numeric_limits<double>::infinity();
   if (overlaps()) bucket_bytes = inputs_.aggregation.bucket_mb * 1024 * 1024;
   if (method_->per_tensor) bucket_bytes = 0;
@@ -79,7 +79,9 @@ int Plan::inner_rank(int rank) const {
 std::vector<ProcessGroup> Plan::groups(int rank) const {
   if (!has_two_levels()) return {{"world"}};
   if (inputs_.sharding.shards())
-    return {{"world"}, {"shard", mesh_.ranks_along(Axis::shard, rank)}, {"replica", mesh_.ranks_along(Axis::replicate, rank)}};
+    return {{"world"},
+            {"shard", mesh_.ranks_along(Axis::shard, rank)},
+            {"replica", mesh_.ranks_along(Axis::replicate, rank)}};
   std::vector<ProcessGroup> found = {{"world"}, {"host"}, {"across_hosts"}};
   const int own = inner_rank(rank);
   std::map<int, int> seen_on;

@@ -95,9 +95,10 @@ class Plan {
 
   const Mesh& mesh() const { return mesh_; }
 
-  /// A sum over all ranks may be a sum within inner groups, which share a copy of the model or a host, and then
-  /// one across those. These are a rank's groups, as its Schema declares them: the world, and with two levels its
-  /// inner group and then its outer one. Where hosts differ in their ranks, only their first ones have an outer.
+  /// A sum over all ranks may be a sum within inner groups, which share a copy of the model or a host, and
+  /// then one across those. These are a rank's groups, as its Schema declares them: the world, and with two
+  /// levels its inner group and then its outer one. Where hosts differ in their ranks, only their first ones
+  /// have an outer.
   std::vector<ProcessGroup> groups(int rank) const;
   bool has_two_levels() const { return inner_size_ != inputs_.workers; }
 

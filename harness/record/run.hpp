@@ -3,10 +3,10 @@
 #include <functional>
 #include <map>
 
+#include "catalog/models.hpp"
 #include "record/plan.hpp"
 #include "record/timeline.hpp"
 #include "record/worker.hpp"
-#include "catalog/models.hpp"
 
 namespace lockstep {
 
@@ -211,6 +211,8 @@ enum class Untimed : std::uint8_t {
   phases,         ///< All but whole steps.
 };
 
+struct RunRanks;
+
 /// One launch, whichever tool recorded it. What a source does not record is absent, never zero.
 struct Run {
   std::string path;
@@ -264,6 +266,7 @@ struct Run {
   Names files = {};  ///< What it was read from, if `path` alone does not say.
   bool traces_operators =
       false;  ///< Whether a profiler recorded it, so that its ranks may have Worker::gpu_activity.
+  mutable std::shared_ptr<const RunRanks> compared = {};  ///< The analyzer keeps its costliest result here.
 
   bool complete() const { return status == Status::complete; }
   bool has_steps() const { return detail >= Detail::steps; }
@@ -272,7 +275,9 @@ struct Run {
   Mesh mesh() const;
 
   /// Whether this rank's samples and metrics count. The others of its replica record the same samples.
-  bool counts(const Worker& worker) const { return !schema.mesh || schema.mesh->speaks_for_replica(worker.place); }
+  bool counts(const Worker& worker) const {
+    return !schema.mesh || schema.mesh->speaks_for_replica(worker.place);
+  }
 
   /// The sets of ranks that do the same work, as places in `ranks`. There is one for each pipeline stage.
   std::vector<std::vector<std::size_t>> peers() const;

@@ -159,7 +159,8 @@ class SchemaReader {
         if (axis == std::ssize(axis_names))
           refuse("has an " + unknown_name("axis", name, {axis_names.begin(), axis_names.end()}));
         if (!number.is_number_integer() || number < lowest || number > highest(axis))
-          refuse(fmt::format("must give `{}.{}` as a whole number from {} to {}", key, name, lowest, highest(axis)));
+          refuse(fmt::format("must give `{}.{}` as a whole number from {} to {}", key, name, lowest,
+                             highest(axis)));
         numbers.at(axis) = number;
       }
     };

@@ -76,8 +76,8 @@ struct Schema {
   WorkUnit work = {};
   std::optional<Goal> goal = {};
 
-  /// The groups that one rank belongs to, which its collectives name by their place here, and its place in the
-  /// mesh. Only these two differ between ranks, and Worker has each rank's.
+  /// The groups that one rank belongs to, which its collectives name by their place here, and its place in
+  /// the mesh. Only these two differ between ranks, and Worker has each rank's.
   std::vector<ProcessGroup> groups = {{"world"}};
   MeshPlace place = {};
   std::optional<Mesh> mesh = {};  ///< As declared; analyses ask Run::mesh().

@@ -59,7 +59,9 @@ StepLog::StepLog(Journal& journal, Schema schema, double origin_s, bool asynchro
                                                  {"hidden"},
                                                  {"group"},
                                                  {"purpose"},
-                                                 {"phase"}, {"to"}, {"from"}});
+                                                 {"phase"},
+                                                 {"to"},
+                                                 {"from"}});
   // Tables are written in this order, so a journal that is cut off has the parts of every step that it has.
   steps_ = journal.declare("steps", step_columns(schema_, asynchronous));
 }
@@ -100,8 +102,8 @@ void StepLog::append(const StepFacts& facts, const StepTimes& times) {
             static_cast<double>(span.group),
             static_cast<double>(span.purpose),
             static_cast<double>(span.phase),
- static_cast<double>(span.peers.to),
- static_cast<double>(span.peers.from)};
+            static_cast<double>(span.peers.to),
+            static_cast<double>(span.peers.from)};
     journal_.append(collectives_, row_);
   }
   row_ = {facts.step,

@@ -86,6 +86,13 @@ std::vector<std::vector<double>> take_phase_columns(TableReader& table, const Sc
 
 }  // namespace
 
+StepFilter among(const StepNumbers& steps) {
+  const bool has_gaps = steps.empty() || steps.back() - steps.front() >= std::ssize(steps);
+  return [&steps, has_gaps](std::int64_t step) {
+    return has_gaps ? std::ranges::binary_search(steps, step) : step >= steps.front() && step <= steps.back();
+  };
+}
+
 std::optional<std::size_t> Steps::row_of(std::int64_t step_number) const {
   if (number.empty() || step_number < number.front()) return std::nullopt;
   // Most runs have no gaps, and then the row follows from the number.
@@ -162,7 +169,7 @@ std::vector<Interval> Timeline::intervals(int rank, const StepFilter& wanted) co
   return found;
 }
 
-std::vector<Collective> Timeline::collectives(int rank) const {
+std::vector<Collective> Timeline::collectives(int rank, const StepFilter& wanted) const {
   TableReader table(*tables_, place_, rank, "collectives",
                     {"step", "sequence", "op", "bucket", "bytes", "enqueue_s", "start_s", "end_s", "hidden",
                      "group", "purpose", "phase", "to", "from"});
@@ -182,14 +189,17 @@ std::vector<Collective> Timeline::collectives(int rank) const {
   const std::vector<double> from = table.take_optional("from");
   const auto peer = [&](const std::vector<double>& column, std::size_t row) {
     const double value = value_if_recorded(column, row).value_or(MessagePeers::none);
-    return value == MessagePeers::none ? MessagePeers::none : static_cast<int>(table.whole(value, "peer", limits::workers));
+    return value == MessagePeers::none ? MessagePeers::none
+                                       : static_cast<int>(table.whole(value, "peer", limits::workers));
   };
   const auto groups = static_cast<double>(group_counts_.contains(rank) ? group_counts_.at(rank) : 1);
 
-  std::vector<Collective> calls(table.rows());
-  for (std::size_t row = 0; row < calls.size(); ++row) {
-    Collective& call = calls[row];
-    call.step = table.whole(step[row], "step's number");
+  std::vector<Collective> calls;
+  calls.reserve(table.rows());
+  for (std::size_t row = 0; row < table.rows(); ++row) {
+    const std::int64_t number = table.whole(step[row], "step's number");
+    if (wanted && !wanted(number)) continue;
+    Collective& call = calls.emplace_back(number);
     call.group = table.whole(value_if_recorded(group, row).value_or(0), "group", groups);
     call.sequence = table.whole(sequence[row], "sequence number");
     call.op = static_cast<Op>(table.whole(op[row], "kind of collective", op_names.size()));

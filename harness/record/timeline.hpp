@@ -53,7 +53,8 @@ struct Interval {
 };
 
 /// One rank's part in one collective. Other ranks' parts have the same group, step and sequence. A message is
-/// matched by its order instead: within a group and a step, a rank's sends to another are that one's receives.
+/// matched by its order instead: within a group and a step, a rank's sends to another are that one's
+/// receives.
 struct Collective {
   std::int64_t step = 0;
   std::size_t group = 0;  ///< A place in Worker::groups.
@@ -75,6 +76,10 @@ struct Collective {
 
 /// Chooses steps by their numbers.
 using StepFilter = std::function<bool(std::int64_t)>;
+using StepNumbers = std::vector<std::int64_t>;
+
+/// `steps` must rise, and outlive the filter.
+StepFilter among(const StepNumbers& steps);
 
 /// Where a run's binary tables lie: in an archive, in journals, or in memory.
 class TableStore {
@@ -104,7 +109,7 @@ class Timeline {
   std::vector<Interval> intervals(int rank, const StepFilter& wanted = nullptr) const;
 
   /// In the order in which the rank began them.
-  std::vector<Collective> collectives(int rank) const;
+  std::vector<Collective> collectives(int rank, const StepFilter& wanted = nullptr) const;
 
  private:
   std::string place_;

@@ -37,13 +37,14 @@ Totals totals_from_json(const Json& sums, const Schema& schema, const std::strin
 
 /// A rank's own declaration, once it is known to fit the run's.
 Schema own_schema(const WorkerSummary& summary, const Schema& of_run) {
-  if (summary.declared_schema().is_null()) return {.place = of_run.mesh.value_or(Mesh()).place_of(summary.rank())};
+  if (summary.declared_schema().is_null())
+    return {.place = of_run.mesh.value_or(Mesh()).place_of(summary.rank())};
   Schema own = schema_from_json(summary.declared_schema(), summary.place());
   if (own.phases != of_run.phases || own.metrics != of_run.metrics)
     throw InputError("{}: declares other phases or metrics than the run's first rank", summary.place());
   const double workers = number_at(summary.last("start"), "workers").value_or(0);
-  if (own.mesh != of_run.mesh ||
-      (own.mesh && std::reduce(own.mesh->sizes.begin(), own.mesh->sizes.end(), 1.0, std::multiplies<double>()) != workers))
+  if (own.mesh != of_run.mesh || (own.mesh && std::reduce(own.mesh->sizes.begin(), own.mesh->sizes.end(), 1.0,
+                                                          std::multiplies<double>()) != workers))
     throw InputError("{}: declares another mesh than the run's first rank, or one that is not of {} workers",
                      summary.place(), workers);
   for (const ProcessGroup& group : own.groups) {
@@ -109,7 +110,7 @@ Worker WorkerSummary::to_worker(const Schema& schema) const {
                 .gpu = text_at(member(last("start"), "environment"), "gpu"),
                 .gpu_uuid = text_at(member(last("start"), "environment"), "gpu_uuid"),
                 .groups = std::move(own.groups),
-.place = own.place,
+                .place = own.place,
                 .warmup = totals_from_json(member(totals, "warmup"), schema, place_),
                 .steady = totals_from_json(member(totals, "steady"), schema, place_)};
   for (const Json& epoch : member(totals, "epochs"))

@@ -18,8 +18,7 @@ std::int64_t value_bytes(const TransformerPass& pass) { return pass.sixteen_bits
 std::int64_t kept_by_block(const TransformerShape& shape, const TransformerPass& pass, bool on_cpu) {
   const std::int64_t norm_inputs = 2 * shape.width * stream_value_bytes;
   // Both norms' outputs; the queries, keys, values and attention's output; the activation's input and output.
-  if (!shape.gated)
-    return norm_inputs + (6 * shape.width + 2 * shape.mlp_width) * value_bytes(pass);
+  if (!shape.gated) return norm_inputs + (6 * shape.width + 2 * shape.mlp_width) * value_bytes(pass);
   // The same with grouped keys and values, and with two inputs to the activation.
   if (pass.tuned)
     return norm_inputs + (4 * shape.width + 2 * shape.kv_width() + 3 * shape.mlp_width) * value_bytes(pass);

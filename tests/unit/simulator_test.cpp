@@ -27,7 +27,7 @@ double simulated_s(const SimulatedJob& job, Cluster cluster, const Network& netw
   return SimulatedStep(job, cluster, 1).on(network).seconds;
 }
 
-TEST(StepScript, DoesAllItsWorkAndIssuesEachOfThePlansCollectivesOnce) {
+TEST(PlannedStep, DoesAllItsWorkAndIssuesEachOfThePlansCollectivesOnce) {
   for (const std::string& variant : variant_names()) {
     for (const char* mode : {"none", "optimizer", "full"}) {
       const SyncSettings sync = with_variant({.aggregation = {.period = 1}, .sharding = {mode, 2}}, variant);
@@ -36,13 +36,13 @@ TEST(StepScript, DoesAllItsWorkAndIssuesEachOfThePlansCollectivesOnce) {
       model.passes = 3;
       model.scales_loss = model.clips = true;
       const Plan plan = plan_for(model, sync.aggregation, sync.sharding, {0, 0, 1, 1});
-      const StepScript script = script_of(plan, compute_shares(model), 0, 0);
+      const StepGraph graph = planned_step(plan, 0, 0);
       StepWork done;
       std::size_t issued = 0;
-      for (const Action& action : script.actions) {
-        if (action.kind == Action::Kind::work) done[action.work] += action.share;
-        if (action.kind == Action::Kind::run || action.kind == Action::Kind::start) {
-          EXPECT_EQ(action.collective, issued++) << variant << mode;
+      for (const StepOperation& each : graph.operations()) {
+        if (each.kind == StepOperation::Kind::work) done.seconds.at(each.subject) += each.amount;
+        if (each.kind == StepOperation::Kind::collective) {
+          EXPECT_EQ(each.subject, issued++) << variant << mode;
         }
       }
       EXPECT_EQ(issued, plan.collectives(0, 0).size()) << variant << mode;

@@ -5,7 +5,7 @@
 
 #include "analyzer/analysis/queues.hpp"
 #include "analyzer/analysis/shares.hpp"
-#include "analyzer/analysis/waiting.hpp"
+#include "analyzer/analysis/workers.hpp"
 #include "core/stats.hpp"
 
 namespace lockstep {
@@ -19,26 +19,17 @@ constexpr std::array paced_causes = {Cause::compute,        Cause::data_loading,
 /// Books the steady seconds in collectives as transfer and as waiting.
 void split_collectives(const Run& run, double collective_s, Account& account) {
   std::map<Cause, double>& seconds = account.pace;
-  const std::optional<Waiting> waiting = split_waiting(run);
-  if (!waiting) {
+  const RunRanks& ranks = compare_ranks(run);
+  if (!ranks.waiting) {
     seconds[Cause::communication_unsplit] = collective_s;
     return;
   }
   const double steps = run.ranks.front().steady.steps;
-  seconds[Cause::transfer] = std::min(collective_s, waiting->critical_transfer_s * steps);
+  seconds[Cause::transfer] = std::min(collective_s, ranks.waiting->critical_transfer_s * steps);
   const double wait_s = collective_s - seconds[Cause::transfer];
-
-  // What the average rank waits because the slowest is slower in every step; the rest is chance.
-  double steady_wait_s = 0;
-  const std::vector<Pace> paces = judge_ranks(run);
-  const double usual_wait_s = mean(waiting->wait_s);
-  for (std::size_t at = 0; at < paces.size(); ++at) {
-    const double behind_s = (usual_wait_s - waiting->wait_s[at]) * steps;
-    if (!paces[at].straggler || behind_s <= steady_wait_s) continue;
-    steady_wait_s = behind_s;
-    account.straggler = Straggler{&run, &run.ranks[at], paces[at]};
-  }
-  seconds[Cause::waiting_straggler] = std::min(wait_s, steady_wait_s);
+  const auto harm = [](const Straggler& each) { return std::pair(each.cost_s, each.pace.total_excess_s); };
+  if (!ranks.stragglers.empty()) account.straggler = std::ranges::max(ranks.stragglers, {}, harm);
+  seconds[Cause::waiting_straggler] = std::min(wait_s, ranks.straggler_wait_s * steps);
   seconds[Cause::waiting_jitter] = wait_s - seconds[Cause::waiting_straggler];
 }
 

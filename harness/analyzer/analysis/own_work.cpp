@@ -26,44 +26,25 @@ PhaseSeries seconds_beside_collectives(const Run& run, const Worker& worker, con
   return seconds;
 }
 
-/// A phase's part of the sum of some phases in one row. Nothing if they are all empty.
-std::optional<double> part_of_phases(const PhaseSeries& seconds, const std::vector<std::size_t>& phases,
-                                     std::size_t phase, std::size_t row) {
-  if (seconds.empty()) return std::nullopt;
-  double whole_s = 0;
-  for (const std::size_t each : phases) whole_s += seconds[each][row];
-  return whole_s > 0 ? std::optional<double>(seconds[phase][row] / whole_s) : std::nullopt;
-}
-
-PhaseSeries in_these_steps(const PhaseSeries& by_row, const Steps& steps,
-                           const std::vector<std::int64_t>& numbers) {
-  PhaseSeries chosen(by_row.size());
-  for (const std::int64_t number : numbers) {
-    const std::size_t row = steps.row_of(number).value();
-    for (std::size_t phase = 0; phase < chosen.size(); ++phase)
-      chosen[phase].push_back(by_row[phase].at(row));
+PhaseSeries in_these_steps(PhaseSeries by_row, const Steps& steps, const StepNumbers& numbers) {
+  std::vector<std::size_t> rows;
+  for (const std::int64_t number : numbers) rows.push_back(steps.row_of(number).value());
+  for (std::vector<double>& phase : by_row) {
+    for (std::size_t at = 0; at < rows.size(); ++at) phase[at] = phase[rows[at]];
+    phase.resize(rows.size());
   }
-  return chosen;
-}
-
-PhaseSeries host_work_in_steps(const Run& run, const Worker& worker,
-                               const std::vector<std::int64_t>& numbers) {
-  const QueueHistory history = queue_history(run, worker).value();
-  PhaseSeries work(history.host_work_s.size());
-  for (const std::int64_t number : numbers) {
-    const auto at = std::ranges::lower_bound(history.numbers, number) - history.numbers.begin();
-    for (std::size_t phase = 0; phase < work.size(); ++phase)
-      work[phase].push_back(history.host_work_s[phase].at(at));
-  }
-  return work;
+  return by_row;
 }
 
 }  // namespace
 
 PhaseSeries own_work_in_steps(const Run& run, const Worker& worker,
                               const std::vector<std::int64_t>& numbers) {
-  if (worker.on_host_clock()) return host_work_in_steps(run, worker, numbers);
-  const Steps steps = run.timeline->steps(worker.rank, {.phases = true, .exposed = true, .issuing = true});
+  if (worker.on_host_clock()) {
+    QueueHistory history = queue_history(run, worker).value();
+    return in_these_steps(std::move(history.host_work_s), {history.numbers}, numbers);
+  }
+  Steps steps = run.timeline->steps(worker.rank, {.phases = true, .exposed = true, .issuing = true});
   if (!steps.issuing_s.empty()) return in_these_steps(steps.issuing_s, steps, numbers);
   const std::vector<std::size_t> communicating = run.schema.phases_with(PhaseRole::communication);
   // A step records one exposed time. Several communication phases share it by when the collectives ran or,
@@ -71,16 +52,21 @@ PhaseSeries own_work_in_steps(const Run& run, const Worker& worker,
   const PhaseSeries beside = communicating.size() > 1 && run.detail == Detail::timeline
                                  ? seconds_beside_collectives(run, worker, steps)
                                  : PhaseSeries();
-  PhaseSeries work = in_these_steps(steps.phase_s, steps, numbers);
-  for (std::size_t at = 0; at < numbers.size(); ++at) {
-    const std::size_t row = steps.row_of(numbers[at]).value();
+  for (std::size_t row = 0; row < steps.size(); ++row) {
+    const auto whole_s = [&](const PhaseSeries& seconds) {
+      double total = 0;
+      for (const std::size_t phase : communicating) total += seconds[phase][row];
+      return total;
+    };
+    const PhaseSeries& weights = !beside.empty() && whole_s(beside) > 0 ? beside : steps.phase_s;
+    const double total_s = whole_s(weights);
     for (const std::size_t phase : communicating) {
-      const double part = part_of_phases(beside, communicating, phase, row)
-                              .value_or(part_of_phases(steps.phase_s, communicating, phase, row).value_or(0));
-      work[phase][at] -= steps.exposed_s.empty() ? work[phase][at] : part * steps.exposed_s[row];
+      const double part = total_s > 0 ? weights[phase][row] / total_s : 0;
+      double& seconds = steps.phase_s[phase][row];
+      seconds -= steps.exposed_s.empty() ? seconds : part * steps.exposed_s[row];
     }
   }
-  return work;
+  return in_these_steps(std::move(steps.phase_s), steps, numbers);
 }
 
 PhaseSeries own_work_in_epochs(const Run& run, const Worker& worker) {

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "analyzer/analysis/queues.hpp"
-#include "analyzer/analysis/waiting.hpp"
+#include "analyzer/analysis/workers.hpp"
 #include "record/phases.hpp"
 
 namespace lockstep {
@@ -56,7 +56,7 @@ std::vector<std::optional<double>> device_seconds(const Run& run) {
   }
 
   const double steps = run.steady_mean(&Totals::steps);
-  const std::optional<Waiting> waiting = split_waiting(run);
+  const std::optional<Waiting>& waiting = compare_ranks(run).waiting;
   double transfer_s = mean_communication(run, true).value_or(CommunicationTotals()).exposed_s;
   for (const Worker& worker : run.ranks)
     transfer_s = std::min(

@@ -5,7 +5,7 @@
 
 #include "analyzer/analysis/inference.hpp"
 #include "analyzer/analysis/own_work.hpp"
-#include "analyzer/analysis/waiting.hpp"
+#include "core/parallel.hpp"
 #include "core/stats.hpp"
 
 namespace lockstep {
@@ -30,15 +30,13 @@ struct Measure {
   Blocks medians;
   Blocks means;
 
-  void add_rank(const std::vector<double>& values) {
+  void set_rank(std::size_t rank, const std::vector<double>& values) {
     const std::size_t blocks = std::min(block_count, values.size());
-    medians.emplace_back();
-    means.emplace_back();
     for (std::size_t block = 0; block < blocks; ++block) {
       const std::size_t first = values.size() * block / blocks;
       const auto part = std::span(values).subspan(first, values.size() * (block + 1) / blocks - first);
-      medians.back().push_back(median({part.begin(), part.end()}));
-      means.back().push_back(mean(part));
+      medians[rank].push_back(median({part.begin(), part.end()}));
+      means[rank].push_back(mean(part));
     }
   }
 };
@@ -134,37 +132,47 @@ Pace pace_from(const Run& run, const Worker& worker, const std::vector<Excess>& 
   return pace;
 }
 
-}  // namespace
-
-std::vector<Pace> judge_ranks(const Run& run) {
-  if (run.ranks.size() < 2 || !run.times_communication()) return {};
-  const std::vector<std::int64_t> steps = common_steady_steps(run);
-  if (run.has_steps() && steps.empty()) return {};
-  std::vector<Measure> measures(run.schema.phases.size() + 1);
-  for (const Worker& worker : run.ranks) {
+void judge_peers(const Run& run, const StepNumbers& steps, const std::vector<std::size_t>& peers,
+                 Paces& paces) {
+  const std::size_t fewest = run.traces_operators ? fewest_profiled_blocks : fewest_blocks;
+  const std::size_t epochs = run.ranks.front().epochs.size();
+  const auto has_other_epochs = [&](const Worker& worker) { return worker.epochs.size() != epochs; };
+  if (peers.size() < 2 ||
+      (run.has_steps() ? steps.size() < fewest
+                       : epochs <= fewest || std::ranges::any_of(run.ranks, has_other_epochs)))
+    return;
+  std::vector<Measure> measures(run.schema.phases.size() + 1, {Blocks(peers.size()), Blocks(peers.size())});
+  std::vector<double> own_work_s(peers.size());
+  for_each_in_parallel(peers.size(), [&](std::size_t peer) {
+    const Worker& worker = run.ranks[peers[peer]];
     const PhaseSeries work = own_work_and_sum(run, worker, steps);
-    if (work.back().size() < (run.traces_operators ? fewest_profiled_blocks : fewest_blocks) ||
-        (!run.has_steps() && worker.epochs.size() != run.ranks.front().epochs.size()))
-      return {};
-    if (!std::isfinite(sum(work.back())))
+    own_work_s[peer] = mean(work.back());
+    if (!std::isfinite(own_work_s[peer]))
       throw InputError("{}: rank {} has times that are not numbers", run.path, worker.rank);
-    for (std::size_t at = 0; at < work.size(); ++at) measures[at].add_rank(work[at]);
-  }
+    for (std::size_t at = 0; at < work.size(); ++at) measures[at].set_rank(peer, work[at]);
+  });
   // Of the whole step, collectives included. Ranks that share processors spend nearly all of it waiting.
   const double floor_s = (run.launch_bound ? least_launch_bound_excess_share : least_excess_share) *
                          (run.has_steps() ? run.step_s : run.epoch_s).value_or(0);
   const double alpha = false_alarm_rate / static_cast<double>(2 * measures.size() * run.ranks.size());
-  std::vector<std::vector<Excess>> by_rank(run.ranks.size());
+  std::vector<std::vector<Excess>> by_rank(peers.size());
   for (const Measure& measure : measures) {
     const std::vector<Excess> steady = judge_blocks(measure.medians, floor_s, alpha);
     const std::vector<Excess> fitful = judge_blocks(measure.means, floor_s, alpha);
     for (std::size_t rank = 0; rank < by_rank.size(); ++rank)
       by_rank[rank].push_back(fitful[rank].clear && !steady[rank].clear ? fitful[rank] : steady[rank]);
   }
-  std::vector<Pace> paces;
-  paces.reserve(by_rank.size());
-  for (std::size_t rank = 0; rank < by_rank.size(); ++rank)
-    paces.push_back(pace_from(run, run.ranks[rank], by_rank[rank]));
+  for (std::size_t peer = 0; peer < peers.size(); ++peer)
+    paces[peers[peer]].emplace(pace_from(run, run.ranks[peers[peer]], by_rank[peer])).own_work_s =
+        own_work_s[peer];
+}
+
+}  // namespace
+
+Paces judge_ranks(const Run& run, const StepNumbers& steps) {
+  Paces paces(run.ranks.size());
+  if (run.ranks.empty() || !run.times_communication()) return paces;
+  for (const std::vector<std::size_t>& peers : run.peers()) judge_peers(run, steps, peers, paces);
   return paces;
 }
 

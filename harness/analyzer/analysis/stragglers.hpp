@@ -4,7 +4,7 @@
 
 namespace lockstep {
 
-/// How one rank's own work, which is its step less its time in collectives, stands against the others'.
+/// How one rank's own work, which is its step less its time in collectives, stands against its peers'.
 /// In a run that records only epochs, the times are for an epoch.
 struct Pace {
   bool straggler = false;
@@ -13,17 +13,20 @@ struct Pace {
   std::size_t slow_phase = 0;  ///< For a straggler, a place in the schema's phases.
   double excess_s = 0;         ///< In a step: in the slow phase or, if uniform or spread, in all.
   double total_excess_s = 0;
+  double own_work_s = 0;  ///< The mean.
 };
 
-/// A finding: this rank is steadily slower than the others.
+/// A finding: this rank is steadily slower than its peers.
 struct Straggler {
   const Run* run = nullptr;
   const Worker* worker = nullptr;
   Pace pace;
+  std::optional<double> cost_s = {};  ///< How much shorter a step would be if it alone were as fast as they.
 };
 
-/// By place in run.ranks. Empty where there are too few ranks or steps to tell, or where communication was
-/// not timed apart, since a rank that waits then looks as slow as the one that it waits for.
-std::vector<Pace> judge_ranks(const Run& run);
+/// By place in run.ranks. A rank has none if it has no peers or too few steps, or if communication was not
+/// timed apart, since a rank that waits then looks as slow as the one that it waits for.
+using Paces = std::vector<std::optional<Pace>>;
+Paces judge_ranks(const Run& run, const StepNumbers& steps);
 
 }  // namespace lockstep

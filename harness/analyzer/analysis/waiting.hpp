@@ -1,40 +1,59 @@
+// The last rank to arrive at a collective waits for nobody, so the shortest time over its members is the
+// transfer, and the rest is waiting. That needs neither a barrier nor a common clock.
+
 #pragma once
 
 #include "record/run.hpp"
 
 namespace lockstep {
 
-/// The numbers of the steps that every rank recorded, less the warm-up, in rising order.
-std::vector<std::int64_t> common_steady_steps(const Run& run);
+/// The steps that every rank recorded, less the warm-up, in rising order.
+StepNumbers common_steady_steps(const Run& run);
 
-/// The time in which collectives held up the step, split without a barrier. The last rank of a group to
-/// arrive at a collective waits for nobody, so the shortest time over the group's ranks is the transfer, and
-/// the rest is waiting. Of collectives that run beside compute, such as prefetched gathers, only the transfer
-/// that holds up all of the group's ranks in a step counts as such.
+/// Ranks that meet again and again: a group in its collectives, or two of its ranks in their messages.
+struct Channel {
+  std::string group;
+  std::vector<int> ranks;           ///< Sorted. Empty stands for all.
+  int sender = MessagePeers::none;  ///< Of messages that go one way.
+
+  auto operator<=>(const Channel&) const = default;
+};
+
+/// A rank's collectives in some steps, in an order that all members of a channel share.
+std::map<Channel, std::vector<Collective>> calls_by_channel(const Run& run, const Worker& worker,
+                                                            const StepNumbers& steps);
+
+/// All the collectives of one channel, in that order.
+struct Meetings {
+  std::vector<std::pair<std::int64_t, std::int64_t>> steps_and_sequences = {};
+  std::vector<double> transfer_s = {};
+  std::vector<std::size_t> members = {};  ///< Places in Run::ranks.
+};
+
+using MeetingsByChannel = std::map<Channel, Meetings>;
+
+/// The time in which collectives held up a steady step. Of those that run beside compute, such as prefetched
+/// gathers, only the transfer that holds up all of the channel's ranks counts as such.
 struct Waiting {
-  /// One collective, and its whole transfer, the hidden part too.
-  struct Transfer {
-    Op op = Op::all_reduce;
-    int bucket = 0;
-    double bytes = 0;
+  struct Total {
+    double count = 0;
     double seconds = 0;
-    int group_size = 0;  ///< How many ranks took part.
-    CollectivePurpose purpose = CollectivePurpose::unknown;
-    std::size_t group = 0;  ///< A place in the groups of its first rank.
   };
+  using Transfers = std::map<std::tuple<std::size_t, Op, double>, Total>;
 
-  double transfer_s = 0;                     ///< In a steady step, as the mean over ranks.
-  std::vector<double> rank_transfer_s = {};  ///< By rank. Only ranks in different sub-groups differ.
-  std::vector<double> wait_s = {};           ///< In a steady step, by rank.
-  std::vector<Transfer> transfers = {};      ///< Those that rank 0 took part in, group by group and in order.
-  double steps = 0;
+  double transfer_s = 0;                     ///< The mean over ranks.
+  std::vector<double> rank_transfer_s = {};  ///< By rank, as is the next.
+  std::vector<double> wait_s = {};
+  Transfers transfers =
+      {};  ///< The first rank's whole transfers, hidden or not, by its group, operation and bytes.
 
   /// The transfer that lengthens the step: that of the rank which the others wait for, less any that passes
   /// while a slower host issues further work.
   double critical_transfer_s = 0;
 };
 
-/// Nothing where that rule does not hold: a rank's records are missing, or ranks talk in pairs, as in gossip.
-std::optional<Waiting> split_waiting(const Run& run);
+/// Fills `channels` too. Nothing if a rank's records are missing, or if it sends to one rank while it
+/// receives from another, as in gossip.
+std::optional<Waiting> split_waiting(const Run& run, const StepNumbers& steps, MeetingsByChannel& channels);
 
 }  // namespace lockstep

@@ -2,6 +2,7 @@
 
 #include "analyzer/analysis/cases.hpp"
 #include "analyzer/analysis/stragglers.hpp"
+#include "analyzer/analysis/waiting.hpp"
 
 namespace lockstep {
 
@@ -17,6 +18,7 @@ struct RankFigures {
   std::optional<double> gpu_idle_s =
       {};  ///< In a launch-bound run, the time in which the GPU waits for any host.
   std::optional<Pace> pace = {};
+  std::optional<double> cost_s = {};  ///< See Straggler.
 
   bool is_straggler() const { return pace && pace->straggler; }
 };
@@ -25,11 +27,18 @@ struct RunRanks {
   const Run* run = nullptr;
   std::vector<RankFigures> ranks = {};
   std::vector<Straggler> stragglers = {};
-  bool judged = false;         ///< Whether the records could show a straggler.
-  bool waiting_split = false;  ///< Whether they tell waiting from transfer.
+  bool judged = false;     ///< Whether the records could show a straggler.
+  StepNumbers steps = {};  ///< The steady ones that all ranks recorded.
+  std::optional<Waiting> waiting = {};
+
+  /// Steps as the replay gives them. A run is replayed only if it has a straggler or a pipeline.
+  std::optional<double> unchanged_s = {};
+  std::optional<double> even_s = {};  ///< Only for a pipeline.
+  double straggler_wait_s = 0;        ///< What the average rank would wait less, with all stragglers mended.
 };
 
-RunRanks compare_ranks(const Run& run);
+/// It reads every rank's steps, so it is worked out once for a run, and all commands share it.
+const RunRanks& compare_ranks(const Run& run);
 
 /// For each training run, in table order.
 std::vector<RunRanks> compare_ranks(const Study& study);

@@ -3,10 +3,10 @@
 #include "analyzer/commands/command.hpp"
 #include "analyzer/formats/step_table.hpp"
 #include "analyzer/report/tables/prediction_table.hpp"
+#include "catalog/backends.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
 #include "record/methods.hpp"
-#include "catalog/backends.hpp"
 
 namespace lockstep {
 namespace {

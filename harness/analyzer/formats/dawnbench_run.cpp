@@ -101,8 +101,8 @@ std::vector<Epoch> epochs_in(const std::vector<BatchRow>& rows) {
     Epoch& epoch =
         sums.try_emplace({row.epoch, !row.trains}, Epoch{row.trains ? Mode::train : Mode::test, row.epoch})
             .first->second;
-    const std::vector<std::optional<double>> metrics =
-        {row.loss ? std::optional(*row.loss * row.samples) : std::nullopt, row.top1, row.top5};
+    const std::vector<std::optional<double>> metrics = {
+        row.loss ? std::optional(*row.loss * row.samples) : std::nullopt, row.top1, row.top5};
     epoch.metrics.resize(metrics.size());
     for (std::size_t metric = 0; metric < metrics.size(); ++metric)
       add(epoch.metrics[metric], metrics[metric]);

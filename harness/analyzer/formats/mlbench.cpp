@@ -151,11 +151,10 @@ void read_epochs(const MlbenchSeries& series, Run& run) {
   };
   const std::size_t tests = std::max(losses.size(), top1.size());
   const auto add_test = [&](std::size_t at, double epoch, std::optional<double> train_s) {
-    run.epochs.push_back(
-        {.mode = Mode::test,
-         .epoch = epoch,
-         .metrics = {value(losses, at, 1), value(top1, at, 100), value(top5, at, 100)},
-         .train_s = train_s});
+    run.epochs.push_back({.mode = Mode::test,
+                          .epoch = epoch,
+                          .metrics = {value(losses, at, 1), value(top1, at, 100), value(top5, at, 100)},
+                          .train_s = train_s});
   };
   double trained_s = 0;
   for (std::size_t at = 0; at < epochs.size(); ++at) {

@@ -110,7 +110,9 @@ std::string rank_events(const Run& run, const Worker& worker, const StepFilter& 
 
 /// As many steps as make a trace that Perfetto opens quickly, judged by the phases of one step.
 double comfortable_steps(const Run& run, std::int64_t step) {
-  const std::size_t phases = run.timeline->intervals(run.ranks.front().rank, [step](std::int64_t each) { return each == step; }).size();
+  const std::size_t phases =
+      run.timeline->intervals(run.ranks.front().rank, [step](std::int64_t each) { return each == step; })
+          .size();
   const std::size_t slices = std::max<std::size_t>(phases + 1, fewest_slices_in_a_step);
   return std::ceil(comfortable_slices / static_cast<double>(slices * run.ranks.size()));
 }

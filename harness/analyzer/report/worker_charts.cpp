@@ -55,7 +55,7 @@ std::vector<Json> waiting_bars(const std::vector<RankFigures>& ranks) {
 }
 
 void add_rank_charts(const Run& run, const std::string& name, bool plotted, Gallery& gallery) {
-  const RunRanks compared = compare_ranks(run);
+  const RunRanks& compared = compare_ranks(run);
   const std::vector<RankFigures> ranks = drawn_ranks(compared.ranks);
   const auto add = [&](const std::string& kind, const std::string& title, const std::vector<Json>& rows) {
     Json spec = chart_spec(kind, fmt::format("{}: {}", title, name), {&run}, rows);
@@ -66,7 +66,7 @@ void add_rank_charts(const Run& run, const std::string& name, bool plotted, Gall
   };
   add("ranks", run.has_steps() ? "Milliseconds a step" : "Seconds an epoch", phase_cells(run, ranks));
   explain_phases(gallery.charts.back().spec, {&run});
-  if (!compared.waiting_split)
+  if (!compared.waiting)
     annotate(gallery.charts.back().spec, "These records cannot tell waiting from transfer.");
   add("waiting", "Waiting against transfer", waiting_bars(ranks));
   if (plotted) std::ranges::move(straggler_findings(compared, name), std::back_inserter(gallery.findings));

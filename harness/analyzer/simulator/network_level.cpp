@@ -59,10 +59,7 @@ double error_beyond_largest_size(double largest_bytes, double bytes, bool was_al
                     unseen_network_spread.above);
 }
 
-Transmission of_size(Transmission kind, double bytes) {
-  kind.bytes = bytes;
-  return kind;
-}
+Transmission of_size(const Transmission& kind, double bytes) { return kind.carrying(kind.op, bytes); }
 
 }  // namespace
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "analyzer/simulator/transmission.hpp"
-#include "record/step_script.hpp"
+#include "record/planned_step.hpp"
 
 namespace lockstep {
 
@@ -38,9 +38,9 @@ struct JobJitter {
 struct ObservedCall {
   Op op = Op::all_reduce;
   double bytes = 0;
-  bool grows_with_workers = false;     ///< Then `bytes` are those of one worker's part.
-  double per_step = 1;                 ///< Below 1 for one that comes only every few steps.
-  std::optional<int> group_size = {};  ///< For a sub-group, which is taken to keep its size.
+  bool grows_with_workers = false;    ///< Then `bytes` are those of one worker's part.
+  double per_step = 1;                ///< Below 1 for one that comes only every few steps.
+  std::optional<Cluster> group = {};  ///< For a sub-group, which is taken to keep its size and its links.
 
   /// The pass that it runs beside, and how far through that it can begin. Unset if it blocks the step.
   std::optional<Work> beside = {};

@@ -12,34 +12,7 @@ constexpr double most_unseen_fixed_share = 0.4;
 /// With several, it allows for this error in that share.
 constexpr double fixed_share_error = 0.05;
 
-double replay_one(const PlacedScript& script, const StepWork& work,
-                  const std::vector<double>& transmissions_s) {
-  double now_s = 0;
-  double lane_free_s = 0;
-  std::vector<double> ends_s(script.calls.size());
-  for (const Action& action : script.actions) {
-    if (action.kind == Action::Kind::work) {
-      now_s += action.share * work[action.work];
-      continue;
-    }
-    if (action.kind != Action::Kind::wait) {
-      const PlacedCall& call = script.calls[action.collective];
-      lane_free_s = std::max(lane_free_s, now_s) + call.per_step * transmissions_s[call.transmission];
-      ends_s[action.collective] = lane_free_s;
-    }
-    if (action.kind != Action::Kind::start) now_s = std::max(now_s, ends_s[action.collective]);
-  }
-  return std::max(now_s, lane_free_s);
-}
-
 }  // namespace
-
-double replay(const JobScripts& scripts, const StepWork& work, const std::vector<double>& transmissions_s) {
-  double seconds = 0;
-  for (const PlacedScript& script : scripts.scripts)
-    seconds += script.share_of_steps * replay_one(script, work, transmissions_s);
-  return seconds;
-}
 
 // Workers that meet every H steps wait for the sum of H steps' jitter, which is the root of H times one
 // step's.
@@ -47,18 +20,18 @@ SimulatedStep::SimulatedStep(const SimulatedJob& job, Cluster cluster, double ba
     : job_(job),
       cluster_(cluster),
       batch_ratio_(batch / job.compute.batch),
-      scripts_(scripts_on(job, cluster)),
-      jitter_(job.jitter.of_slowest(scripts_.awaited) * std::sqrt(scripts_.meetings)) {}
+      graphs_(graphs_on(job, cluster)),
+      jitter_(job.jitter.of_slowest(graphs_.awaited) * std::sqrt(graphs_.meetings)) {}
 
 double SimulatedStep::seconds(const Conditions& conditions) const {
   const JobCompute& compute = job_.compute;
   const double scale = compute.gpu_time_unknown ? 1 : std::lerp(batch_ratio_, 1.0, conditions.fixed_share);
   StepWork work = compute.work;
-  work[Work::update] *= scripts_.share_of_update;
+  work[Work::update] *= graphs_.share_of_update;
   work[Work::coding] += compute.decode_s_per_worker * cluster_.workers;
   for (const Work kind : all_work)
     work[kind] *= conditions.pace * (1 + conditions.jitter) * (grows_with_batch(kind) ? scale : 1);
-  return std::max(replay(scripts_, work, conditions.transmissions_s),
+  return std::max(graphs_.step_s(work, conditions.transmissions_s),
                   conditions.pace * (compute.host_s + compute.host_loading_s * (batch_ratio_ - 1)));
 }
 
@@ -117,7 +90,7 @@ StepPrediction SimulatedStep::on(const Network& network) const {
                                          : most_unseen_fixed_share));
   // Measured jitter has no value beyond its greatest, but more workers will meet rarer stalls.
   const auto seen = static_cast<double>(job_.jitter.measured.size());
-  const double unseen = seen > 0 ? std::max(0.0, std::log2(4 * scripts_.awaited / seen)) / 4 : 0;
+  const double unseen = seen > 0 ? std::max(0.0, std::log2(4 * graphs_.awaited / seen)) / 4 : 0;
   add(Doubt::jitter, with(&Conditions::jitter, 0.6 * jitter_),
       with(&Conditions::jitter, (1.4 + unseen) * jitter_));
   // A GPU that waits for its host may have the time for its collectives to spare.

@@ -1,9 +1,8 @@
-// The simulator. It plays the slowest worker's step on two clocks: one for its compute, and one for the lane
-// on which its collectives queue. Every worker plays the same script, so the cost does not grow with them.
+// The simulator. It replays the slowest worker's step under each thing that is uncertain.
 
 #pragma once
 
-#include "analyzer/simulator/job_scripts.hpp"
+#include "analyzer/simulator/job_graphs.hpp"
 #include "analyzer/simulator/network.hpp"
 
 namespace lockstep {
@@ -27,7 +26,7 @@ class SimulatedStep {
   /// The same without an interval, which is several times quicker.
   double seconds_on(const Network& network) const;
 
-  const std::vector<Transmission>& transmissions() const { return scripts_.transmissions; }
+  const std::vector<Transmission>& transmissions() const { return graphs_.transmissions; }
 
  private:
   /// One setting of all that is uncertain.
@@ -44,11 +43,8 @@ class SimulatedStep {
   const SimulatedJob& job_;
   Cluster cluster_;
   double batch_ratio_;
-  JobScripts scripts_;
+  JobGraphs graphs_;
   double jitter_;
 };
-
-/// The mean step with this work, where each of the scripts' transmissions takes its `transmissions_s`.
-double replay(const JobScripts& scripts, const StepWork& work, const std::vector<double>& transmissions_s);
 
 }  // namespace lockstep

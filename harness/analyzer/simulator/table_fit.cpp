@@ -56,7 +56,7 @@ class TableFitter {
     for (int bucket = 1; bucket <= table_buckets; ++bucket)
       buckets_.push_back(
           {.bytes = 1.0 / table_buckets, .beside = Work::backward, .ready = 1.0 * bucket / table_buckets});
-    scripts_ = scripts_on({.observed = buckets_}, {2, 2});
+    graphs_ = graphs_on({.observed = buckets_}, {2, 2});
   }
 
   TableFit fit() const {
@@ -156,7 +156,7 @@ class TableFitter {
     StepWork work = job.compute.work;
     const double slowest = scale * (1 + job.jitter.of_slowest(row.cluster.workers));
     for (double& seconds : work.seconds) seconds *= slowest;
-    const double step_s = replay(scripts_, work, {network.seconds({"", 1.0 / table_buckets, row.cluster})});
+    const double step_s = graphs_.step_s(work, {network.seconds({"", 1.0 / table_buckets, row.cluster})});
     return {step_s, step_s - scale * job.compute.work.total_s()};
   }
 
@@ -186,7 +186,7 @@ class TableFitter {
   double batch_ = 0;
   bool has_batches_ = false;
   std::vector<ObservedCall> buckets_;
-  JobScripts scripts_;  ///< The same on every cluster, but for their one Transmission.
+  JobGraphs graphs_;  ///< The same on every cluster, but for their one Transmission.
 };
 
 }  // namespace

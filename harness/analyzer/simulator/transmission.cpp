@@ -2,12 +2,16 @@
 
 #include <cmath>
 
-#include "record/collective_test.hpp"
 #include "catalog/backends.hpp"
+#include "record/collective_test.hpp"
 
 namespace lockstep {
 
 Cluster cluster_of(int workers, int per_host) { return {workers, (workers + per_host - 1) / per_host}; }
+
+Transmission Cluster::within(Cluster group) const {
+  return {"", 0, group, group.hosts > 1 ? 1.0 * per_host() / group.per_host() : 1};
+}
 
 double Transmission::bus_bytes() const { return bus_factor(op, among.workers) * bytes * sharing; }
 

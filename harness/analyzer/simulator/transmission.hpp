@@ -6,12 +6,18 @@
 
 namespace lockstep {
 
+struct Transmission;
+
 /// Workers that are spread as evenly as can be over hosts.
 struct Cluster {
   int workers = 1;
   int hosts = 1;
 
   int per_host() const { return (workers + hosts - 1) / hosts; }
+
+  /// Among a sub-group, while each of the other such groups does the same. It has no operation and no bytes
+  /// yet.
+  Transmission within(Cluster group) const;
   auto operator<=>(const Cluster&) const = default;
 };
 
@@ -23,6 +29,10 @@ struct Transmission {
   double bytes = 0;  ///< Of the whole array, as nccl-tests counts it.
   Cluster among = {};
   double sharing = 1;  ///< How many groups send the like over the same links at the same time.
+
+  Transmission carrying(std::string_view other_op, double other_bytes) const {
+    return {std::string(other_op), other_bytes, among, sharing};
+  }
 
   /// What crosses each link.
   double bus_bytes() const;

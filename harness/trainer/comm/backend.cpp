@@ -95,7 +95,9 @@ double Operation::sent_bytes(int rank, int size) const {
   return op == Op::exchange ? bytes_in(input) : others * bytes();
 }
 
-bool is_compiled(const BackendInfo& backend) { return find_named(backend_makers, backend.name, "backend").compiled(); }
+bool is_compiled(const BackendInfo& backend) {
+  return find_named(backend_makers, backend.name, "backend").compiled();
+}
 
 std::unique_ptr<Backend> make_backend(const std::string& name, Session& session, Device& device) {
   std::unique_ptr<Backend> backend = find_named(backend_makers, name, "backend").make(session, device);

@@ -77,7 +77,7 @@ bool is_compiled(const BackendInfo& backend);
 /// A backend for the tensors of `device`.
 std::unique_ptr<Backend> make_backend(const std::string& name, Session& session, Device& device);
 
-#define BACKEND(name, ...) \
+#define BACKEND(name, ...)                                                \
   std::unique_ptr<Backend> make_##name(Session& session, Device& device); \
   bool name##_is_compiled();
 #include "catalog/backends.def"

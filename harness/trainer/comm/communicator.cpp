@@ -88,16 +88,16 @@ void Communicator::run(const Operation& operation, CollectivePurpose purpose, in
     if (operation.op != Op::exchange || !message.defined()) return MessagePeers::none;
     return group_ == 0 ? rank : groups()[group_].ranks.at(rank);
   };
-  const std::size_t span =
-      timer->open_span({.op = operation.op,
-                        .purpose = purpose,
-                        .group = group_,
-                        .bucket = bucket,
-                        .peers = {peer(operation.input, operation.to), peer(operation.output, operation.from)},
-.sequence = sequence_++,
-                        .bytes = operation.bytes(),
-                        .sent_bytes = operation.sent_bytes(rank_, size_),
-                        .enqueue_s = lane != nullptr ? lane->enqueued_s() : monotonic_seconds()});
+  const std::size_t span = timer->open_span(
+      {.op = operation.op,
+       .purpose = purpose,
+       .group = group_,
+       .bucket = bucket,
+       .peers = {peer(operation.input, operation.to), peer(operation.output, operation.from)},
+       .sequence = sequence_++,
+       .bytes = operation.bytes(),
+       .sent_bytes = operation.sent_bytes(rank_, size_),
+       .enqueue_s = lane != nullptr ? lane->enqueued_s() : monotonic_seconds()});
   execute(operation);
   timer->close_span(span);
 }

@@ -1,9 +1,9 @@
 #include "trainer/config/keys.hpp"
 
+#include "catalog/backends.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
 #include "record/phases.hpp"
-#include "catalog/backends.hpp"
 
 namespace lockstep {
 namespace {

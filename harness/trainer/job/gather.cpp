@@ -4,12 +4,12 @@
 
 #include <set>
 
+#include "catalog/backends.hpp"
 #include "core/text.hpp"
 #include "record/archive.hpp"
 #include "record/summary.hpp"
 #include "trainer/comm/transfer.hpp"
 #include "trainer/launch/host.hpp"
-#include "catalog/backends.hpp"
 
 namespace lockstep {
 namespace {

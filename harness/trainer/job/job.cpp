@@ -4,6 +4,7 @@
 
 #include <random>
 
+#include "catalog/backends.hpp"
 #include "core/text.hpp"
 #include "core/version.hpp"
 #include "models/kernels/tuned.hpp"
@@ -18,7 +19,6 @@
 #include "trainer/launch/link_rate.hpp"
 #include "trainer/tasks/collectives/trials.hpp"
 #include "trainer/tasks/rehearse/rehearsal.hpp"
-#include "catalog/backends.hpp"
 
 namespace lockstep {
 namespace {
@@ -205,13 +205,13 @@ void Job::record_start() {
   Json environment = host_environment();
   environment.update(libtorch_facts());
   environment.update(task_->device.facts());
-  environment.update(
-      {{"threads", placement_.threads},
-       {"flush_denormals", flushes_denormals_},
-       {"mpi", mpi_version()},
-       {"launcher", session_.launch().launcher},
-       {"interface", session_.interface().name},
-       {"link_gbps", or_null(link_gbps(session_.interface().name, backend_named(config_.backend).needs_gpus))}});
+  environment.update({{"threads", placement_.threads},
+                      {"flush_denormals", flushes_denormals_},
+                      {"mpi", mpi_version()},
+                      {"launcher", session_.launch().launcher},
+                      {"interface", session_.interface().name},
+                      {"link_gbps", or_null(link_gbps(session_.interface().name,
+                                                      backend_named(config_.backend).needs_gpus))}});
   environment.update(task_->group.facts());
   journal_->event("start", {{"run_id", run_id_},
                             {"rank", session_.rank()},

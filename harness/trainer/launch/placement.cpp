@@ -5,10 +5,10 @@
 #include <map>
 #include <set>
 
+#include "catalog/backends.hpp"
 #include "core/text.hpp"
 #include "trainer/launch/host.hpp"
 #include "trainer/launch/launcher.hpp"
-#include "catalog/backends.hpp"
 
 namespace lockstep {
 
@@ -82,16 +82,17 @@ void place_on_gpus(const Config& config, const std::vector<RankHardware>& rank_h
       shared ? placement.oversubscribed : describe_mig_siblings(rank_hardware, indices);
   const bool deceives_nccl = std::ranges::all_of(rank_hardware, &RankHardware::poses_as_host);
   if (backend_named(config.backend).needs_gpus && !obstacle.empty() && !deceives_nccl) {
-    throw config.error(
-        "backend",
-        fmt::format("{} needs a GPU for each rank, but {}; launch fewer ranks, or use gloo", config.backend, obstacle));
+    throw config.error("backend",
+                       fmt::format("{} needs a GPU for each rank, but {}; launch fewer ranks, or use gloo",
+                                   config.backend, obstacle));
   }
   placement.device = "cuda";
   if (config.backend == "auto" && obstacle.empty()) placement.backend = usual_gpu_backend;
   placement.gpu = static_cast<int>(indices.at(static_cast<std::size_t>(rank)));
   placement.reason = shared ? "ranks share a GPU" : "ranks have MIG slices of one GPU, which NCCL refuses";
   if (obstacle.empty()) placement.reason = "every rank has a GPU of its own";
-  if (backend_named(placement.backend).needs_gpus && !deceives_nccl) note_isolated_gpus(rank_hardware, placement);
+  if (backend_named(placement.backend).needs_gpus && !deceives_nccl)
+    note_isolated_gpus(rank_hardware, placement);
 }
 
 bool wants_gpu(const Config& config, const std::vector<RankHardware>& rank_hardware) {
@@ -107,8 +108,8 @@ bool wants_gpu(const Config& config, const std::vector<RankHardware>& rank_hardw
   if (config.device == "cuda" || backend_named(config.backend).needs_gpus) {
     const bool device = config.device == "cuda";
     throw config.error(device ? "device" : "backend",
-                       fmt::format("{} cannot work on {}: {}", device ? "cuda" : config.backend, lacking->host,
-                                   lacking->gpus.problem));
+                       fmt::format("{} cannot work on {}: {}", device ? "cuda" : config.backend,
+                                   lacking->host, lacking->gpus.problem));
   }
   if (config.cuda_graphs) {
     throw config.error("cuda_graphs",
@@ -226,7 +227,8 @@ std::vector<RankHardware> hardware_from_json(const std::vector<Json>& rank_hardw
 }
 
 Placement place_rank(const Config& config, const std::vector<RankHardware>& rank_hardware, int rank) {
-  Placement placement{.device = "cpu", .backend = config.backend == "auto" ? usual_cpu_backend : config.backend};
+  Placement placement{.device = "cpu",
+                      .backend = config.backend == "auto" ? usual_cpu_backend : config.backend};
   if (wants_gpu(config, rank_hardware)) {
     place_on_gpus(config, rank_hardware, rank, placement);
   } else if (config.device == "auto") {

@@ -3,9 +3,9 @@
 
 #include "analyzer/analysis/acceptance/clusters.hpp"
 #include "analyzer/analysis/acceptance/figures.hpp"
-#include "core/stats.hpp"
-#include "catalog/gpus.hpp"
 #include "catalog/backends.hpp"
+#include "catalog/gpus.hpp"
+#include "core/stats.hpp"
 
 namespace lockstep {
 namespace {
@@ -49,7 +49,8 @@ Figure figure_within_host(const Run& run, const Worker& first, const CurveKind& 
   Figure figure = collective_figure(run, Figure::Test::host_collective, kind, rate, ranks);
   figure.hosts = {first.host};
   const GpuSpec* gpu = find_gpu_spec(first.gpu);
-  if (gpu != nullptr && gpu->nvlink_gb_per_s && backend_named(run.backend).needs_gpus && ranks >= 4 && is_ring(kind.op))
+  if (gpu != nullptr && gpu->nvlink_gb_per_s && backend_named(run.backend).needs_gpus && ranks >= 4 &&
+      is_ring(kind.op))
     hold_collective(figure, rate, *gpu->nvlink_gb_per_s);
   return figure;
 }
@@ -143,7 +144,8 @@ class CollectiveFigures {
  private:
   std::optional<double> expected_gbps(const Run& run, const std::string& op) const {
     if (!is_collective_test(run))
-      return backend_named(run.backend).needs_gpus ? gbps_of_all_cards(links_, figures) : gbps_of_one_ring(run, links_);
+      return backend_named(run.backend).needs_gpus ? gbps_of_all_cards(links_, figures)
+                                                   : gbps_of_one_ring(run, links_);
     const std::optional<double> of_alike = gbps_of_pair_tests(run, links_, op);
     return of_alike || min_gbps_ ? of_alike : gbps_of_unlike_pair_tests(run, links_, op);
   }

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "analyzer/analysis/acceptance/clusters.hpp"
+#include "catalog/backends.hpp"
 #include "core/stats.hpp"
 #include "core/text.hpp"
 #include "record/case_rule.hpp"
-#include "catalog/backends.hpp"
 
 namespace lockstep {
 namespace {
@@ -134,7 +134,8 @@ class TrialLinks {
       }
     }
     if (least(gbps) > 0) link.expectation.rated = least(gbps);
-    link.is_one_connection = !over_rdma && (!backend_named(run_.backend).needs_gpus || link.expectation.rated);
+    link.is_one_connection =
+        !over_rdma && (!backend_named(run_.backend).needs_gpus || link.expectation.rated);
   }
 
   const Run& run_;

@@ -2,8 +2,8 @@
 #include <set>
 
 #include "analyzer/analysis/acceptance/figures.hpp"
-#include "core/stats.hpp"
 #include "catalog/gpus.hpp"
+#include "core/stats.hpp"
 
 namespace lockstep {
 namespace {

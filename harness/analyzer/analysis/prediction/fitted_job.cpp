@@ -33,7 +33,7 @@ double passes_s(const RunProfile& profile) { return profile.compute.work.per_sam
 
 bool has_sub_groups(const RunProfile& profile) {
   return std::ranges::any_of(profile.traffic.calls,
-                             [](const ObservedCall& call) { return call.group_size.has_value(); });
+                             [](const ObservedCall& call) { return call.group.has_value(); });
 }
 
 /// The repeats of the one case that is to stand for the request. Plain all-reduce has the purest compute.

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "analyzer/analysis/cases.hpp"
-#include "analyzer/analysis/waiting.hpp"
+#include "analyzer/analysis/workers.hpp"
 #include "core/stats.hpp"
 
 namespace lockstep {
@@ -41,9 +41,8 @@ Transmission measured_group(const Run& run, std::size_t group) {
   }
   const auto size = static_cast<int>(ranks.size());
   const bool named = std::ssize(run.ranks) == run.workers && !hosts.empty() && !hosts.contains("");
-  const Cluster among =
-      named ? Cluster{size, static_cast<int>(hosts.size())} : cluster_of(size, world.per_host());
-  return {"", 0, among, among.hosts > 1 ? 1.0 * world.per_host() / among.per_host() : 1};
+  return world.within(named ? Cluster{size, static_cast<int>(hosts.size())}
+                            : cluster_of(size, world.per_host()));
 }
 
 /// A GPU's host enqueues ahead of it, so only the start says when the GPU had come that far.
@@ -72,11 +71,7 @@ std::map<CallKind, CallSightings> sight_calls(const Run& run, const std::vector<
   const Steps steps = run.timeline->steps(worker.rank, {.progress = true, .phases = true});
   std::map<CallKind, CallSightings> kinds;
   std::map<CallKind, std::pair<std::int64_t, int>> last_seen;  // Its step, and how often in that.
-  for (const Collective& call : run.timeline->collectives(worker.rank)) {
-    if (!std::ranges::binary_search(numbers, call.step)) continue;
-    if (call.group >= worker.groups.size())
-      throw InputError("{}: rank {} has a collective in a group that it does not declare", run.path,
-                       worker.rank);
+  for (const Collective& call : run.timeline->collectives(worker.rank, among(numbers))) {
     CallKind kind{call.group, call.op, call.bytes > 0 ? call.bytes : 0, call.bucket, call.purpose};
     auto& [step, count] = last_seen[kind];
     if (std::exchange(step, call.step) != call.step) count = 0;
@@ -90,14 +85,14 @@ std::map<CallKind, CallSightings> sight_calls(const Run& run, const std::vector<
 }
 
 ObservedCall observed_call(const Run& run, const CallKind& kind, const CallSightings& seen, double steps) {
-  const int ranks = measured_group(run, kind.group).among.workers;
+  const Cluster group = measured_group(run, kind.group).among;
   const bool gathers_parts =
       kind.op == Op::all_gather && !is_sharded(run) && kind.purpose != CollectivePurpose::parameters;
   ObservedCall call{.op = kind.op,
-                    .bytes = gathers_parts ? kind.bytes / ranks : kind.bytes,
+                    .bytes = gathers_parts ? kind.bytes / group.workers : kind.bytes,
                     .grows_with_workers = gathers_parts,
                     .per_step = static_cast<double>(seen.ready.size()) / steps};
-  if (ranks < run.workers) call.group_size = ranks;
+  if (group.workers < run.workers) call.group = group;
   // A lone worker hides nothing, since it sends nothing. The model needs activations before it can go on.
   const bool would_hide = (overlaps_communication(run) || run.setup.sharding == "full") &&
                           kind.purpose != CollectivePurpose::activations &&
@@ -136,22 +131,21 @@ void spread_over_passes(std::vector<ObservedCall>& calls, bool starts_are_queued
 /// of the first rank's calls stands for those that waited for nobody.
 MeasuredTransmissions measured_times(const Run& run, const std::map<CallKind, CallSightings>& kinds,
                                      double steps, double& transfer_s) {
-  std::map<CallKind, std::vector<double>> sizes;
-  const std::optional<Waiting> waiting = split_waiting(run);
-  for (const Waiting::Transfer& each : waiting.value_or(Waiting()).transfers)
-    sizes[{each.group, each.op, each.bytes > 0 ? each.bytes : 0}].push_back(each.seconds);
+  const std::optional<Waiting>& waiting = compare_ranks(run).waiting;
+  Waiting::Transfers sizes = waiting ? waiting->transfers : Waiting::Transfers();
   for (const auto& [kind, seen] : kinds) {
     if (waiting) break;
-    std::vector<double>& seconds = sizes[{kind.group, kind.op, kind.bytes}];
-    seconds.insert(seconds.end(), seen.seconds.size(), quantile(seen.seconds, 0.25));
+    auto& [count, seconds] = sizes[{kind.group, kind.op, kind.bytes}];
+    count += static_cast<double>(seen.seconds.size());
+    seconds += static_cast<double>(seen.seconds.size()) * quantile(seen.seconds, 0.25);
   }
   MeasuredTransmissions times;
-  for (const auto& [kind, seconds] : sizes) {
-    Transmission sent = measured_group(run, kind.group);
-    sent.op = name_of(kind.op);
-    sent.bytes = kind.bytes;
-    transfer_s += sum(seconds) / steps;
-    if (sent.among.workers > 1 && sent.bytes > 0 && mean(seconds) > 0) times.push_back({sent, mean(seconds)});
+  for (const auto& [size, total] : sizes) {
+    const auto [group, op, bytes] = size;
+    const Transmission sent = measured_group(run, group).carrying(name_of(op), bytes);
+    transfer_s += total.seconds / steps;
+    if (sent.among.workers > 1 && bytes > 0 && total.seconds > 0)
+      times.push_back({sent, total.seconds / total.count});
   }
   return times;
 }
@@ -169,7 +163,7 @@ bool records_collectives(const Run& run) {
 }
 
 ObservedTraffic observe_traffic(const Run& run) {
-  const std::vector<std::int64_t> numbers = common_steady_steps(run);
+  const std::vector<std::int64_t>& numbers = compare_ranks(run).steps;
   const auto steps = static_cast<double>(numbers.size());
   const std::map<CallKind, CallSightings> kinds = sight_calls(run, numbers);
   ObservedTraffic traffic;
@@ -187,7 +181,7 @@ ObservedTraffic observe_traffic(const Run& run) {
     if (traffic.knows_bytes) continue;
     call.bytes = sum(seen.seconds) / all_s / call.per_step;
     call.grows_with_workers = false;
-    call.group_size.reset();
+    call.group.reset();
   }
   if (!traffic.knows_bytes) traffic.times.clear();
   spread_over_passes(traffic.calls, run.setup.device == "cuda");

@@ -3,8 +3,8 @@
 #include <set>
 
 #include "analyzer/analysis/prediction/forecaster.hpp"
-#include "core/text.hpp"
 #include "catalog/backends.hpp"
+#include "core/text.hpp"
 
 namespace lockstep {
 namespace {

@@ -5,8 +5,7 @@
 
 #include "analyzer/analysis/cases.hpp"
 #include "analyzer/analysis/queues.hpp"
-#include "analyzer/analysis/stragglers.hpp"
-#include "analyzer/analysis/waiting.hpp"
+#include "analyzer/analysis/workers.hpp"
 #include "core/stats.hpp"
 
 namespace lockstep {
@@ -16,7 +15,7 @@ constexpr std::size_t profiled_ranks = 64;
 
 /// Drift that all ranks share makes none of them wait, so it is taken out.
 void add_jitter(const Run& run, std::vector<double>& jitter) {
-  const std::vector<std::int64_t> numbers = common_steady_steps(run);
+  const std::vector<std::int64_t>& numbers = compare_ranks(run).steps;
   std::vector<std::vector<double>> own(numbers.size());
   const std::size_t stride = (run.ranks.size() + profiled_ranks - 1) / profiled_ranks;
   for (std::size_t rank = 0; rank < run.ranks.size(); rank += stride) {
@@ -175,7 +174,7 @@ RunProfile profile_of(const Run& run, bool strong) {
     work[kind] =
         epochs * run.steady_mean([&](const Totals& totals) { return work_in(run.schema, totals)[kind]; });
   profile.running_share = running_share(run);
-  profile.has_straggler = std::ranges::any_of(judge_ranks(run), &Pace::straggler);
+  profile.has_straggler = !compare_ranks(run).stragglers.empty();
   profile.plan = recorded_plan(run);
   if (records_collectives(run)) {
     profile.traffic = observe_traffic(run);

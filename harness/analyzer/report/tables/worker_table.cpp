@@ -34,6 +34,7 @@ Columns<RankFigures> rank_columns(const Labels& labels) {
            [](const RankFigures& row) {
              return row.is_straggler() ? excess_in_ms(row, &Pace::excess_s) : Json();
            })
+      .add({"cost_s", Unit::number}, &RankFigures::cost_s)
       .add(detail("uniform", Unit::plain),
            [](const RankFigures& row) { return row.is_straggler() ? Json(row.pace->uniform) : Json(); })
       .add(detail("total_excess_ms"),
@@ -76,7 +77,7 @@ void warn_of_what_ranks_lack(Table& table, const RunRanks& ranks, const std::str
   }
   if (!ranks.judged)
     table.warn(name + ": too few ranks or steady steps are recorded to tell whether one is slow");
-  if (ranks.waiting_split) return;
+  if (ranks.waiting) return;
   table.warn(run.has_steps()
                  ? name +
                        ": waiting and transfer cannot be told apart, which takes steady steps of "
@@ -86,10 +87,10 @@ void warn_of_what_ranks_lack(Table& table, const RunRanks& ranks, const std::str
 
 /// For the run with the most workers whose records tell the two apart. Empty if there is none.
 std::string describe_waiting(const std::vector<RunRanks>& compared, const Labels& labels) {
-  const auto shown = std::ranges::max_element(
-      compared, {}, [](const RunRanks& each) { return std::pair(each.waiting_split, each.run->workers); });
-  if (shown == compared.end() || !shown->waiting_split || shown->run->workers < 2 || !shown->run->step_s)
-    return "";
+  const auto shown = std::ranges::max_element(compared, {}, [](const RunRanks& each) {
+    return std::pair(each.waiting.has_value(), each.run->workers);
+  });
+  if (shown == compared.end() || !shown->waiting || shown->run->workers < 2 || !shown->run->step_s) return "";
   const auto mean_text = [&](std::optional<double> RankFigures::* seconds) {
     double total_s = 0;
     for (const RankFigures& rank : shown->ranks) total_s += (rank.*seconds).value_or(0);
@@ -104,7 +105,7 @@ std::string describe_waiting(const std::vector<RunRanks>& compared, const Labels
 }  // namespace
 
 std::string describe_straggler(const Straggler& straggler) {
-  const auto& [run, worker, pace] = straggler;
+  const auto& [run, worker, pace, cost_s] = straggler;
   const std::string phase = phase_text(run->schema.phases[pace.slow_phase].name);
   const std::string rank =
       fmt::format("rank {}{}", worker->rank, worker->host.empty() ? "" : " on " + worker->host);
@@ -138,6 +139,8 @@ Table worker_table(const std::vector<RunRanks>& compared) {
   Columns<RankFigures> columns = rank_columns(labels);
   if (std::ranges::any_of(rows, [](const RankFigures& row) { return row.worker->queues.has_value(); }))
     add_queue_columns(columns);
+  if (std::ranges::any_of(runs, [](const Run* run) { return run->mesh()[Axis::pipeline] > 1; }))
+    columns.add(essential("stage"), [](const RankFigures& row) { return row.worker->place[Axis::pipeline]; });
   Table table = columns.table_of(rows);
   for (const RunRanks& each : compared) {
     const std::string name = labels.text(*each.run);
@@ -156,6 +159,13 @@ Table worker_table(const std::vector<RunRanks>& compared) {
     table.answer("These records cannot show whether a rank is slow; the warnings say why.");
   }
   table.answer(describe_waiting(compared, labels));
+  for (const RunRanks& each : compared) {
+    if (each.even_s)
+      table.add_finding(
+          fmt::format("{}: a replay of its steps takes {} a step, and {} with every stage, rank and "
+                      "micro-batch equally fast.",
+                      labels.text(*each.run), step_text(*each.unchanged_s), step_text(*each.even_s)));
+  }
   open_with_doubts(table, runs_where(runs, [](const Run& run) { return run.workers != 1; }), Claim::phases);
   add_validity_warnings(table, runs);
   return table;

@@ -4,13 +4,13 @@
 
 #include <set>
 
+#include "catalog/backends.hpp"
 #include "core/text.hpp"
 #include "record/collective_test.hpp"
 #include "trainer/comm/gloo.hpp"
 #include "trainer/launch/cards.hpp"
 #include "trainer/launch/link_rate.hpp"
 #include "trainer/tasks/collectives/link_timing.hpp"
-#include "catalog/backends.hpp"
 
 namespace lockstep {
 namespace {
@@ -109,7 +109,8 @@ class LinkTrials {
   }
 
   void take_turn(const LinkTurn& turn, LinkEnd end) {
-    if (backend_named(task_.config.backend).needs_gpus) return measure(end, task_.group, task_.device, end.peer, "");
+    if (backend_named(task_.config.backend).needs_gpus)
+      return measure(end, task_.group, task_.device, end.peer, "");
     // Host tensors from here on, since staging a GPU's would hide the card's own rate.
     if (!chooses_cards_) return measure(end, task_.host, cpu_, end.peer, "");
     const std::vector<CardPair> pairs = pair_cards(choices_[turn.first], choices_[turn.second]);

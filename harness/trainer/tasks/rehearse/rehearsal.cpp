@@ -37,7 +37,7 @@ at::Tensor buffer_for(const TaskContext& task, const Plan& plan) {
 }
 
 Schema rehearsal_schema(const Plan& plan, int rank) {
-  return {.phases = training_phases(), .groups = plan.groups(rank)};
+  return plan.declared_in({.phases = training_phases()}, rank);
 }
 
 Phase phase_for(Work work) {
@@ -75,9 +75,13 @@ std::optional<Stop> Rehearsal::run() {
   if (train.max_samples)
     steps = std::min<std::int64_t>(
         steps, std::llround(std::ceil(static_cast<double>(*train.max_samples) / all_samples)));
-  const std::vector<double> shares = compute_shares(job_.model);
-  const StepScript usual = script_of(plan_, shares, 0, task_.group.rank());
-  const StepScript mixing = script_of(plan_, shares, plan_.period() - 1, task_.group.rank());
+  const auto player = [this, rank = task_.group.rank()](std::int64_t step) {
+    return [this, graph = planned_step(plan_, step, rank), collectives = plan_.collectives(step, rank)] {
+      play(graph, collectives);
+    };
+  };
+  const auto play_usual = player(0);
+  const auto play_mixing = player(plan_.period() - 1);
 
   groups_.connect();
   task_.record_clock_offset();
@@ -94,7 +98,7 @@ std::optional<Stop> Rehearsal::run() {
                                 .epoch = 1,
                                 .samples = job_.step_samples,
                                 .warmup = step < train.warmup_steps || watchdog.stopping()};
-    play(plan_.mixes_after(step) ? mixing : usual);
+    plan_.mixes_after(step) ? play_mixing() : play_usual();
     timer_.enter(Phase::end);
     timer_.end_step();
     phase_ = Phase::batch_load;
@@ -116,22 +120,20 @@ void Rehearsal::measure_latency() {
       seconds);
 }
 
-void Rehearsal::play(const StepScript& script) {
+void Rehearsal::play(const StepGraph& graph, const std::vector<PlannedCollective>& collectives) {
   std::deque<std::pair<std::size_t, Handle>> started;
-  for (const Action& action : script.actions) {
-    if (action.kind == Action::Kind::work) {
-      pause(action.work, action.share);
+  for (std::size_t at = 0; at < graph.operations().size(); ++at) {
+    const StepOperation& each = graph.operations()[at];
+    if (each.lane != 0) {
+      started.emplace_back(at,
+                           task_.group.start([this, &sent = collectives.at(each.subject)] { send(sent); }));
       continue;
     }
-    const PlannedCollective& collective = script.collectives.at(action.collective);
-    if (action.kind == Action::Kind::start) {
-      started.emplace_back(action.collective, task_.group.start([this, &collective] { send(collective); }));
-    } else if (action.kind == Action::Kind::run) {
-      send(collective);
-    } else {
-      for (; !started.empty() && started.front().first <= action.collective; started.pop_front())
-        started.front().second.wait();
-    }
+    for (; each.after != StepOperation::none && !started.empty() && started.front().first <= each.after;
+         started.pop_front())
+      started.front().second.wait();
+    if (each.kind == StepOperation::Kind::work) pause(all_work.at(each.subject), each.amount);
+    if (each.kind == StepOperation::Kind::collective) send(collectives.at(each.subject));
   }
 }
 
@@ -147,7 +149,7 @@ void Rehearsal::pause(Work work, double share) {
 
 void Rehearsal::send(const PlannedCollective& collective) {
   Communicator* group = collective.group == 0 ? &task_.group : &groups_.inner();
-  if (collective.group == RankGrid::outer_index) group = groups_.outer();
+  if (collective.group == Plan::outer_group) group = groups_.outer();
   group->run(operation_for(collective, *group), collective.purpose, collective.bucket);
 }
 

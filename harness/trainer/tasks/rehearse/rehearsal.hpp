@@ -22,7 +22,7 @@ class Rehearsal {
 
  private:
   void measure_latency();
-  void play(const StepScript& script);
+  void play(const StepGraph& graph, const std::vector<PlannedCollective>& collectives);
   void pause(Work work, double share);
   void send(const PlannedCollective& collective);
   Operation operation_for(const PlannedCollective& collective, const Communicator& group) const;

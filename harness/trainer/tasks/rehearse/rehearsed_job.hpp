@@ -1,6 +1,6 @@
 #pragma once
 
-#include "record/step_script.hpp"
+#include "record/planned_step.hpp"
 #include "trainer/config/config.hpp"
 
 namespace lockstep {

@@ -19,12 +19,6 @@
 namespace lockstep {
 namespace {
 
-Schema declared_schema(const Workload& workload, const Plan& plan, int rank) {
-  Schema schema = workload.schema();
-  schema = plan.declared_in(std::move(schema), rank);
-  return schema;
-}
-
 AgreedError divergence(const std::string& where) {
   return {exit_status::failed,
           fmt::format("the loss is not finite {}; lower optimizer.learning_rate, or add a warm-up", where)};
@@ -38,7 +32,7 @@ Trainer::Trainer(const TaskContext& task)
       workload_(load_workload(task)),
       memory_(check_memory(task, *workload_)),
       learner_(config_, *workload_, task.device, task.group, host_numbers(task.rank_hardware)),
-      schema_(declared_schema(*workload_, strategy().plan(), task.group.rank())),
+      schema_(strategy().plan().declared_in(workload_->schema(), task.group.rank())),
       loss_metric_(schema_.metric_with(MetricRole::loss).value()),
       schedule_(fresh_schedule()),
       log_(task.journal, schema_, task.origin_s, task.device.clock().asynchronous()),

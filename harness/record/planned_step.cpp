@@ -1,4 +1,4 @@
-#include "record/step_script.hpp"
+#include "record/planned_step.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -26,15 +26,15 @@ BlockChain even_blocks(const std::vector<TensorSize>& tensors) {
 }
 
 /// Follows the order of Learner::step and of the strategies, whose collectives the Plan lists.
-class ScriptWriter {
+class PlannedStepWriter {
  public:
-  ScriptWriter(const Plan& plan, const std::vector<double>& shares, std::int64_t step, int rank)
+  PlannedStepWriter(const Plan& plan, std::int64_t step, int rank)
       : plan_(plan),
-        shares_(shares),
+        shares_(compute_shares(plan.inputs())),
         per_pass_(1 / static_cast<double>(plan.inputs().passes)),
-        script_{.collectives = plan.collectives(step, rank)} {}
+        collectives_(plan.collectives(step, rank)) {}
 
-  StepScript write() && {
+  StepGraph write() && {
     for (pass_ = 0; pass_ < plan_.inputs().passes; ++pass_) {
       work(Work::data, per_pass_);
       if (plan_.inputs().sharding.shards_parameters()) {
@@ -45,14 +45,14 @@ class ScriptWriter {
     }
     wait(last_reduction_);
     // Mixing and its coding come after the optimizer, but the order makes no difference to the time.
-    if (!script_.collectives.empty() || !plan_.method().periodic)
+    if (!collectives_.empty() || !plan_.method().periodic)
       work(Work::coding, static_cast<double>(plan_.period()));
     run_all(WaitsFor::backward);
     run_all(WaitsFor::norm);
     work(Work::update, share_of_update(plan_.inputs()));
     run_all(WaitsFor::optimizer);
     work(Work::other, 1);
-    return std::move(script_);
+    return StepGraph(std::move(operations_));
   }
 
  private:
@@ -94,38 +94,38 @@ class ScriptWriter {
   }
 
   bool next_is(WaitsFor compute) const {
-    if (next_ == script_.collectives.size()) return false;
-    const PlannedCollective& next = script_.collectives[next_];
+    if (next_ == collectives_.size()) return false;
+    const PlannedCollective& next = collectives_[next_];
     return next.waits_for == compute && (!next.beside_compute || next.pass == pass_);
   }
 
   /// Gives the last one that it started, which is also the last to end.
   Place start_all(WaitsFor compute, std::size_t bucket) {
     Place last;
-    while (next_is(compute) && std::cmp_equal(script_.collectives[next_].bucket, bucket)) {
-      last = next_++;
-      script_.actions.push_back({.kind = Action::Kind::start, .collective = *last});
-    }
+    while (next_is(compute) && std::cmp_equal(collectives_[next_].bucket, bucket))
+      last = writer_.start(next_++);
     return last;
   }
 
   void run_all(WaitsFor compute) {
-    while (next_is(compute)) script_.actions.push_back({.kind = Action::Kind::run, .collective = next_++});
+    while (next_is(compute)) writer_.run(next_++);
   }
 
   void wait(Place& started) {
-    if (started) script_.actions.push_back({.kind = Action::Kind::wait, .collective = *started});
+    if (started) writer_.wait(*started);
     started.reset();
   }
 
   void work(Work kind, double share) {
-    if (share > 1e-12) script_.actions.push_back({.work = kind, .share = share});
+    if (share > 1e-12) writer_.work(static_cast<std::size_t>(kind), share);
   }
 
   const Plan& plan_;
-  const std::vector<double>& shares_;
+  std::vector<double> shares_;
   double per_pass_;
-  StepScript script_;
+  std::vector<PlannedCollective> collectives_;
+  std::vector<StepOperation> operations_;
+  RankWriter writer_{operations_};
   std::int64_t pass_ = 0;
   std::size_t next_ = 0;
   Place last_reduction_;
@@ -221,8 +221,8 @@ std::vector<double> compute_shares(const PlanInputs& model) {
   return shares;
 }
 
-StepScript script_of(const Plan& plan, const std::vector<double>& shares, std::int64_t step, int rank) {
-  return ScriptWriter(plan, shares, step, rank).write();
+StepGraph planned_step(const Plan& plan, std::int64_t step, int rank) {
+  return PlannedStepWriter(plan, step, rank).write();
 }
 
 }  // namespace lockstep

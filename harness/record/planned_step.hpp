@@ -1,11 +1,12 @@
-// One rank's step as a list of actions: its own work, and the collectives of its Plan in between. The
-// simulator plays the list on a clock of its own, and `task: rehearse` on a real network.
+// A Plan's step as a StepGraph: a rank's own work, with the collectives in between. The simulator replays it,
+// and `task: rehearse` plays it on a real network.
 
 #pragma once
 
 #include <array>
 
 #include "record/plan.hpp"
+#include "record/step_graph.hpp"
 #include "record/worker.hpp"
 
 namespace lockstep {
@@ -51,26 +52,8 @@ double share_of_update(const PlanInputs& inputs);
 /// An estimate of each tensor's share of a pass. The shares add up to 1.
 std::vector<double> compute_shares(const PlanInputs& model);
 
-struct Action {
-  enum class Kind : std::uint8_t {
-    work,   ///< Does `share` of the step's `work`.
-    run,    ///< Runs the collective to its end.
-    start,  ///< Queues the collective, and goes on.
-    wait,   ///< Waits for a collective that was started.
-  };
-
-  Kind kind = Kind::work;
-  Work work = Work::other;
-  double share = 0;
-  std::size_t collective = 0;  ///< A place in StepScript::collectives.
-};
-
-struct StepScript {
-  std::vector<Action> actions = {};
-  std::vector<PlannedCollective> collectives = {};
-};
-
-/// `shares` has each tensor's share of a pass, as compute_shares() gives it.
-StepScript script_of(const Plan& plan, const std::vector<double>& shares, std::int64_t step, int rank);
+/// The `subject` of work is a Work, and its `amount` a share of the step's. That of a collective is a place
+/// in Plan::collectives().
+StepGraph planned_step(const Plan& plan, std::int64_t step, int rank);
 
 }  // namespace lockstep
