@@ -14,8 +14,8 @@ std::vector<AnalyzerCommand> analyzer_commands() {
 
 Usage overall_usage(const std::vector<AnalyzerCommand>& commands) {
   std::string summary =
-      "Reads the results of Lockstep, MLBench, DAWNBench and fairchem, PyTorch profiler traces and logs of "
-      "nccl-tests.\n"
+      "Reads " + readable_formats() +
+      ".\n"
       "A PATH is a file, or a folder to search. `analyzer COMMAND --help` gives a command's options.\n\n"
       "Commands:";
   for (const AnalyzerCommand& command : commands)

@@ -107,6 +107,13 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
   return text;
 }
 
+std::string listed(std::vector<std::string> items, std::string_view last_word) {
+  if (items.size() < 2) return join(items);
+  const std::string last = items.back();
+  items.pop_back();
+  return fmt::format("{} {} {}", join(items), last_word, last);
+}
+
 std::pair<std::string, std::string> split_assignment(std::string_view text, std::string_view flag) {
   const auto equals = text.find('=');
   if (equals == std::string_view::npos || trim(text.substr(0, equals)).empty()) {

@@ -17,6 +17,9 @@ std::string upper(std::string_view text);
 std::vector<std::string> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
 
+/// "a", "a or b", "a, b or c".
+std::string listed(std::vector<std::string> items, std::string_view last_word);
+
 /// KEY=VALUE, as given to `flag`.
 std::pair<std::string, std::string> split_assignment(std::string_view text, std::string_view flag);
 

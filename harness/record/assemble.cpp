@@ -50,7 +50,7 @@ Identity identity_of(const Run& run, const Json& start, const Json& built) {
   const Json& config = run.recorded.config;
   const Json& environment = run.recorded.environment;
   Json workload = {{"task", member(config, "task")}, {"device", member(config, "device")}};
-  if (run.kind == RunKind::training) {
+  if (run.is<Training>()) {
     workload = {{"model", run.model},
                 {"model_id", member(member(built, "model"), "id")},
                 {"data", member(member(built, "data"), "name")},
@@ -88,7 +88,7 @@ Identity identity_of(const Run& run, const Json& start, const Json& built) {
     if (const int size = run.mesh()[axis]; size > 1)
       settings[fmt::format("mesh.{}", axis_names.at(static_cast<std::size_t>(axis)))] = size;
   }
-  if (run.is_resharded()) settings["resharded"] = true;
+  if (run.has(Flaw::resharded)) settings["resharded"] = true;
   if (const Json& checksum = member(member(built, "data"), "checksum"); !checksum.is_null())
     settings["data_checksum"] = checksum;
   settings.update(tuning_among(member(environment, "variables")));
@@ -104,7 +104,7 @@ std::optional<double> ratio(double top, double bottom) {
   return bottom > 0 && std::isfinite(top) ? std::optional(top / bottom) : std::nullopt;
 }
 
-void add_figures(Run& run) {
+void add_figures(Run& run, Training& training) {
   double total_s = 0;
   double samples = 0;
   double step_s = 0;
@@ -118,7 +118,7 @@ void add_figures(Run& run) {
     step_samples += ratio(worker.steady.samples, worker.steady.steps).value_or(0);
   }
   for (std::size_t phase = 0; total_s > 0 && phase < run.schema.phases.size(); ++phase)
-    run.phase_s.emplace_back(step_s > 0 ? run.steady_phase_s(phase) : run.warmup_phase_s(phase));
+    training.phase_s.emplace_back(step_s > 0 ? run.steady_phase_s(phase) : run.warmup_phase_s(phase));
   if (total_s > 0) run.total_s = total_s;
   if (step_s > 0) run.step_s = step_s;
   if (std::ssize(run.ranks) != run.workers || samples == 0) return;
@@ -160,7 +160,7 @@ Overheads overheads_of(const Summaries& ranks) {
 
 /// The test scores of such a traced model are not those of the model that it was traced from.
 bool evaluated_in_training_mode(const Run& run) {
-  const auto traced = std::ranges::find(run.warnings, "traced_mode", &Warning::name);
+  const auto traced = std::ranges::find(run.warnings, Flaw::traced_mode, &Warning::flaw);
   return traced != run.warnings.end() && traced->text.find("in training mode") != std::string::npos;
 }
 
@@ -197,11 +197,9 @@ void add_status(Run& run, const Summaries& ranks) {
          fmt::format("only {} of {} ranks' records are here; gather the rest with harness --collect",
                      run.ranks.size(), run.workers)});
   }
-  if (!run.complete()) {
-    run.warnings.push_back({std::string(name_of(run.status)),
-                            run.error.empty() ? "the run was cut off before its end" : run.error});
-  }
-  if (run.complete() && run.kind == RunKind::training && !run.step_s) {
+  if (!run.complete())
+    run.mark_unfinished(run.status, run.error.empty() ? "the run was cut off before its end" : run.error);
+  if (run.complete() && run.is<Training>() && !run.step_s) {
     run.warnings.push_back(
         {"no_steady_steps",
          "every step was warm-up, so there are no steady figures; train for longer than train.warmup_steps"});
@@ -212,10 +210,11 @@ void add_status(Run& run, const Summaries& ranks) {
 }
 
 void add_recorded_warnings(Run& run, const Summaries& ranks) {
+  std::set<std::string> names;
   for (const WorkerSummary* rank : ranks) {
     for (const Json* event : rank->events("warning")) {
-      if (!run.warns(text_at(*event, "name")))
-        run.warnings.push_back({text_at(*event, "name"), text_at(*event, "text")});
+      if (names.insert(text_at(*event, "name")).second)
+        run.warnings.emplace_back(text_at(*event, "name"), text_at(*event, "text"));
     }
   }
 }
@@ -245,27 +244,28 @@ void check_that_all_evaluate(Run& run) {
   if (run.complete() && std::ranges::any_of(run.ranks, evaluates) &&
       !std::ranges::all_of(run.ranks, evaluates)) {
     run.warnings.push_back(
-        {"uneven_evaluation",
+        {Flaw::uneven_evaluation,
          "only some ranks evaluate, and the others' wait for them counts as step time; put "
          "the evaluation and a barrier after it in record.evaluation() on every rank"});
   }
 }
 
 /// The records hold numbers for what was not timed too, and no analysis may take those for measurements.
-void drop_what_was_untimed(Run& run, const Summaries& ranks) {
+void drop_what_was_untimed(Run& run, Training& training, const Summaries& ranks) {
   static const std::map<std::string, Untimed> kinds = {
       {"ends", Untimed::ends}, {"communication", Untimed::communication}, {"phases", Untimed::phases}};
   for (const WorkerSummary* rank : ranks) {
     for (const Json* event : rank->events("untimed")) {
       const auto kind = kinds.find(text_at(*event, "what"));
-      run.untimed = std::max(run.untimed, kind == kinds.end() ? Untimed::phases : kind->second);
+      training.untimed = std::max(training.untimed, kind == kinds.end() ? Untimed::phases : kind->second);
     }
   }
-  if (run.untimed == Untimed::nothing) return;
+  if (training.untimed == Untimed::nothing) return;
   for (Worker& worker : run.ranks) worker.steady.communication = worker.warmup.communication = std::nullopt;
-  for (std::size_t phase = 0; phase < run.phase_s.size(); ++phase) {
+  for (std::size_t phase = 0; phase < training.phase_s.size(); ++phase) {
     const bool communicates = run.schema.phases[phase].role == PhaseRole::communication;
-    if (run.untimed >= (communicates ? Untimed::communication : Untimed::phases)) run.phase_s[phase].reset();
+    if (training.untimed >= (communicates ? Untimed::communication : Untimed::phases))
+      training.phase_s[phase].reset();
   }
 }
 
@@ -274,10 +274,12 @@ void add_training(Run& run, const Summaries& ranks, const std::shared_ptr<const 
   for (const Worker& worker : run.ranks) {
     if (worker.groups.size() != 1) group_counts[worker.rank] = worker.groups.size();
   }
-  run.detail = detail_of(ranks, run);
-  run.timeline = std::make_shared<Timeline>(run.path, run.schema, tables, std::move(group_counts));
-  add_figures(run);
-  drop_what_was_untimed(run, ranks);
+  auto& training = std::get<Training>(run.kind);
+  if (run.recorded.config.contains("script.name")) training.loop = Loop::recorded_script;
+  training.detail = detail_of(ranks, run);
+  training.timeline = std::make_shared<Timeline>(run.path, run.schema, tables, std::move(group_counts));
+  add_figures(run, training);
+  drop_what_was_untimed(run, training, ranks);
   run.epochs = epochs_of(run, *ranks.front());
   for (Epoch& epoch : run.epochs) {
     if (epoch.mode == Mode::test && evaluated_in_training_mode(run)) epoch.metrics.clear();
@@ -305,7 +307,6 @@ Run assemble_run(const std::string& path, const std::vector<WorkerSummary>& summ
   const Json& model = member(built, "model");
   Run run{.path = path,
           .source = "lockstep",
-          .kind = trains ? RunKind::training : RunKind::collectives,
           .started_unix_s = number_at(*ranks.front()->events("start").front(), "unix_s"),
           .model = trains ? fs::path(text_at(config, "model")).filename() : "",
           .backend = text_at(config, "backend"),
@@ -313,6 +314,7 @@ Run assemble_run(const std::string& path, const std::vector<WorkerSummary>& summ
           .schema = trains ? schema_of(ranks, config) : Schema()};
   // What may throw stays outside the braces: GCC destroys a nested struct twice if a later initializer
   // throws.
+  if (!trains) run.kind = CollectiveTrials();
   run.model_facts = {text_at(model, "family"), number_at(model, "parameters"),
                      number_at(model, "forward_flops")};
   run.attempt = {ranks.front()->run_id(), number_at(start, "unix_s")};
@@ -332,7 +334,8 @@ Run assemble_run(const std::string& path, const std::vector<WorkerSummary>& summ
     if (!trains) run.ranks.back().checkup = checkup_of(*rank);
   }
   if (trains) add_training(run, ranks, tables);
-  if (!trains || rehearses) run.trials = recorded_trials(ranks, run.workers, *tables);
+  if (rehearses) std::get<Training>(run.kind).latency_trials = recorded_trials(ranks, run.workers, *tables);
+  if (!trains) run.kind = CollectiveTrials{recorded_trials(ranks, run.workers, *tables)};
   add_status(run, ranks);
   check_that_all_evaluate(run);
   if (trains) check_for_disturbance(run, ranks);
@@ -359,7 +362,6 @@ Setup setup_in_config(const Json& config) {
   if (const std::optional<double> threads = number_at(config, "threads"))
     setup.threads = static_cast<int>(std::clamp(*threads, 0.0, 1e9));
   setup.cuda_graphs = member(config, "cuda_graphs") == true;
-  setup.users_script = config.contains("script.name");
   setup.injected_delay_ms = number_at(config, "inject.delay_ms").value_or(0);
   if (const std::optional<double> seed = number_at(config, "seed"))
     setup.seed = static_cast<std::int64_t>(std::clamp(*seed, -1e18, 1e18));

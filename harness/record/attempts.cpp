@@ -65,7 +65,7 @@ void absorb_record(Run& run, const Run& record) {
   if (record.error.empty() || run.complete()) return;
   run.error = record.error;
   for (Warning& warning : run.warnings) {
-    if (warning.name == name_of(run.status)) warning.text = record.error;
+    if (warning.flaw == Flaw::failed || warning.flaw == Flaw::incomplete) warning.text = record.error;
   }
 }
 
@@ -262,11 +262,11 @@ void add_dates(const std::vector<Run*>& by_start) {
 
 std::string launch_id(const Run& run) {
   if (!run.attempt.run_id.empty()) return run.attempt.run_id;
-  if (run.kind == RunKind::placeholder && run.started_unix_s)
+  if (run.is<LaunchNote>() && run.started_unix_s)
     return dump_json({run.attempt.case_name, run.attempt.date, or_null(run.started_unix_s)});
   if (!run.total_s) return real_path(run.path);
   Json phase_s = Json::array();
-  for (const std::optional<double>& seconds : run.phase_s) phase_s.push_back(or_null(seconds));
+  for (const std::optional<double>& seconds : run.training().phase_s) phase_s.push_back(or_null(seconds));
   // Other tools record no id, but two launches never measure the very same times.
   return dump_json({run.source, run.model, run.backend, run.workers, or_null(run.started_unix_s),
                     or_null(run.total_s), phase_s, or_null(run.final_accuracy()),
@@ -276,7 +276,7 @@ std::string launch_id(const Run& run) {
 std::vector<Run> settle_attempts(std::vector<Run> found) {
   std::vector<Run> runs;
   std::vector<Run> records;
-  for (Run& run : found) (run.kind == RunKind::placeholder ? records : runs).push_back(std::move(run));
+  for (Run& run : found) (run.is<LaunchNote>() ? records : runs).push_back(std::move(run));
   runs = without_copies(std::move(runs));
   runs.reserve(runs.size() + records.size());
   if (!records.empty()) join_records(runs, records);

@@ -25,13 +25,13 @@ bool is_level(const std::optional<TimedSize>& smaller, const TimedSize& larger, 
 }
 
 void declare_collective_test(Run& run, const std::string& op) {
-  run.kind = RunKind::collectives;
+  run.kind = CollectiveTrials();
   run.identity.workload["op"] = op;
   run.identity.settings["op"] = or_null(op);
 }
 
 bool is_collective_test(const Run& run) {
-  return run.kind == RunKind::collectives && run.identity.workload.contains("op");
+  return run.is<CollectiveTrials>() && run.identity.workload.contains("op");
 }
 
 std::string tested_op(const Run& run) { return text_at(run.identity.workload, "op"); }

@@ -38,7 +38,4 @@ bool is_held_to_ring(const Run& run);
 /// The names of the hosts that took part, sorted.
 Names hosts_of(const Run& run);
 
-/// The name of the warning that a test's own check of its results failed.
-constexpr const char* wrong_values_warning = "wrong_values";
-
 }  // namespace lockstep

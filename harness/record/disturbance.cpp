@@ -65,8 +65,8 @@ double greatest_share_taken(const std::vector<const WorkerSummary*>& ranks) {
 
 void check_for_disturbance(Run& run, const std::vector<const WorkerSummary*>& ranks) {
   // A script, an injected delay and a rehearsal may sleep, and oversubscribed ranks disturb each other.
-  if (!run.complete() || run.setup.users_script || run.setup.injected_delay_ms > 0 ||
-      run.warns(rehearsal_warning) || run.warns("oversubscribed") ||
+  if (!run.complete() || run.is_users_script() || run.setup.injected_delay_ms > 0 ||
+      run.has(Flaw::rehearsal) || run.has(Flaw::oversubscribed) ||
       std::getenv("LOCKSTEP_KEEP_DISTURBED") != nullptr)
     return;
   double share = greatest_share_taken(ranks);
@@ -74,7 +74,7 @@ void check_for_disturbance(Run& run, const std::vector<const WorkerSummary*>& ra
   if (share <= tolerated_share) return;
   run.disturbed = true;
   run.warnings.push_back(
-      {"disturbed",
+      {Flaw::disturbed,
        fmt::format("other processes took {:.0f}% of the processor time that its workers wanted; run it "
                    "again on a quiet machine",
                    100 * std::min(share, 1.0))});

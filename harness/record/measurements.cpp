@@ -46,7 +46,7 @@ void add_step_metrics(const RunList& repeats, std::vector<Json>& by_phase) {
     PhaseSamples samples(by_phase.size() - 1);
     for (const Run* run : repeats) {
       for (const Worker& worker : run->ranks) {
-        const Steps steps = run->timeline->steps(worker.rank, wanted);
+        const Steps steps = run->timeline().steps(worker.rank, wanted);
         samples.add(steps, steps.*clock);
       }
     }
@@ -62,7 +62,7 @@ void add_step_metrics(const RunList& repeats, std::vector<Json>& by_phase) {
 
 void add_epoch_metrics(const RunList& repeats, std::vector<Json>& by_phase) {
   const std::size_t whole = by_phase.size() - 1;
-  const std::vector<std::optional<double>>& timed = repeats.front()->phase_s;
+  const std::vector<std::optional<double>>& timed = repeats.front()->training().phase_s;
   for (std::size_t phase = 0; phase <= whole && !timed.empty(); ++phase) {
     if (phase < whole && !timed.at(phase)) continue;
     Samples samples;
@@ -83,7 +83,7 @@ void add_epoch_metrics(const RunList& repeats, std::vector<Json>& by_phase) {
 Json collective_test_measurements(const RunList& repeats) {
   std::map<std::tuple<std::string, std::string, double>, Samples> by_size;
   for (const Run* run : repeats) {
-    for (const Trial& trial : run->trials) {
+    for (const Trial& trial : run->trials()) {
       if (trial.kind == Trial::Kind::collective)
         by_size[{trial.op, trial.dtype, trial.bytes}].push_back(mean(trial.seconds));
     }
@@ -102,9 +102,9 @@ Json measurements_of(const RunList& repeats) {
   Json all = Json::object();
   if (repeats.empty()) return all;
   const Run& first = *repeats.front();
-  if (first.statistics) return first.statistics->by_measurement;
-  if (first.kind == RunKind::collectives) return collective_test_measurements(repeats);
-  if (first.detail < Detail::epochs) return all;
+  if (first.is<GivenStatistics>()) return first.as<GivenStatistics>().by_measurement;
+  if (first.is<CollectiveTrials>()) return collective_test_measurements(repeats);
+  if (first.training().detail < Detail::epochs) return all;
   RunList alike = repeats;
   std::erase_if(alike, [&](const Run* run) {
     return run->schema.phases != first.schema.phases || run->has_steps() != first.has_steps();
@@ -116,7 +116,7 @@ Json measurements_of(const RunList& repeats) {
   std::vector<Json> by_phase(names.size());
   first.has_steps() ? add_step_metrics(alike, by_phase) : add_epoch_metrics(alike, by_phase);
   for (std::size_t phase = 0; phase < names.size(); ++phase) {
-    const bool unseparated = phase < first.phase_s.size() && !first.phase_s[phase];
+    const bool unseparated = phase < first.training().phase_s.size() && !first.training().phase_s[phase];
     if (!by_phase[phase].empty() && !unseparated) all[names[phase]] = std::move(by_phase[phase]);
   }
   return all;

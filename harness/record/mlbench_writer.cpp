@@ -27,7 +27,7 @@ std::string result_sentence(const Run& run) {
     sentence =
         fmt::format("{:g}% Top 1 Validation Accuracy {}reached in {:.3f} seconds",
                     100 * run.schema.goal->value.value_or(0), run.time_to_target_s ? "" : "not ", total_s);
-  return sentence + (run.warns("synthetic") ? " (synthetic data)\n" : "\n");
+  return sentence + (run.has(Flaw::synthetic) ? " (synthetic data)\n" : "\n");
 }
 
 void add_epoch_series(const Run& run, const Worker& worker, SeriesByMetric& series) {
@@ -54,7 +54,7 @@ void add_epoch_series(const Run& run, const Worker& worker, SeriesByMetric& seri
 
 /// MLBench's sweeps are of all-reduce, in 16 or 32 bits.
 void add_sweep_series(const Run& run, SeriesByMetric& series) {
-  for (const Trial& trial : run.trials) {
+  for (const Trial& trial : run.trials()) {
     if (trial.kind != Trial::Kind::collective || trial.op != "all_reduce" || trial.dtype == "bf16") continue;
     const double bits = trial.dtype == "fp32" ? 32 : 16;
     series["val_tensor_size"].push_back(trial.bytes * 8 / bits);
@@ -82,9 +82,9 @@ void MlbenchWriter::sample_steps(int rank, const Records& steps) {
 }
 
 void MlbenchWriter::write(const Run& run, ZipWriter& zip) const {
-  const bool trains = run.kind == RunKind::training;
+  const bool trains = run.is<Training>();
   // MLBench's script would take a resharded run's part of the training for the time to the goal.
-  if (trains && (!fits_mlbench(run.schema) || run.is_resharded())) return;
+  if (trains && (!fits_mlbench(run.schema) || run.has(Flaw::resharded))) return;
   const std::string date = format_timestamp(unix_seconds());
   for (const Worker& worker : run.ranks) {
     SeriesByMetric series;

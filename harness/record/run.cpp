@@ -9,6 +9,12 @@ namespace {
 
 constexpr std::array<std::string_view, 3> status_names = {"complete", "incomplete", "failed"};
 
+constexpr std::array flaw_names = {
+#define FLAW(name) std::string_view(#name),
+#include "record/flaws.def"
+#undef FLAW
+};
+
 double mean_over_ranks(const std::vector<Worker>& ranks, Totals Worker::* part,
                        const std::function<double(const Totals&)>& figure) {
   double total = 0;
@@ -42,8 +48,18 @@ double Totals::seconds_in(const std::vector<std::size_t>& some_phases) const {
   return total;
 }
 
-bool Run::warns(std::string_view name) const {
-  return std::ranges::find(warnings, name, &Warning::name) != warnings.end();
+std::string_view name_of(Flaw flaw) { return flaw_names.at(static_cast<std::size_t>(flaw)); }
+
+Warning::Warning(std::string stored_name, std::string words)
+    : flaw(static_cast<Flaw>(std::ranges::find(flaw_names, stored_name) - flaw_names.begin())),
+      name(std::move(stored_name)),
+      text(std::move(words)) {}
+
+bool Run::has(Flaw flaw) const { return std::ranges::count(warnings, flaw, &Warning::flaw) > 0; }
+
+void Run::mark_unfinished(Status how, std::string why) {
+  status = how;
+  warnings.emplace_back(how == Status::failed ? Flaw::failed : Flaw::incomplete, std::move(why));
 }
 
 Mesh Run::mesh() const {
@@ -60,7 +76,7 @@ std::vector<std::vector<std::size_t>> Run::peers() const {
 
 bool Run::times_communication() const {
   return std::ranges::any_of(schema.phases_with(PhaseRole::communication), [this](std::size_t phase) {
-    return phase < phase_s.size() && phase_s[phase].has_value();
+    return phase < training().phase_s.size() && training().phase_s[phase].has_value();
   });
 }
 
@@ -72,7 +88,7 @@ std::optional<double> Run::final_metric(std::optional<std::size_t> index) const 
 }
 
 Losses Run::loss_curves() const {
-  if (sampled_losses) return sampled_losses->read();
+  if (training().sampled_losses) return training().sampled_losses();
   const std::optional<std::size_t> loss_metric = schema.metric_with(MetricRole::loss);
   Losses curves;
   for (const Epoch& epoch : epochs) {
@@ -90,7 +106,7 @@ void Run::aim_at(const Goal& goal) {
   schema.goal = Goal(goal);
   time_to_target_s = epochs_to_target = samples_to_target = std::nullopt;
   const Epoch* reached = first_at_goal(*this);
-  if (reached == nullptr || is_resharded()) return;
+  if (reached == nullptr || has(Flaw::resharded)) return;
   time_to_target_s = reached->train_s;
   samples_to_target = reached->trained_samples;
   // The time counts from the first recorded step, so the epochs do too, whatever their numbers.

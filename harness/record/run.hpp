@@ -2,10 +2,12 @@
 
 #include <functional>
 #include <map>
+#include <variant>
 
 #include "catalog/models.hpp"
 #include "record/plan.hpp"
 #include "record/timeline.hpp"
+#include "record/warning.hpp"
 #include "record/worker.hpp"
 
 namespace lockstep {
@@ -31,14 +33,6 @@ constexpr std::string_view name_of(Stage stage) { return stage_names.at(static_c
 
 /// Any name but "complete" and "failed" is `incomplete`.
 Status status_named(std::string_view name);
-
-enum class RunKind : std::uint8_t {
-  training,
-  collectives,  ///< Timed collectives or links, in `trials`.
-  step_time,    ///< One row of a step table: only `step_s`, and perhaps `sync_s`.
-  statistics,   ///< Only a tool's finished statistics, in `statistics`.
-  placeholder,  ///< A sweep's note of a launch that left no results.
-};
 
 /// The finest level at which a run's phases were timed. Each level includes those before it.
 enum class Detail : std::uint8_t {
@@ -76,15 +70,6 @@ struct Epoch {
   }
 };
 
-/// A reason to doubt a run's figures.
-struct Warning {
-  std::string name;
-  std::string text;
-};
-
-/// The name of the warning that marks a run of `task: rehearse`.
-constexpr const char* rehearsal_warning = "rehearsal";
-
 /// The times of one collective at one size, of one message over a link, or of one operation of a worker.
 struct Trial {
   enum class Kind : std::uint8_t { collective, link, compute, copy, host_collective };
@@ -108,20 +93,6 @@ struct Trial {
 struct Losses {
   std::vector<double> train;
   std::vector<double> test;
-};
-
-/// Curves that are finer than the epochs, and too slow to read before someone asks.
-class SampledLosses {
- public:
-  virtual ~SampledLosses() = default;
-  virtual Losses read() const = 0;
-};
-
-/// Statistics of measurements in the shape of fairchem's reports: {measurement: {metric: {statistic:
-/// number}}}.
-struct GivenStatistics {
-  Json by_measurement;
-  bool timed_by_lockstep = false;  ///< Other tools mean something else by CPU time and CUDA time.
 };
 
 /// How gradients were aggregated. The defaults describe plain data parallelism.
@@ -157,8 +128,7 @@ struct Setup {
   std::optional<double> steps_per_epoch = {};
   AggregationFacts aggregation = {};
   bool cuda_graphs = false;
-  bool users_script = false;  ///< Whether the loop is a user's own, to which no config key applies.
-  std::string sharding = {};  ///< "optimizer" or "full". Empty if nothing is sharded.
+  std::string sharding = {};                    ///< "optimizer" or "full". Empty if nothing is sharded.
   std::optional<double> shard_group_size = {};  ///< How many ranks share one copy. Unset stands for all.
   std::optional<double> peak_flops = {};  ///< What one worker could do in a second, if the user gave it.
 };
@@ -211,15 +181,64 @@ enum class Untimed : std::uint8_t {
   phases,         ///< All but whole steps.
 };
 
+/// Whose loop it was. No config key applies to a user's script.
+enum class Loop : std::uint8_t {
+  benchmark,
+  recorded_script,
+  profiled_script,  ///< Its ranks may have Worker::gpu_activity.
+};
+
 struct RunRanks;
 
-/// One launch, whichever tool recorded it. What a source does not record is absent, never zero.
+// The kinds of record, each with what only it has.
+
+struct Training {
+  Loop loop = Loop::benchmark;
+  Detail detail = Detail::none;
+  Untimed untimed = Untimed::nothing;
+
+  /// What shares are made of, by the schema's phase: the steady steps where a source tells them apart. It is
+  /// empty without any such time, and a phase that the source did not time apart has no value.
+  std::vector<std::optional<double>> phase_s = {};
+  std::shared_ptr<const Timeline> timeline = {};  ///< There if `detail` is at least Detail::steps.
+  std::function<Losses()> sampled_losses =
+      {};  ///< Finer than the epochs, and too slow to read before someone asks.
+  std::vector<Trial> latency_trials = {};  ///< A rehearsal times the smallest all-reduce before its steps.
+  bool launch_bound = false;  ///< Whether a GPU waits for its host in most steps; see Worker::queues.
+  mutable std::shared_ptr<const RunRanks> compared = {};  ///< The analyzer keeps its costliest result here.
+};
+
+/// Timed collectives, links and single workers.
+struct CollectiveTrials {
+  std::vector<Trial> trials = {};
+  std::string unread = {};  ///< What else in its log may have been a test, but gave no figure.
+};
+
+/// A leaderboard's entry, which has only its evaluations, and stands beside entries of other workloads.
+struct PublishedEntry {};
+
+struct StepTableRow {
+  std::optional<double> sync_s = {};  ///< The part of Run::step_s that communication held up.
+};
+
+/// A tool's finished statistics, in the shape of fairchem's reports: {measurement: {metric: {statistic:
+/// number}}}.
+struct GivenStatistics {
+  Json by_measurement;
+  bool timed_by_lockstep = false;  ///< Other tools mean something else by CPU time and CUDA time.
+};
+
+/// A sweep's note of a launch that left no results.
+struct LaunchNote {};
+
+/// One launch, whichever tool recorded it: its kind, and what the tables list for any kind. What a source
+/// does not record is absent, never zero.
 struct Run {
   std::string path;
   std::string
-      source;  ///< The tool, for labels and to keep tools' runs apart. Ask `kind` and `detail` instead.
-  RunKind kind = RunKind::training;
-  Detail detail = Detail::none;
+      source;  ///< The tool, for labels and to keep tools' runs apart. Logic asks for the kind instead.
+  std::variant<Training, CollectiveTrials, PublishedEntry, StepTableRow, GivenStatistics, LaunchNote> kind =
+      {};
   Status status = Status::complete;
   Stage stage = Stage::finished;
   std::string error = {};
@@ -227,8 +246,7 @@ struct Run {
 
   std::string model = {};
   std::string backend = {};
-  int workers = 0;                 ///< 0 when unknown.
-  bool leaderboard_entry = false;  ///< A published result, which stands beside entries of other workloads.
+  int workers = 0;  ///< 0 when unknown.
 
   Schema schema = {};
   Setup setup = {};
@@ -238,38 +256,41 @@ struct Run {
   AsRecorded recorded = {};
   std::vector<Warning> warnings = {};
 
-  /// What shares are made of, by the schema's phase: the steady steps where a source tells them apart. It is
-  /// empty without any such time, and a phase that the source did not time apart has no value.
-  std::vector<std::optional<double>> phase_s = {};
   std::vector<Worker> ranks = {};
-  std::vector<Epoch> epochs = {};                 ///< In the order in which they ended.
-  std::shared_ptr<const Timeline> timeline = {};  ///< There if `detail` is at least Detail::steps.
-  std::shared_ptr<const SampledLosses> sampled_losses = {};
-  std::vector<Trial> trials = {};
-  std::optional<GivenStatistics> statistics = {};
+  std::vector<Epoch> epochs = {};  ///< In the order in which they ended.
 
   std::optional<double> total_s = {};  ///< Training time, warm-up included; the slowest rank's.
   std::optional<double> samples = {};
   std::optional<double> samples_per_s = {};
   std::optional<double> step_s = {};
-  std::optional<double> sync_s = {};   ///< The part of a step table's `step_s` that communication held up.
   std::optional<double> epoch_s = {};  ///< A steady epoch, for sources that count no samples.
   std::optional<double> time_to_target_s = {};
   std::optional<double> epochs_to_target = {};
   std::optional<double> samples_to_target = {};
   std::optional<double> cost_per_hour = {};
   Overheads overheads = {};
-  bool launch_bound = false;  ///< Whether a GPU waits for its host in most steps; see Worker::queues.
-  bool disturbed = false;     ///< Whether other processes took its processors; see disturbance.hpp.
-  std::string unread = {};    ///< What else in its log may have been a test, but gave no figure.
-  Untimed untimed = Untimed::nothing;
-  Names files = {};  ///< What it was read from, if `path` alone does not say.
-  bool traces_operators =
-      false;  ///< Whether a profiler recorded it, so that its ranks may have Worker::gpu_activity.
-  mutable std::shared_ptr<const RunRanks> compared = {};  ///< The analyzer keeps its costliest result here.
+  bool disturbed = false;  ///< Whether other processes took its processors; see disturbance.hpp.
+  Names files = {};        ///< What it was read from, if `path` alone does not say.
 
   bool complete() const { return status == Status::complete; }
-  bool has_steps() const { return detail >= Detail::steps; }
+
+  template <class Kind>
+  bool is() const {
+    return std::holds_alternative<Kind>(kind);
+  }
+
+  /// A run of another kind reads as one that recorded none of this.
+  template <class Kind>
+  const Kind& as() const {
+    static const Kind nothing{};
+    return is<Kind>() ? std::get<Kind>(kind) : nothing;
+  }
+  const Training& training() const { return as<Training>(); }
+  const std::vector<Trial>& trials() const { return as<CollectiveTrials>().trials; }
+  const Timeline& timeline() const { return *training().timeline; }
+  bool has_steps() const { return training().detail >= Detail::steps; }
+  bool is_users_script() const { return training().loop != Loop::benchmark; }
+  bool is_profiled() const { return training().loop == Loop::profiled_script; }
 
   /// The declared one or, for a run that declares none, data parallelism over all its workers.
   Mesh mesh() const;
@@ -283,11 +304,13 @@ struct Run {
   std::vector<std::vector<std::size_t>> peers() const;
 
   bool has_goal() const { return schema.goal.has_value(); }
-  bool warns(std::string_view name) const;
+  bool has(Flaw flaw) const;
 
-  /// Whether it goes on from the checkpoint of another worker count, and so lacks the earlier steps. Such a
-  /// run may meet its goal, but has no time to it.
-  bool is_resharded() const { return warns("resharded"); }
+  /// Sets the status of a run that did not finish, with its warning.
+  void mark_unfinished(Status how, std::string why);
+
+  /// One that goes on from another worker count's checkpoint lacks the earlier steps, and so may meet its
+  /// goal without a time to it.
   bool met_goal() const;
 
   /// Whether some evaluation was made before its epoch had ended.

@@ -90,7 +90,7 @@ def test_a_checkpoint_of_each_format_still_resumes(version):
         "optimizer.learning_rate": 0.002,
     }
     resumed = train(2, settings, "--resume", output="out", config=frozen / "config.yaml")
-    assert (len(resumed.events("start")), resumed.manifest["format_version"]) == (2, 2)
+    assert (len(resumed.events("start")), resumed.manifest["format_version"]) == (2, 3)
     np.testing.assert_allclose(resumed.losses(), train(2, settings, config=frozen / "config.yaml").losses(), rtol=1e-3)
     # Steps from before the resume lack the newer columns, and still count.
     run("analyzer", "trace", resumed.path, "--output", "trace.json")

@@ -52,10 +52,10 @@ TEST(Archive, RandomRunsComeBackExactly) {
     writer.commit();
     const lockstep::Run run = read_archive(Members(scratch / "a.zip"));
     EXPECT_TRUE(run.complete());
-    EXPECT_EQ(run.warns("no_steady_steps"), steps < 3);
+    EXPECT_EQ(std::ranges::count(run.warnings, "no_steady_steps", &Warning::name) == 1, steps < 3);
     EXPECT_EQ(run.ranks.back().host, "hôte \"1\"");
     for (int rank = 0; rank < workers && steps > 0; ++rank) {
-      const Steps records = run.timeline->steps(rank, {.progress = true, .phases = true});
+      const Steps records = run.timeline().steps(rank, {.progress = true, .phases = true});
       EXPECT_TRUE(records.phase_s[index_of(Phase::backprop)] == written[rank]) << steps;
       EXPECT_EQ(records.start_s.back(), 1e6 + (steps - 1) * 1e-6);
       EXPECT_EQ(run.ranks[rank].steady.steps, std::max(0, steps - 2));
@@ -72,7 +72,7 @@ TEST(Journal, CutAnywhereItGivesItsWholeRecordsAndIsIncomplete) {
   for (std::size_t size = bytes.find("\"start\"") + 8; size < bytes.size(); size += 997) {
     const lockstep::Run run = read_journals("cut", {scratch.write("cut", bytes.substr(0, size))});
     const std::vector<double> read =
-        run.timeline->steps(0, {.phases = true}).phase_s[index_of(Phase::backprop)];
+        run.timeline().steps(0, {.phases = true}).phase_s[index_of(Phase::backprop)];
     EXPECT_EQ(run.status, Status::incomplete);
     EXPECT_TRUE(read.size() >= rows && std::equal(read.begin(), read.end(), written.begin()));
     rows = read.size();
@@ -94,7 +94,7 @@ TEST(Archive, AMissingRankIsFlagged) {
   Random random(Purpose::sampling, {});
   write_random_journal(scratch / "0", 0, 2, 10, random);
   const lockstep::Run run = read_journals("run", {scratch / "0"});
-  EXPECT_TRUE(run.warns("missing_ranks"));
+  EXPECT_EQ(std::ranges::count(run.warnings, "missing_ranks", &Warning::name), 1);
   EXPECT_EQ(run.status, Status::incomplete);
   EXPECT_FALSE(run.samples_per_s);
 }

@@ -211,7 +211,7 @@ TEST(Fuzz, Journal) {
     share_table(shares_of(study));
     epoch_table(list_epochs(study));
     worker_table(compare_ranks(study));
-    if (run.timeline) run.timeline->intervals(run.ranks.front().rank);
+    if (run.has_steps()) run.timeline().intervals(run.ranks.front().rank);
   });
 }
 
@@ -265,8 +265,8 @@ class TraceTrial {
       // Whatever the events were, the phases are not negative and follow each other.
       for (const Worker& worker : run.ranks) {
         for (const PhaseTotals& phase : worker.steady.phases) ASSERT_GE(phase.seconds, 0);
-        if (!run.timeline) continue;
-        ASSERT_NO_THROW(run.timeline->intervals(worker.rank));
+        if (!run.has_steps()) continue;
+        ASSERT_NO_THROW(run.timeline().intervals(worker.rank));
       }
     }
     share_table(shares_of(study));

@@ -80,7 +80,7 @@ bool analyze_nccl_output(std::string_view text, const std::vector<Run>& baseline
   RunList runs;
   for (const Run& run : found.runs) {
     runs.push_back(&run);
-    for (const Trial& trial : run.trials) {
+    for (const Trial& trial : run.trials()) {
       EXPECT_TRUE(run.workers > 0 && trial.bytes > 0 && trial.seconds.at(0) > 0 &&
                   std::isfinite(trial.seconds.at(0)))
           << text;

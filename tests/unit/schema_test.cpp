@@ -74,7 +74,7 @@ TEST(Schema, AnyNamesSurviveTheArchive) {
   const Scratch scratch;
   const lockstep::Run run = speech_run(scratch);
   EXPECT_EQ(run.schema.phase_names(), speech_schema().phase_names());
-  EXPECT_THAT(run.phase_s, testing::ElementsAre(3, 6, 4));
+  EXPECT_THAT(run.training().phase_s, testing::ElementsAre(3, 6, 4));
   EXPECT_THAT(run.epochs.at(0).metrics, testing::ElementsAre(3, 0.5));
   EXPECT_THAT(run.epochs.at(1).metrics, testing::ElementsAre(2, 0.2));
   EXPECT_EQ(run.final_accuracy(), std::nullopt);
@@ -86,8 +86,8 @@ TEST(Schema, AnyNamesSurviveTheArchive) {
 TEST(Timeline, KeepsTheOrderOfPhasesAndFindsStepsByNumber) {
   const Scratch scratch;
   const lockstep::Run run = speech_run(scratch);
-  ASSERT_EQ(run.detail, Detail::timeline);
-  const Steps steps = run.timeline->steps(0, {.exposed = true});
+  ASSERT_EQ(run.training().detail, Detail::timeline);
+  const Steps steps = run.timeline().steps(0, {.exposed = true});
   EXPECT_EQ(steps.row_of(1004), 2);
   EXPECT_EQ(steps.row_of(1001), std::nullopt);
   EXPECT_EQ(steps.row_of(1000), 0);
@@ -96,12 +96,12 @@ TEST(Timeline, KeepsTheOrderOfPhasesAndFindsStepsByNumber) {
   EXPECT_THAT(steps.exposed_s, testing::ElementsAre(0, 0, 4));
 
   std::vector<std::pair<std::size_t, double>> visits;
-  for (const Interval& each : run.timeline->intervals(0, [](std::int64_t step) { return step >= 1002; }))
+  for (const Interval& each : run.timeline().intervals(0, [](std::int64_t step) { return step >= 1002; }))
     visits.emplace_back(each.phase, std::round(1000 * (each.end_s - each.start_s)));
   EXPECT_EQ(visits, (decltype(visits){
                         {0, 1000}, {1, 2000}, {2, 0}, {0, 1000}, {1, 1500}, {2, 4000}, {1, 500}, {2, 0}}));
 
-  const Collective call = run.timeline->collectives(0).at(0);
+  const Collective call = run.timeline().collectives(0).at(0);
   EXPECT_EQ(std::tuple(call.step, call.group, call.purpose),
             std::tuple(1004, 1, CollectivePurpose::parameters));
   EXPECT_EQ(call.issued_in, 1);

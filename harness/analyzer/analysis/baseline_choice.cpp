@@ -9,9 +9,6 @@
 namespace lockstep {
 namespace {
 
-/// Warnings that make a run slower than the same run without them.
-constexpr std::array slowing_warnings = {"debug", "oversubscribed"};
-
 void keep_pinned(RunList& baseline, const Names& pinned, Omissions& omissions) {
   const Names known = dates_of(baseline);
   for (const std::string& date : pinned) {
@@ -40,9 +37,10 @@ std::vector<Difference> cost_differences(const Run& run, const Run& target) {
   std::vector<Difference> unlike = compared_differences(run, target);
   std::erase_if(unlike,
                 [](const Difference& each) { return has_role(each.key, {Role::recipe, Role::length}); });
-  for (const char* name : slowing_warnings) {
-    if (run.warns(name) != target.warns(name))
-      unlike.push_back({name, run.warns(name) ? "true" : "", target.warns(name) ? "true" : ""});
+  for (const Flaw flaw : {Flaw::debug, Flaw::oversubscribed}) {
+    if (run.has(flaw) != target.has(flaw))
+      unlike.push_back(
+          {std::string(name_of(flaw)), run.has(flaw) ? "true" : "", target.has(flaw) ? "true" : ""});
   }
   return unlike;
 }

@@ -69,7 +69,9 @@ RunList runs_where(const RunList& runs, const std::function<bool(const Run&)>& w
   return kept;
 }
 
-bool is_training(const Run& run) { return run.detail >= Detail::totals && run.total_s.has_value(); }
+bool is_training(const Run& run) {
+  return run.training().detail >= Detail::totals && run.total_s.has_value();
+}
 bool is_result(const Run& run) { return run.complete() && !is_superseded(run); }
 bool is_finished_training(const Run& run) { return is_training(run) && is_result(run); }
 
@@ -88,7 +90,7 @@ bool overlaps_communication(const Run& run) {
 bool is_plain_allreduce(const Run& run) { return !is_sharded(run) && variant_of(run) == "allreduce"; }
 
 bool is_convergence_untested(const Run& run) {
-  return run.setup.aggregation.lossy.value_or(false) && (!run.has_goal() || run.warns("synthetic"));
+  return run.setup.aggregation.lossy.value_or(false) && (!run.has_goal() || run.has(Flaw::synthetic));
 }
 
 std::optional<double> step_or_epoch_seconds(const Run& run) { return run.step_s ? run.step_s : run.epoch_s; }

@@ -140,8 +140,8 @@ std::optional<Account> account_for(const Run& run) {
   }
   Account account{.work = steady_work + warmup_work, .total_s = run.total_s.value_or(0)};
   bool communication_booked = false;
-  for (std::size_t phase = 0; phase < run.phase_s.size(); ++phase) {
-    if (!run.phase_s[phase]) continue;
+  for (std::size_t phase = 0; phase < run.training().phase_s.size(); ++phase) {
+    if (!run.training().phase_s[phase]) continue;
     const PhaseInfo& info = run.schema.phases[phase];
     account.warmup_s += run.warmup_phase_s(phase);
     if (info.role != PhaseRole::communication) {
@@ -154,7 +154,7 @@ std::optional<Account> account_for(const Run& run) {
   for (auto& [cause, seconds] : account.pace) seconds /= steady_work;
   account.starved_pace =
       run.steady_mean([](const Totals& totals) { return totals.starved_s.value_or(0); }) / steady_work;
-  account.host_bound = run.launch_bound;
+  account.host_bound = run.training().launch_bound;
   account.host_sets_pace = a_host_sets_the_pace(run);
   account.gpu_pace = gpu_pace_of(run, account, steady_work);
   account.warmup_s -= warmup_work * account.whole_pace();

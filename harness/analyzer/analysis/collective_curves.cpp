@@ -11,7 +11,7 @@ namespace lockstep {
 std::map<CurveKind, Curve> collective_curves(const RunList& repeats) {
   std::map<CurveKind, Curve> curves;
   for (const Run* run : repeats) {
-    for (const Trial& trial : run->trials) {
+    for (const Trial& trial : run->trials()) {
       if (trial.kind != Trial::Kind::collective || !std::isfinite(trial.bytes + sum(trial.seconds))) continue;
       std::vector<double>& seconds = curves[{trial.op, trial.dtype, trial.device}][trial.bytes];
       seconds.insert(seconds.end(), trial.seconds.begin(), trial.seconds.end());

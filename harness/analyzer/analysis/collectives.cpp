@@ -29,10 +29,10 @@ const CollectivePoint& CollectiveCurve::peak() const {
 }
 
 CollectiveTimes collective_times(const RunList& runs) {
-  CollectiveTimes times{runs_where(runs, [](const Run& run) { return run.kind == RunKind::collectives; })};
+  CollectiveTimes times{runs_where(runs, [](const Run& run) { return run.is<CollectiveTrials>(); })};
   for (const Case& each : cases_with_tests_apart(times.runs)) {
     const bool averaged = std::ranges::any_of(
-        each.repeats, [](const Run* run) { return std::ranges::any_of(run->trials, &Trial::averaged); });
+        each.repeats, [](const Run* run) { return std::ranges::any_of(run->trials(), &Trial::averaged); });
     for (const auto& [kind, sizes] : collective_curves(each.repeats)) {
       const Line line = fit_line(sizes);
       const double factor = bus_factor(kind.op, each.first().workers);

@@ -9,14 +9,16 @@
 namespace lockstep {
 namespace {
 
-bool timed_by_another_tool(const Run* run) { return run->statistics && !run->statistics->timed_by_lockstep; }
+bool timed_by_another_tool(const Run* run) {
+  return run->is<GivenStatistics>() && !run->as<GivenStatistics>().timed_by_lockstep;
+}
 
 /// The measurements that a run's whole step or epoch is the sum of. Finished statistics declare no phases.
 /// They have such parts if Lockstep timed them, or if they have the backward pass of its training step.
 Names phases_among(const Json& measurements, const Run& run) {
-  if (!run.statistics) return run.schema.phase_names();
+  if (!run.is<GivenStatistics>()) return run.schema.phase_names();
   Names names;
-  if (run.statistics->timed_by_lockstep) {
+  if (run.as<GivenStatistics>().timed_by_lockstep) {
     for (const auto& [name, metrics] : measurements.items()) names.push_back(name);
   }
   for (const PhaseInfo& phase : training_phases()) {
@@ -118,7 +120,7 @@ Comparison compare_matches(const RunList& target, const Matching& matching, cons
   comparison.measurements = measurement_changes(ours, theirs, filter, parts);
   comparison.environment = merged_attribute_changes(matches, &AsRecorded::environment);
 
-  const auto is_statistics = [](const Run* run) { return run->kind == RunKind::statistics; };
+  const auto is_statistics = [](const Run* run) { return run->is<GivenStatistics>(); };
   if (!options.gate && std::ranges::all_of(comparison.used, is_statistics)) return comparison;
   comparison.config = merged_attribute_changes(matches, &AsRecorded::config);
   for (std::size_t at = 0; at < matches.size(); ++at)

@@ -24,7 +24,7 @@ EpochSpan epoch_span(const Run& run, const Steps& steps) {
   if (per_epoch <= 0) return span;
   // A resharded run may begin within an epoch, and its evaluations say where.
   for (const Epoch& test : run.epochs) {
-    if (!test.progress || !test.step || !run.is_resharded()) continue;
+    if (!test.progress || !test.step || !run.has(Flaw::resharded)) continue;
     const auto position = [&](std::int64_t step) {
       return *test.progress + static_cast<double>(step - *test.step) / per_epoch;
     };
@@ -69,7 +69,7 @@ CurvePoints step_curve(const Run& run, const Steps& steps, std::size_t loss, con
   };
   add_rank(steps);
   for (const Worker& worker : std::span(run.ranks).subspan(1))
-    add_rank(run.timeline->steps(worker.rank, {.progress = true, .metrics = true}));
+    add_rank(run.timeline().steps(worker.rank, {.progress = true, .metrics = true}));
 
   const auto steps_up_to = [&](std::size_t end) {
     return static_cast<double>(steps.number[end - 1] - steps.number.front() + 1);
@@ -114,14 +114,14 @@ LearningCurves learning_curves(const Run& run, const CurveSizes& most) {
   const std::optional<std::size_t> loss = run.schema.metric_with(MetricRole::loss);
   const Steps steps =
       run.has_steps()
-          ? run.timeline->steps(run.ranks.front().rank, {.progress = true, .phases = true, .metrics = true})
+          ? run.timeline().steps(run.ranks.front().rank, {.progress = true, .phases = true, .metrics = true})
           : Steps();
   const EpochSpan span = epoch_span(run, steps);
   LearningCurves curves{.test = epoch_curve(run, Mode::test, span, most.test)};
   if (run.has_steps()) {
     if (loss) curves.train = step_curve(run, steps, *loss, span, most.train);
-  } else if (run.sampled_losses) {
-    const Losses sampled = run.sampled_losses->read();
+  } else if (run.training().sampled_losses) {
+    const Losses sampled = run.training().sampled_losses();
     curves.train = sampled_curve(sampled.train, span, most.train);
     curves.sampled_train = sampled_curve(sampled.train, span, most.sampled);
     curves.sampled_test = sampled_curve(sampled.test, span, most.sampled);

@@ -149,13 +149,13 @@ std::optional<OddBaseline> find_oddity(const Run& baseline) {
   constexpr double odd_share = 0.15;
   constexpr double odd_loading_share = 0.3;
   double whole_s = 0;
-  for (const std::size_t phase : timed_phases(baseline)) whole_s += *baseline.phase_s[phase];
+  for (const std::size_t phase : timed_phases(baseline)) whole_s += *baseline.training().phase_s[phase];
   std::optional<OddBaseline> oddest;
   for (const std::size_t phase : timed_phases(baseline)) {
     const PhaseInfo& info = baseline.schema.phases[phase];
     if (info.role == PhaseRole::compute || (info.role == PhaseRole::communication && baseline.workers > 1))
       continue;
-    const double share = divide(baseline.phase_s[phase], whole_s).value_or(0);
+    const double share = divide(baseline.training().phase_s[phase], whole_s).value_or(0);
     if (share >= (info.role == PhaseRole::data ? odd_loading_share : odd_share) &&
         (!oddest || share > oddest->share))
       oddest = {&baseline, &info, share};
@@ -224,7 +224,7 @@ Explanations explain_scaling(const Study& study) {
     const Case* baseline = baselines.find(first);
     const bool is_baseline = baseline != nullptr && case_key(first) == case_key(baseline->first());
     const bool stands_alone =
-        first.setup.users_script && (baseline == nullptr || is_baseline || first.workers == 1);
+        first.is_users_script() && (baseline == nullptr || is_baseline || first.workers == 1);
     if (!stands_alone && (is_baseline || first.workers == 1)) continue;
     if (stands_alone && first.workers != 1 && !first.times_communication()) {
       result.outcomes.emplace_back(UntimedCommunication{&first});

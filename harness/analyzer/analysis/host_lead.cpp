@@ -36,9 +36,9 @@ double row_sum(const PhaseSeries& seconds, std::size_t row) {
 /// host get ahead there, and one after the optimizer does so only then. Empty if all lay in its place.
 PhaseSeries gains_out_of_order(const Run& run, const Worker& worker, const Steps& steps) {
   const std::vector<std::size_t> communicating = run.schema.phases_with(PhaseRole::communication);
-  if (run.detail != Detail::timeline || communicating.empty()) return {};
+  if (run.training().detail != Detail::timeline || communicating.empty()) return {};
   const std::size_t place = communicating.front();
-  const std::vector<Interval> visits = run.timeline->intervals(worker.rank);
+  const std::vector<Interval> visits = run.timeline().intervals(worker.rank);
   PhaseSeries gains_s;
   for (std::size_t at = 1; at + 1 < visits.size(); ++at) {
     const std::size_t before = visits[at - 1].phase;
@@ -140,7 +140,7 @@ PhaseSeries unhindered_work(PhaseSeries host_s, const std::vector<bool>& free) {
 
 std::optional<QueueHistory> queue_history(const Run& run, const Worker& worker) {
   const Steps steps =
-      run.timeline->steps(worker.rank, {.progress = true, .phases = true, .host = true, .exposed = true});
+      run.timeline().steps(worker.rank, {.progress = true, .phases = true, .host = true, .exposed = true});
   if (steps.host_s.empty() || !(worker.steady.steps > 0)) return std::nullopt;
   const std::vector<PhaseInfo>& phases = run.schema.phases;
   const std::vector<std::size_t> communicating = run.schema.phases_with(PhaseRole::communication);

@@ -38,7 +38,7 @@ std::vector<HeavyKernel> heaviest_kernels(const Run& run, std::size_t most) {
 }  // namespace
 
 KernelUse kernel_use(const Study& study, std::size_t most_kernels) {
-  KernelUse use{in_table_order(runs_where(study.runs, [](const Run& run) { return run.traces_operators; }))};
+  KernelUse use{in_table_order(runs_where(study.runs, [](const Run& run) { return run.is_profiled(); }))};
   for (const Run* run : use.runs) {
     for (const Worker& worker : run->ranks) {
       use.ranks.push_back({run, &worker,

@@ -231,8 +231,8 @@ Matching match_cases(const RunList& target, const RunList& baseline, const Basel
     if (each.partner != nullptr)
       chosen = choose_baseline(each.runs, each.partner->runs, dates, gate, omissions);
     // A launch that left only its sweep's record has too few settings for a name.
-    const bool is_nameless = each.representative->kind == RunKind::placeholder && each.suite_key.empty() &&
-                             each.partner != nullptr;
+    const bool is_nameless =
+        each.representative->is<LaunchNote>() && each.suite_key.empty() && each.partner != nullptr;
     matches.push_back({.representative = is_nameless ? each.partner->representative : each.representative,
                        .target = each.runs,
                        .baseline = chosen.runs,

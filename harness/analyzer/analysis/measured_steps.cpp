@@ -158,7 +158,7 @@ std::optional<MeasuredSteps> MeasuredSteps::of_timeline(const Run& run, const St
   std::vector<std::vector<Interval>> visits(run.ranks.size());
   std::vector<std::vector<MetCall>> calls(run.ranks.size());
   for_each_in_parallel(run.ranks.size(), [&](std::size_t place) {
-    visits[place] = run.timeline->intervals(run.ranks[place].rank, among(sample));
+    visits[place] = run.timeline().intervals(run.ranks[place].rank, among(sample));
     for (const auto& [channel, own] : calls_by_channel(run, run.ranks[place], sample)) {
       const auto& [first, transfer_s] = sampled.at(channel);
       for (std::size_t at = 0; at < own.size(); ++at)

@@ -10,12 +10,12 @@ namespace {
 /// By phase and row: how long collectives were running during the rank's visits to a communication phase.
 PhaseSeries seconds_beside_collectives(const Run& run, const Worker& worker, const Steps& steps) {
   PhaseSeries seconds(run.schema.phases.size(), std::vector<double>(steps.size()));
-  std::vector<Interval> visits = run.timeline->intervals(worker.rank);
+  std::vector<Interval> visits = run.timeline().intervals(worker.rank);
   std::erase_if(visits, [&](const Interval& visit) {
     return run.schema.phases[visit.phase].role != PhaseRole::communication;
   });
   std::ranges::stable_sort(visits, {}, &Interval::step);
-  for (const Collective& call : run.timeline->collectives(worker.rank)) {
+  for (const Collective& call : run.timeline().collectives(worker.rank)) {
     const std::optional<std::size_t> row = steps.row_of(call.step);
     if (!row) continue;
     for (const Interval& visit : std::ranges::equal_range(visits, call.step, {}, &Interval::step)) {
@@ -44,12 +44,12 @@ PhaseSeries own_work_in_steps(const Run& run, const Worker& worker,
     QueueHistory history = queue_history(run, worker).value();
     return in_these_steps(std::move(history.host_work_s), {history.numbers}, numbers);
   }
-  Steps steps = run.timeline->steps(worker.rank, {.phases = true, .exposed = true, .issuing = true});
+  Steps steps = run.timeline().steps(worker.rank, {.phases = true, .exposed = true, .issuing = true});
   if (!steps.issuing_s.empty()) return in_these_steps(steps.issuing_s, steps, numbers);
   const std::vector<std::size_t> communicating = run.schema.phases_with(PhaseRole::communication);
   // A step records one exposed time. Several communication phases share it by when the collectives ran or,
   // where the order within a step is not known, by their lengths.
-  const PhaseSeries beside = communicating.size() > 1 && run.detail == Detail::timeline
+  const PhaseSeries beside = communicating.size() > 1 && run.training().detail == Detail::timeline
                                  ? seconds_beside_collectives(run, worker, steps)
                                  : PhaseSeries();
   for (std::size_t row = 0; row < steps.size(); ++row) {

@@ -137,7 +137,7 @@ void account_for_both_queues(Run& run) {
            std::ranges::all_of(worker.steady.phases,
                                [](const PhaseTotals& phase) { return phase.host_s >= 0; });
   };
-  if (!run.has_steps() || !run.step_s || run.untimed >= Untimed::communication ||
+  if (!run.has_steps() || !run.step_s || run.training().untimed >= Untimed::communication ||
       !std::ranges::all_of(run.ranks, has_host_clock) || run.ranks.front().queues)
     return;
   const bool hosts_wait = run.workers > 1 && hosts_wait_for_collectives(run);
@@ -164,21 +164,22 @@ void account_for_both_queues(Run& run) {
   }
   // All ranks meet in every step, so one GPU that waits for its host holds up the rest.
   const auto starved = std::ranges::count_if(starved_anywhere, [](const auto& step) { return step.second; });
-  run.launch_bound = 2 * starved >= std::ssize(starved_anywhere);
+  auto& training = std::get<Training>(run.kind);
+  training.launch_bound = 2 * starved >= std::ssize(starved_anywhere);
   for (std::size_t at = 0; at < ranks.size(); ++at) {
     Worker& worker = run.ranks[at];
     QueueBalance& balance = worker.queues.emplace(std::move(balances[at]));
-    balance.on_host_clock =
-        run.launch_bound && !hosts_wait && issues_slower_than_gpu_runs(run, balance, ranks[at].starves);
+    balance.on_host_clock = run.training().launch_bound && !hosts_wait &&
+                            issues_slower_than_gpu_runs(run, balance, ranks[at].starves);
     if (balance.on_host_clock) book_host_times(run.schema, ranks[at].host_work_s, worker.steady);
   }
-  for (std::size_t phase = 0; phase < run.phase_s.size(); ++phase)
-    run.phase_s[phase] = run.steady_phase_s(phase);
+  for (std::size_t phase = 0; phase < run.training().phase_s.size(); ++phase)
+    training.phase_s[phase] = run.steady_phase_s(phase);
   add_busy_times(run, ranks);
 }
 
 bool a_host_sets_the_pace(const Run& run) {
-  return run.launch_bound || std::ranges::any_of(run.ranks, [](const Worker& worker) {
+  return run.training().launch_bound || std::ranges::any_of(run.ranks, [](const Worker& worker) {
            return worker.queues && worker.queues->sets_pace;
          });
 }

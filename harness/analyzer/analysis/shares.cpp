@@ -44,10 +44,10 @@ std::optional<CommunicationTotals> mean_communication(const Run& run, bool as_re
 /// Where the time of the device goes, by phase, and last the time in which a launch-bound GPU is idle.
 std::vector<std::optional<double>> device_seconds(const Run& run) {
   const std::size_t phases = run.schema.phases.size();
-  std::vector<std::optional<double>> seconds = run.phase_s;
+  std::vector<std::optional<double>> seconds = run.training().phase_s;
   seconds.resize(phases + 1);
   const std::vector<double> busy_s = gpu_busy_seconds(run);
-  if (!run.launch_bound || busy_s.empty()) return seconds;
+  if (!run.training().launch_bound || busy_s.empty()) return seconds;
   for (std::size_t phase = 0; phase < phases; ++phase) {
     seconds[phase] = 0;
     for (const Worker& worker : run.ranks)
@@ -94,8 +94,8 @@ PhaseGroup phase_group(const Study& study, const PhaseInfo& phase) {
 
 std::vector<std::size_t> timed_phases(const Run& run) {
   std::vector<std::size_t> phases;
-  for (std::size_t phase = 0; phase < run.phase_s.size(); ++phase) {
-    if (run.phase_s[phase]) phases.push_back(phase);
+  for (std::size_t phase = 0; phase < run.training().phase_s.size(); ++phase) {
+    if (run.training().phase_s[phase]) phases.push_back(phase);
   }
   std::ranges::sort(phases, {},
                     [&](std::size_t phase) -> const std::string& { return run.schema.phases[phase].name; });
@@ -106,7 +106,7 @@ std::optional<double> seconds_in_group(const Study& study, const Run& run, Phase
   std::optional<double> total;
   for (const std::size_t phase : timed_phases(run)) {
     if (phase_group(study, run.schema.phases[phase]) == group)
-      total = total.value_or(0) + *run.phase_s[phase];
+      total = total.value_or(0) + *run.training().phase_s[phase];
   }
   return total;
 }
@@ -136,7 +136,8 @@ RunShares shares_of(const Study& study, const Run& run) {
     shares.phases.push_back(std::move(share));
   }
   const PhaseInfo& idle = gpu_idle_phase();
-  if (run.launch_bound && (study.phases.empty() || std::ranges::count(study.phases, idle.name) > 0)) {
+  if (run.training().launch_bound &&
+      (study.phases.empty() || std::ranges::count(study.phases, idle.name) > 0)) {
     shares.phases.push_back({.run = &run,
                              .phase = &idle,
                              .label = idle.name,
@@ -155,7 +156,7 @@ void check_phase_names(const Study& study, const RunList& runs) {
   std::set<std::string> known(usual.begin(), usual.end());
   for (const Run* run : runs) {
     for (const PhaseInfo& phase : run->schema.phases) known.insert(phase.name);
-    if (run->launch_bound) known.insert(gpu_idle_phase().name);
+    if (run->training().launch_bound) known.insert(gpu_idle_phase().name);
   }
   for (const std::string& phase : study.phases) {
     if (!known.contains(phase))

@@ -10,8 +10,8 @@ namespace {
 Settings compared_setup(const Run& run) {
   Settings settings = without_roles(settings_of(run), {Role::software, Role::label, Role::folder});
   // These two kinds have too few settings to tell their cases apart.
-  if (run.kind == RunKind::statistics) settings["file"] = fs::path(run.path).filename();
-  if (run.kind == RunKind::placeholder) settings["case"] = run.attempt.case_name;
+  if (run.is<GivenStatistics>()) settings["file"] = fs::path(run.path).filename();
+  if (run.is<LaunchNote>()) settings["case"] = run.attempt.case_name;
   return settings;
 }
 

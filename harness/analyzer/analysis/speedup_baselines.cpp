@@ -81,9 +81,9 @@ Basis basis_of(const Case& each, const Case* baseline) {
                                [](const Run* run) { return run->has_goal() && !run->met_goal(); });
   };
   if (missed(each)) return Basis::goal_missed;
-  if (!each.first().has_goal() || each.first().is_resharded()) return Basis::throughput;
+  if (!each.first().has_goal() || each.first().has(Flaw::resharded)) return Basis::throughput;
   if (baseline == nullptr) return Basis::time_to_target;
-  if (baseline->first().schema.goal != each.first().schema.goal || baseline->first().is_resharded())
+  if (baseline->first().schema.goal != each.first().schema.goal || baseline->first().has(Flaw::resharded))
     return Basis::throughput;
   return missed(*baseline) ? Basis::goal_missed : Basis::time_to_target;
 }

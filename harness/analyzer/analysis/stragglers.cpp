@@ -134,7 +134,7 @@ Pace pace_from(const Run& run, const Worker& worker, const std::vector<Excess>& 
 
 void judge_peers(const Run& run, const StepNumbers& steps, const std::vector<std::size_t>& peers,
                  Paces& paces) {
-  const std::size_t fewest = run.traces_operators ? fewest_profiled_blocks : fewest_blocks;
+  const std::size_t fewest = run.is_profiled() ? fewest_profiled_blocks : fewest_blocks;
   const std::size_t epochs = run.ranks.front().epochs.size();
   const auto has_other_epochs = [&](const Worker& worker) { return worker.epochs.size() != epochs; };
   if (peers.size() < 2 ||
@@ -152,8 +152,9 @@ void judge_peers(const Run& run, const StepNumbers& steps, const std::vector<std
     for (std::size_t at = 0; at < work.size(); ++at) measures[at].set_rank(peer, work[at]);
   });
   // Of the whole step, collectives included. Ranks that share processors spend nearly all of it waiting.
-  const double floor_s = (run.launch_bound ? least_launch_bound_excess_share : least_excess_share) *
-                         (run.has_steps() ? run.step_s : run.epoch_s).value_or(0);
+  const double floor_s =
+      (run.training().launch_bound ? least_launch_bound_excess_share : least_excess_share) *
+      (run.has_steps() ? run.step_s : run.epoch_s).value_or(0);
   const double alpha = false_alarm_rate / static_cast<double>(2 * measures.size() * run.ranks.size());
   std::vector<std::vector<Excess>> by_rank(peers.size());
   for (const Measure& measure : measures) {

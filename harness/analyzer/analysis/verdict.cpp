@@ -76,8 +76,8 @@ std::string responsible_phase(const Case& target, const Case& baseline) {
   };
   const Run& run = target.first();
   Names timed;
-  for (std::size_t phase = 0; phase < run.phase_s.size(); ++phase) {
-    if (run.phase_s[phase]) timed.push_back(run.schema.phases.at(phase).name);
+  for (std::size_t phase = 0; phase < run.training().phase_s.size(); ++phase) {
+    if (run.training().phase_s[phase]) timed.push_back(run.schema.phases.at(phase).name);
   }
   return timed.empty() ? "" : std::ranges::max(timed, {}, growth);
 }
@@ -111,7 +111,7 @@ std::optional<CaseVerdict> verdict_without_timing(const Match& match) {
   if (broken != nullptr && (broken->status == Status::failed || target.repeats.empty()))
     return CaseVerdict{Verdict::regression, grounds::TargetUnfinished{broken}};
   for (const Run* run : match.target) {
-    if (run->warns(wrong_values_warning)) return CaseVerdict{Verdict::regression, grounds::WrongValues{run}};
+    if (run->has(Flaw::wrong_values)) return CaseVerdict{Verdict::regression, grounds::WrongValues{run}};
   }
   if (match.is_new && match.same_workload == nullptr) return CaseVerdict{.grounds = grounds::NewCase()};
   if (match.is_new)
@@ -128,7 +128,7 @@ std::optional<CaseVerdict> verdict_without_timing(const Match& match) {
 }
 
 std::optional<double> peak_busbw_of(const Run& run) {
-  if (run.kind != RunKind::collectives) return std::nullopt;
+  if (!run.is<CollectiveTrials>()) return std::nullopt;
   std::optional<double> peak;
   for (const CollectiveCurve& curve : collective_times({&run}).curves)
     peak = std::max(peak.value_or(0), curve.peak().busbw.value_or(0));
@@ -225,7 +225,7 @@ CaseFigures case_figures(const Match& match) {
 CaseVerdict case_verdict(const Match& match, double gate, double alpha) {
   if (std::optional<CaseVerdict> decided = verdict_without_timing(match)) return *decided;
   const Case target = finished_case(match.target);
-  if (target.first().kind == RunKind::collectives) return collective_test_verdict(match, gate, alpha);
+  if (target.first().is<CollectiveTrials>()) return collective_test_verdict(match, gate, alpha);
   CaseVerdict result = step_time_verdict(match, target.repeats, gate, alpha);
   if (result.step_time.value_or(Judgement()).change > 0 && result.verdict != Verdict::pass)
     result.slower_phase = responsible_phase(target, {match.baseline});

@@ -115,7 +115,7 @@ StepNumbers common_steady_steps(const Run& run) {
   std::optional<StepNumbers> common;
   std::mutex mutex;
   for_each_in_parallel(run.ranks.size(), [&](std::size_t place) {
-    const Steps steps = run.timeline->steps(run.ranks[place].rank);
+    const Steps steps = run.timeline().steps(run.ranks[place].rank);
     StepNumbers steady;
     for (std::size_t row = 0; row < steps.size(); ++row) {
       if (!steps.warmup[row]) steady.push_back(steps.number[row]);
@@ -132,7 +132,7 @@ std::map<Channel, std::vector<Collective>> calls_by_channel(const Run& run, cons
                                                             const StepNumbers& steps) {
   std::map<Channel, std::vector<Collective>> channels;
   std::map<std::pair<std::size_t, MessagePeers>, std::vector<Collective>*> known;
-  for (Collective& call : run.timeline->collectives(worker.rank, among(steps))) {
+  for (Collective& call : run.timeline().collectives(worker.rank, among(steps))) {
     std::vector<Collective>*& calls = known[{call.group, call.peers}];
     if (calls == nullptr) calls = &channels[channel_of(worker, call)];
     if (is_between_two(call.peers)) call.sequence = 0;

@@ -22,9 +22,9 @@ void add_replays(const Run& run, const Paces& paces, const MeetingsByChannel& ch
   // A GPU that waits for its host would not get through its records any sooner.
   const bool hosts_set_pace =
       a_host_sets_the_pace(run) ||
-      !run.timeline->steps(run.ranks.front().rank, {.issuing = true}).issuing_s.empty();
+      !run.timeline().steps(run.ranks.front().rank, {.issuing = true}).issuing_s.empty();
   std::optional<MeasuredSteps> steps;
-  if (run.detail == Detail::timeline && !hosts_set_pace)
+  if (run.training().detail == Detail::timeline && !hosts_set_pace)
     steps = MeasuredSteps::of_timeline(run, compared.steps, channels);
   if (!steps && has_stages) return;
   if (!steps) steps = MeasuredSteps::of_means(run, paces);
@@ -53,7 +53,7 @@ RunRanks compared_ranks(const Run& run) {
     }
     if (steady.communication && steady.communication->hidden_s > 0)
       rank.hidden_s = divide(steady.communication->hidden_s, steady.steps);
-    if (run.launch_bound && rank.transfer_s && !worker.queues->busy_s.empty())
+    if (run.training().launch_bound && rank.transfer_s && !worker.queues->busy_s.empty())
       rank.gpu_idle_s =
           std::max(0.0, steady.seconds / steady.steps - sum(worker.queues->busy_s) - *rank.transfer_s);
     compared.judged = compared.judged || rank.pace;
@@ -69,9 +69,9 @@ RunRanks compared_ranks(const Run& run) {
 }  // namespace
 
 const RunRanks& compare_ranks(const Run& run) {
-  if (!run.compared || run.compared->run != &run)
-    run.compared = std::make_shared<RunRanks>(compared_ranks(run));
-  return *run.compared;
+  std::shared_ptr<const RunRanks>& kept = std::get<Training>(run.kind).compared;
+  if (!kept || kept->run != &run) kept = std::make_shared<RunRanks>(compared_ranks(run));
+  return *kept;
 }
 
 std::vector<RunRanks> compare_ranks(const Study& study) {

@@ -25,7 +25,7 @@ std::map<std::string, std::string> labelled_phases(const Flags& flags, const std
 
 bool times_phase(const Run& run, const std::string& name) {
   const std::optional<std::size_t> phase = run.schema.phase_index(name);
-  return phase && *phase < run.phase_s.size() && run.phase_s[*phase].has_value();
+  return phase && *phase < run.training().phase_s.size() && run.training().phase_s[*phase].has_value();
 }
 
 }  // namespace
@@ -68,7 +68,7 @@ RunList Call::load(const Names& paths) {
     for (const std::string& other : run.attempt.in_place_of)
       print_warning(
           fmt::format("{} is left out: {} is a fuller or newer record of that launch", other, run.path));
-    if (run.setup.users_script && !run.setup.likely_per_host)
+    if (run.is_users_script() && !run.setup.likely_per_host)
       run.setup.likely_per_host = flags.count("workers-per-host", limits::workers);
     // A run without an accuracy keeps its own goal, which is on another metric.
     const std::optional<double> target = flags.number("target", 0, 100);
@@ -131,7 +131,7 @@ void Call::refuse_to_overwrite(const fs::path& file) const {
   for (const std::vector<Run>& runs : runs_) {
     for (const Run& run : runs) {
       // A result without phase times may be a folder of plain files, any of which may be part of it.
-      const bool inside = run.kind == RunKind::training && run.detail == Detail::none && fs::exists(file) &&
+      const bool inside = run.is<Training>() && run.training().detail == Detail::none && fs::exists(file) &&
                           fs::equivalent(file.parent_path(), run.path, ignored);
       const auto is_file = [&](const std::string& path) { return fs::equivalent(file, path, ignored); };
       if (inside || is_file(run.path) || std::ranges::any_of(run.files, is_file))

@@ -8,11 +8,10 @@ namespace {
 int run_export(Call& call) {
   const ExportEntry& format = find_named(export_table, call.flags.required("to"), "format");
   const fs::path output = call.flags.required("output");
-  const RunList runs =
-      runs_where(call.study().runs, [](const Run& run) { return run.kind != RunKind::placeholder; });
+  const RunList runs = runs_where(call.study().runs, [](const Run& run) { return !run.is<LaunchNote>(); });
   if (runs.empty()) throw InputError("none of these cases left a result to export");
   for (const Run* run : runs) {
-    if (run->warns(rehearsal_warning))
+    if (run->has(Flaw::rehearsal))
       throw InputError("{} is a rehearsal, which another tool would take for training", run->path);
   }
   const Files files = format.make(in_table_order(runs), output);

@@ -30,7 +30,7 @@ Json searchable_facts(const Run& run) {
     }
   };
   const bool is_own = run.recorded.config_is_complete;
-  const bool is_placeholder = run.kind == RunKind::placeholder;
+  const bool is_placeholder = run.is<LaunchNote>();
   add(is_own, {{"name", cell(run.setup.name)},
                {"seed", cell(run.setup.seed)},
                {"family", cell(run.model_facts.family)},
@@ -51,7 +51,7 @@ Json searchable_facts(const Run& run) {
       {{"suite", cell(attempt.suite)}, {"date", cell(attempt.date)}, {"case", cell(attempt.case_name)}});
   if (is_superseded(run)) facts["superseded_by"] = attempt.superseded_by;
   if (!attempt.in_place_of.empty()) facts["in_place_of"] = attempt.in_place_of;
-  if (run.statistics && run.statistics->timed_by_lockstep) facts["measured_by"] = "lockstep";
+  if (run.as<GivenStatistics>().timed_by_lockstep) facts["measured_by"] = "lockstep";
   return facts;
 }
 

@@ -18,7 +18,7 @@ int run_trace(Call& call) {
   const fs::path file = call.output("trace.json");
   const TracedSteps steps =
       write_trace(run, {call.flags.number("first-step", 0, 1e15), call.flags.number("steps", 1, 1e15)}, file);
-  if (run.detail == Detail::steps)
+  if (run.training().detail == Detail::steps)
     fmt::print(stderr,
                "analyzer: warning: {} records only each step's time in each phase, not their order, so the "
                "trace lays the phases end to end\n",

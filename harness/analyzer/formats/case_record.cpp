@@ -10,6 +10,8 @@
 
 namespace lockstep {
 
+namespace {
+
 std::optional<Run> read_case_record(const fs::path& path) {
   std::optional<Json> record = json_with(path, "\"lockstep_case\"");
   if (!record) return std::nullopt;
@@ -19,7 +21,7 @@ std::optional<Run> read_case_record(const fs::path& path) {
   if (stage == stage_names.end()) throw InputError("{}: names no stage that a case can reach", path.string());
   Run run{.path = path,
           .source = "sweep",
-          .kind = RunKind::placeholder,
+          .kind = LaunchNote(),
           .status = status_named(text_at(*record, "status")),
           .stage = static_cast<Stage>(stage - stage_names.begin()),
           .error = text_at(*record, "error"),
@@ -45,14 +47,14 @@ std::optional<Run> read_case_record(const fs::path& path) {
   run.setup.name.clear();
   run.setup.seed.reset();
   run.model_facts = facts_of_model(run.model);
-  if (run.complete()) {
-    // Seen only when no archive takes this record's place.
-    run.status = Status::incomplete;
-    run.warnings.push_back({"incomplete", "the case finished, but its archive is not here"});
-  } else {
-    run.warnings.push_back({std::string(name_of(run.status)), run.error});
-  }
+  // A finished case's record is seen only when no archive takes its place.
+  run.mark_unfinished(std::max(run.status, Status::incomplete),
+                      run.complete() ? "the case finished, but its archive is not here" : run.error);
   return run;
 }
+
+}  // namespace
+
+Reader case_record_reader() { return {.read = read_one_run<read_case_record>}; }
 
 }  // namespace lockstep

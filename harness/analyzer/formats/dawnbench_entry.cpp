@@ -33,14 +33,12 @@ void read_entry_facts(const fs::path& table, Run& run) {
   add_warnings(run, member(member(run.recorded.config, "misc"), "warnings"));
 }
 
-}  // namespace
-
 std::optional<Run> read_dawnbench_entry(const fs::path& path) {
   if (!has_header(read_start(path, 4096), entry_columns())) return std::nullopt;
   const Sheet sheet(read_file(path, limits::json_bytes), entry_columns(), path);
   if (sheet.rows() == 0) throw InputError("{}: has a header but no rows", path.string());
   Run run{
-      .path = path, .source = "dawnbench-entry", .leaderboard_entry = true, .schema = untimed_image_schema()};
+      .path = path, .source = "dawnbench-entry", .kind = PublishedEntry(), .schema = untimed_image_schema()};
   for (std::size_t row = 0; row < sheet.rows(); ++row) {
     const std::optional<double> percent = sheet.maybe(row, "top1Accuracy");
     if (percent && (*percent < 0 || *percent > 100))
@@ -61,6 +59,10 @@ std::optional<Run> read_dawnbench_entry(const fs::path& path) {
   run.aim_at(accuracy_goal(entry_goal));
   return run;
 }
+
+}  // namespace
+
+Reader dawnbench_entry_reader() { return {.read = read_one_run<read_dawnbench_entry>}; }
 
 Files export_dawnbench_entries(const RunList& runs, const fs::path& output) {
   Files files;
@@ -89,7 +91,7 @@ Files export_dawnbench_entries(const RunList& runs, const fs::path& output) {
     fs::path path = export_path(*run, runs.size(), output, ".tsv", files);
     files[path.replace_extension(".tsv")] = table;
     files[path.replace_extension(".json")] =
-        dump_json(run->leaderboard_entry ? run->recorded.config : facts, 2) + "\n";
+        dump_json(run->is<PublishedEntry>() ? run->recorded.config : facts, 2) + "\n";
   }
   return files;
 }

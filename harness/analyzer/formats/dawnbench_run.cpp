@@ -157,7 +157,7 @@ struct BatchMetrics {
 
 /// One row for each step of all ranks together, with the first rank's times. Its loss is still a sum.
 std::vector<BatchRow> step_rows(const Run& run, const BatchMetrics& metrics) {
-  const Steps first = run.timeline->steps(run.ranks.front().rank, {.progress = true, .phases = true});
+  const Steps first = run.timeline().steps(run.ranks.front().rank, {.progress = true, .phases = true});
   std::vector<BatchRow> rows(first.size());
   for (std::size_t at = 0; at < rows.size(); ++at) {
     rows[at].epoch = first.epoch[at];
@@ -167,7 +167,7 @@ std::vector<BatchRow> step_rows(const Run& run, const BatchMetrics& metrics) {
       rows[at].batch_s -= first.phase_s[phase][at];
   }
   for (const Worker& worker : run.ranks) {
-    const Steps own = run.timeline->steps(worker.rank, {.metrics = true});
+    const Steps own = run.timeline().steps(worker.rank, {.metrics = true});
     for (std::size_t at = 0; at < own.size(); ++at) {
       const std::optional<std::size_t> place = first.row_of(own.number[at]);
       if (!place) continue;
@@ -264,8 +264,6 @@ std::string batch_file(const BatchLog& log, bool trains) {
   return text;
 }
 
-}  // namespace
-
 std::optional<Run> read_dawnbench_run(const fs::path& path) {
   const bool names_file = lower(path.filename().string()) == "train_results.csv";
   const fs::path folder = names_file ? fs::relative(fs::absolute(path).parent_path()) : path;
@@ -301,6 +299,14 @@ std::optional<Run> read_dawnbench_run(const fs::path& path) {
   if (const std::optional<double> target = number_at(run.recorded.config, "target_accuracy"))
     run.aim_at(accuracy_goal(*target));
   return run;
+}
+
+}  // namespace
+
+Reader dawnbench_run_reader() {
+  return {.tool = "DAWNBench",
+          .read = read_one_run<read_dawnbench_run>,
+          .marks_run_folder = [](const std::string& name) { return name == "train_results.csv"; }};
 }
 
 Files export_dawnbench_runs(const RunList& runs, const fs::path& output) {

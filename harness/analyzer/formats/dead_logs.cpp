@@ -84,7 +84,7 @@ Run dead_test(const fs::path& path, const std::string& error, bool is_empty) {
   run.stage = Stage::listed;
   run.error = !error.empty() ? "a test failed before it began: " + error
                              : (is_empty ? "the log is empty" : "the log holds no test");
-  run.warnings.push_back({std::string(name_of(run.status)), run.error});
+  run.mark_unfinished(run.status, run.error);
   run.attempt.run_id = fs::weakly_canonical(path);
   return run;
 }
@@ -183,7 +183,7 @@ Names add_dead_logs(std::vector<Run>& runs, const std::vector<fs::path>& unread)
   // Twice, since a log of two dead hosts names no host that is known at first.
   for (int pass = 0; pass < 2; ++pass) {
     for (Run& run : runs) {
-      if (is_collective_test(run) && run.ranks.empty() && run.trials.empty())
+      if (is_collective_test(run) && run.ranks.empty() && run.trials().empty())
         place_on(names.hosts_of_file(run.path), run);
     }
   }

@@ -36,7 +36,7 @@ fs::path export_path(const Run& run, std::size_t runs, const fs::path& output, c
 }
 
 void require_whole_training(const Run& run) {
-  if (!run.is_resharded()) return;
+  if (!run.has(Flaw::resharded)) return;
   throw InputError(
       "{}: was resumed with other workers or sharding and lacks the earlier training, but this format counts "
       "time "
@@ -54,8 +54,8 @@ Json warnings_to_json(const Run& run) {
 void add_warnings(Run& run, const Json& warnings) {
   if (!warnings.is_object()) return;
   for (const auto& [name, text] : warnings.items()) {
-    run.warnings.push_back({name, as_text(text)});
-    if (name == "incomplete" || name == "failed") run.status = status_named(name);
+    const Flaw flaw = run.warnings.emplace_back(name, as_text(text)).flaw;
+    if (flaw == Flaw::incomplete || flaw == Flaw::failed) run.status = status_named(name);
   }
 }
 

@@ -12,15 +12,13 @@ void require_object(const Json& value, const fs::path& path, std::string_view wh
   if (!value.is_object()) throw InputError("{}: {} must be an object", path.string(), printable(what));
 }
 
-}  // namespace
-
 std::optional<Run> read_fairchem(const fs::path& path) {
   const std::optional<Json> report = json_with(path, "\"measurements\"");
   if (!report) return std::nullopt;
   const Json& measurements = loose_member(*report, "measurements");
   if (measurements.is_null() || member(measurements, "total_changes").is_array())
     return std::nullopt;  // A comparison.
-  Run run{.path = path, .source = "fairchem", .kind = RunKind::statistics};
+  Run run{.path = path, .source = "fairchem"};
   if (const Json& environment = loose_member(*report, "environment"); !environment.is_null())
     run.recorded.environment = environment;
   require_object(run.recorded.environment, path, "environment");
@@ -39,10 +37,14 @@ std::optional<Run> read_fairchem(const fs::path& path) {
     }
   }
   // An export of ours says so, since our CPU and CUDA times are not fairchem's.
-  run.statistics = {std::move(kept), run.recorded.environment.contains("lockstep")};
+  run.kind = GivenStatistics{std::move(kept), run.recorded.environment.contains("lockstep")};
   add_warnings(run, member(*report, "warnings"));
   return run;
 }
+
+}  // namespace
+
+Reader fairchem_reader() { return {.tool = "fairchem", .read = read_one_run<read_fairchem>}; }
 
 Files export_fairchem(const RunList& runs, const fs::path& output) {
   Files files;

@@ -16,6 +16,9 @@ struct ReaderOptions {
   bool dead_logs = false;    ///< See dead_logs.hpp. They matter only to the verdict on a cluster.
 };
 
+/// "a Lockstep or MLBench result, or a ...", with every format.
+std::string readable_formats();
+
 /// Every run in the files, and in the folders searched recursively. Formats are recognised by content.
 /// The runs have been through settle_attempts, so one that is found twice counts once.
 Loaded load_runs(const std::vector<fs::path>& paths, const ReaderOptions& options = {});

@@ -84,7 +84,8 @@ void read_phases(const MlbenchSeries& series, Run& run) {
   }
   for (const PhaseInfo& phase : run.schema.phases) {
     if (!totals.empty())
-      run.phase_s.push_back(totals.contains(phase.name) ? std::optional(totals[phase.name]) : std::nullopt);
+      std::get<Training>(run.kind).phase_s.push_back(
+          totals.contains(phase.name) ? std::optional(totals[phase.name]) : std::nullopt);
   }
 }
 
@@ -108,8 +109,8 @@ Worker read_rank(const MlbenchSeries& series, int rank, const Run& run) {
     epoch.steps = 1;
     epoch.seconds = each;
   }
-  for (std::size_t phase = 0; phase < run.phase_s.size(); ++phase) {
-    if (!run.phase_s[phase]) continue;
+  for (std::size_t phase = 0; phase < run.training().phase_s.size(); ++phase) {
+    if (!run.training().phase_s[phase]) continue;
     const std::vector<double> values = series.values(run.schema.phases[phase].name, rank);
     for (std::size_t at = 0; at < std::min(values.size(), seconds.size()); ++at)
       worker.epochs[at].phases[phase].seconds = values[at];
@@ -122,20 +123,6 @@ Worker read_rank(const MlbenchSeries& series, int rank, const Run& run) {
     add_epoch(at == 0 && seconds.size() > 1 ? worker.warmup : worker.steady, worker.epochs[at]);
   return worker;
 }
-
-/// The loss series are most of an archive, so they are read again only when a chart needs them.
-class MlbenchLosses : public SampledLosses {
- public:
-  explicit MlbenchLosses(fs::path path) : path_(std::move(path)) {}
-
-  Losses read() const override {
-    const MlbenchSeries series{Members(path_)};
-    return {series.mean_over_ranks("train_loss"), series.mean_over_ranks("val_loss")};
-  }
-
- private:
-  fs::path path_;
-};
 
 void read_epochs(const MlbenchSeries& series, Run& run) {
   const std::vector<EpochTotals>& epochs = run.ranks.front().epochs;
@@ -193,14 +180,14 @@ void read_training(const Members& members, const MlbenchSeries& series, Run& run
     if (rank == 0 || series.has(epoch_metric, rank)) run.ranks.push_back(read_rank(series, rank, run));
   }
   const Worker& first = run.ranks.front();
-  run.detail = first.epochs.empty() ? Detail::totals : Detail::epochs;
+  auto& training = std::get<Training>(run.kind);
+  training.detail = first.epochs.empty() ? Detail::totals : Detail::epochs;
   if (first.steady.seconds > 0) run.epoch_s = first.steady.seconds / first.steady.steps;
   if (!run.total_s) {
     if (!run.epoch_s) throw InputError("{}: holds no training times of rank 0", run.path);
     run.total_s = first.warmup.seconds + first.steady.seconds;
-    run.status = Status::incomplete;
     run.stage = Stage::first_step;
-    run.warnings.push_back({"incomplete", "it has no totals, so it was cut off before its end"});
+    run.mark_unfinished(Status::incomplete, "it has no totals, so it was cut off before its end");
   }
   if (run.epoch_s && std::ssize(run.ranks) < run.workers) {
     run.warnings.push_back({"missing_ranks", fmt::format("only {} of {} ranks' records are here",
@@ -208,8 +195,11 @@ void read_training(const Members& members, const MlbenchSeries& series, Run& run
   }
   read_epochs(series, run);
   read_goal(members, run);
-  run.sampled_losses = std::make_shared<MlbenchLosses>(members.path());
-  run.warnings.push_back({"host_timed",
+  training.sampled_losses = [path = members.path()] {
+    const MlbenchSeries again{Members(path)};
+    return Losses{again.mean_over_ranks("train_loss"), again.mean_over_ranks("val_loss")};
+  };
+  run.warnings.push_back({Flaw::host_timed,
                           "MLBench times phases with the host clock, so on GPUs their split is unreliable; "
                           "its totals are sound"});
   if (!run.times_communication())
@@ -217,9 +207,9 @@ void read_training(const Members& members, const MlbenchSeries& series, Run& run
         {"unseparated", "communication was not timed apart; it is inside backprop or opt_step"});
 }
 
-}  // namespace
-
-std::optional<Run> read_mlbench(const Members& members) {
+std::optional<Run> read_mlbench(const fs::path& path) {
+  if (!fs::is_directory(path) && !is_zip(path)) return std::nullopt;
+  const Members members(path);
   const MlbenchSeries series(members);
   if (series.ranks() == 0) return std::nullopt;
   Run run{.path = members.path(), .source = "mlbench"};
@@ -228,15 +218,23 @@ std::optional<Run> read_mlbench(const Members& members) {
   const fs::path folder = members.path().lexically_normal().parent_path();
   run.identity.workload["folder"] = folder.empty() ? "." : folder.string();
   if (series.has("val_avg_time", 0)) {
-    run.kind = RunKind::collectives;
     run.identity.settings["archive"] =
         members.path().stem().string().substr(0, members.path().stem().string().rfind('-'));
-    run.trials = sweep_trials(series, run.path);
+    run.kind = CollectiveTrials{sweep_trials(series, run.path)};
   } else {
     read_training(members, series, run);
   }
   run.identity.settings.update(run.identity.workload);
   return run;
+}
+
+}  // namespace
+
+Reader mlbench_reader() {
+  return {
+      .tool = "MLBench", .read = read_one_run<read_mlbench>, .marks_run_folder = [](const std::string& name) {
+        return name.starts_with("result_") && name.find(" @ ") != std::string::npos;
+      }};
 }
 
 }  // namespace lockstep

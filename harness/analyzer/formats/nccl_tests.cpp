@@ -7,7 +7,9 @@
 #include <algorithm>
 #include <set>
 
+#include "analyzer/formats/dead_logs.hpp"
 #include "analyzer/formats/nccl_output.hpp"
+#include "analyzer/formats/readers.hpp"
 #include "core/checksum.hpp"
 #include "core/text.hpp"
 #include "record/collective_test.hpp"
@@ -112,7 +114,7 @@ void add_nccl_status(const NcclOutput& test, Run& run) {
   run.error = test.failure.empty()
                   ? fmt::format("the log of {} is cut short {}", op.empty() ? "a test" : op, when)
                   : fmt::format("{} failed {}: {}", op.empty() ? "a test" : op, when, test.failure);
-  run.warnings.push_back({std::string(name_of(run.status)), run.error});
+  run.mark_unfinished(run.status, run.error);
 }
 
 void warn_of_wrong_values(const NcclOutput& test, Run& run) {
@@ -124,11 +126,11 @@ void warn_of_wrong_values(const NcclOutput& test, Run& run) {
           ? ""
           : fmt::format(" at {}, first at {:.0f} bytes",
                         count_of(std::ranges::count_if(test.rows, is_wrong), "size"), first->bytes);
-  run.warnings.push_back(
-      {wrong_values_warning, fmt::format("{} gave wrong values{}", tested_op(run), where)});
+  run.warnings.push_back({Flaw::wrong_values, fmt::format("{} gave wrong values{}", tested_op(run), where)});
 }
 
 void add_nccl_trials(const NcclOutput& test, const std::string& redop, Run& run) {
+  auto& timed = std::get<CollectiveTrials>(run.kind);
   const std::string op = tested_op(run);
   std::int64_t untimed = 0;
   std::int64_t inconsistent = 0;
@@ -150,15 +152,15 @@ void add_nccl_trials(const NcclOutput& test, const std::string& redop, Run& run)
     } else if (!usual_algbw) {
       has_old_algbw = true;
     }
-    run.trials.push_back({.op = op,
-                          .dtype = nccl_data_type(row.type).first,
-                          .device = "cuda",
-                          .bytes = row.bytes,
-                          .seconds = {*seconds},
-                          .averaged = true});
+    timed.trials.push_back({.op = op,
+                            .dtype = nccl_data_type(row.type).first,
+                            .device = "cuda",
+                            .bytes = row.bytes,
+                            .seconds = {*seconds},
+                            .averaged = true});
   }
-  if (!test.damaged_lines.empty()) run.unread = "rows that cannot be read";
-  if (!test.stray_error.empty()) run.unread = "an error outside its tests: " + test.stray_error;
+  if (!test.damaged_lines.empty()) timed.unread = "rows that cannot be read";
+  if (!test.stray_error.empty()) timed.unread = "an error outside its tests: " + test.stray_error;
   const auto warn_if = [&](bool applies, const char* name, const std::string& text) {
     if (applies) run.warnings.push_back({name, text});
   };
@@ -176,18 +178,18 @@ void add_nccl_trials(const NcclOutput& test, const std::string& redop, Run& run)
                       count_of(std::ssize(test.damaged_lines), "row"), test.line > 0 ? "on line" : "result",
                       test.damaged_lines.empty() ? 0 : test.damaged_lines.front()));
   warn_if(test.only_in_place, "in_place", "the test ran only in place, so those are the times shown");
-  warn_if(run.workers == 1 && !run.trials.empty(), "one_rank",
+  warn_if(run.workers == 1 && !run.trials().empty(), "one_rank",
           "one rank ran alone, so nothing crossed a link; for more, give -g or build nccl-tests with MPI=1");
 }
 
 /// Two launches never measure the very same times, so a copy of a log is known by them.
 std::string nccl_launch_id(const NcclOutput& test, const Run& run) {
-  if (run.trials.empty()) return fmt::format("{}:{}", fs::weakly_canonical(run.path).string(), test.line);
+  if (run.trials().empty()) return fmt::format("{}:{}", fs::weakly_canonical(run.path).string(), test.line);
   std::uint32_t times = 0;
-  for (const Trial& trial : run.trials) times = crc32_of(trial.seconds, times);
+  for (const Trial& trial : run.trials()) times = crc32_of(trial.seconds, times);
   const std::string setup =
-      dump_json({run.identity.settings, hosts_of(run), run.workers, run.trials.front().dtype,
-                 run.trials.back().bytes, run.error, run.warnings.size()});
+      dump_json({run.identity.settings, hosts_of(run), run.workers, run.trials().front().dtype,
+                 run.trials().back().bytes, run.error, run.warnings.size()});
   return fmt::format("{:08x}{:08x}", crc32_of(setup), times);
 }
 
@@ -220,7 +222,7 @@ void add_nccl_runs(const NcclOutput& test, const fs::path& path, const std::stri
     Run run = common;
     if (!redop.empty() && redop != "sum" && redop != "none") run.identity.settings["redop"] = redop;
     add_nccl_trials(test, redop, run);
-    if (run.complete() && run.trials.empty())
+    if (run.complete() && run.trials().empty())
       throw InputError("{}: the test finished, but has no row with a size and a time that can be read",
                        place);
     run.attempt.run_id = nccl_launch_id(test, run);
@@ -239,25 +241,7 @@ std::string gunzipped_start(const fs::path& path) {
 
 bool starts_as_json(std::string_view text) { return trim(text).starts_with('{'); }
 
-}  // namespace
-
-NcclTestRuns parse_nccl_tests(std::string_view text, const fs::path& path, const std::string& given_op) {
-  const bool is_json = starts_as_json(text) && starts_nccl_json(text);
-  const std::vector<NcclOutput> tests =
-      is_json ? std::vector{parse_nccl_json(text, path)} : parse_nccl_text(text, path);
-  NcclTestRuns found{.is_json = is_json};
-  for (const NcclOutput& test : tests) {
-    const std::string place =
-        tests.size() > 1 ? fmt::format("{}: the test on line {}", path.string(), test.line) : path.string();
-    try {
-      add_nccl_runs(test, path, place, given_op, found.runs);
-    } catch (const InputError& error) {
-      found.problems.emplace_back(error.what());
-    }
-  }
-  return found;
-}
-
+/// With -J, one launch leaves both. The JSON stays, since its times are not rounded.
 void drop_text_beside_json(const std::vector<NcclTestRuns*>& logs) {
   const auto prints_as = [](const Trial& exact, const Trial& printed) {
     const double microseconds = 1e6 * exact.seconds.front();
@@ -271,7 +255,7 @@ void drop_text_beside_json(const std::vector<NcclTestRuns*>& logs) {
   std::multimap<std::string, const Run*> in_json;
   for (const NcclTestRuns* log : logs) {
     for (const Run& run : log->runs) {
-      if (log->is_json && !run.trials.empty()) in_json.emplace(key(run), &run);
+      if (log->is_json && !run.trials().empty()) in_json.emplace(key(run), &run);
     }
   }
   if (in_json.empty()) return;
@@ -280,7 +264,7 @@ void drop_text_beside_json(const std::vector<NcclTestRuns*>& logs) {
     std::erase_if(log->runs, [&](const Run& text) {
       const auto [first, last] = in_json.equal_range(key(text));
       return std::any_of(first, last, [&](const auto& json) {
-        return std::ranges::equal(json.second->trials, text.trials, prints_as);
+        return std::ranges::equal(json.second->trials(), text.trials(), prints_as);
       });
     });
   }
@@ -305,6 +289,51 @@ NcclTestRuns read_nccl_tests(const fs::path& path, const std::string& given_op) 
   if (!mentions_nccl_test(start) && !mentions_nccl_test(read_start(path, limits::nccl_preamble_bytes)))
     return {};
   return parse_nccl_tests(decode_fragment(read_file(path, limits::nccl_log_bytes)), path, given_op);
+}
+
+void join_nccl_logs(std::vector<Candidate>& all, const ReaderOptions& options, Loaded& loaded) {
+  std::vector<NcclTestRuns*> logs;
+  std::vector<fs::path> unknown;
+  for (Candidate& each : all) {
+    if (auto* log = std::any_cast<NcclTestRuns>(&each.part)) logs.push_back(log);
+    if (each.is_unknown) unknown.push_back(each.path);
+  }
+  drop_text_beside_json(logs);
+  for (NcclTestRuns* log : logs) {
+    std::ranges::move(log->runs, std::back_inserter(loaded.runs));
+    std::ranges::move(log->problems, std::back_inserter(loaded.skipped));
+  }
+  for (const std::string& path : options.dead_logs ? add_dead_logs(loaded.runs, unknown) : Names())
+    std::erase_if(loaded.skipped,
+                  [&](const std::string& problem) { return problem.starts_with(path + ": "); });
+}
+
+}  // namespace
+
+NcclTestRuns parse_nccl_tests(std::string_view text, const fs::path& path, const std::string& given_op) {
+  const bool is_json = starts_as_json(text) && starts_nccl_json(text);
+  const std::vector<NcclOutput> tests =
+      is_json ? std::vector{parse_nccl_json(text, path)} : parse_nccl_text(text, path);
+  NcclTestRuns found{.is_json = is_json};
+  for (const NcclOutput& test : tests) {
+    const std::string place =
+        tests.size() > 1 ? fmt::format("{}: the test on line {}", path.string(), test.line) : path.string();
+    try {
+      add_nccl_runs(test, path, place, given_op, found.runs);
+    } catch (const InputError& error) {
+      found.problems.emplace_back(error.what());
+    }
+  }
+  return found;
+}
+
+Reader nccl_tests_reader() {
+  const auto read = [](Candidate& candidate, const ReaderOptions& options) {
+    NcclTestRuns log = read_nccl_tests(candidate.path, options.nccl_op);
+    if (!log.runs.empty() || !log.problems.empty()) candidate.part = std::move(log);
+    return candidate.part.has_value();
+  };
+  return {.file = "a log of nccl-tests", .read = read, .join = join_nccl_logs};
 }
 
 }  // namespace lockstep

@@ -14,13 +14,7 @@ struct NcclTestRuns {
 
 /// Reads the text that nccl-tests prints, or the JSON that its -J writes. `given_op` is the user's --op, for
 /// the tests that do not show their operation; it may be empty. Throws if the whole file is unusable.
-NcclTestRuns read_nccl_tests(const fs::path& path, const std::string& given_op);
-
-/// The same for a file's content, as decode_fragment() gives it.
 NcclTestRuns parse_nccl_tests(std::string_view text, const fs::path& path, const std::string& given_op);
-
-/// With -J, one launch leaves both. The JSON stays, since its times are not rounded.
-void drop_text_beside_json(const std::vector<NcclTestRuns*>& logs);
 
 /// Our name for what the user gave to --op, such as `alltoall_perf`. Empty stays empty.
 std::string checked_nccl_op(const std::string& given);

@@ -4,6 +4,7 @@
 #include <map>
 #include <ranges>
 
+#include "analyzer/formats/readers.hpp"
 #include "core/limits.hpp"
 #include "core/stats.hpp"
 #include "core/text.hpp"
@@ -44,14 +45,15 @@ std::string name_in_row(const Sheet& sheet, std::size_t row, std::string_view co
 Run run_of_row(const Sheet& sheet, std::size_t row, const fs::path& path) {
   for (const std::string& column : step_table_columns()) sheet.number(row, column);
   // Cells are read outside the braces: GCC destroys a nested struct twice if a later initializer throws.
-  Run run{.path = path, .source = "step table", .kind = RunKind::step_time};
+  Run run{.path = path, .source = "step table"};
   run.workers = workers_in_row(sheet, row);
   run.setup.hosts = hosts_in_row(sheet, row);
   run.setup.batch_size = positive_in_row(sheet, row, "batch_size");
   run.attempt.run_id = fmt::format("{}:{}", fs::weakly_canonical(path).string(), row);
   run.step_s = positive_in_row(sheet, row, "step_s");
-  if (sheet.has("sync_s")) run.sync_s = sheet.maybe(row, "sync_s");
-  if (run.sync_s && (*run.sync_s < 0 || run.sync_s > run.step_s))
+  const std::optional<double> sync_s = sheet.has("sync_s") ? sheet.maybe(row, "sync_s") : std::nullopt;
+  run.kind = StepTableRow{sync_s};
+  if (sync_s && (*sync_s < 0 || sync_s > run.step_s))
     throw sheet.error(row, "sync_s", "is not from 0 to the row's step_s");
   // The file does not name its model, so each is a workload of its own. It may hold several, in columns.
   run.identity.workload = {{"table", path.string()}, {"train.batch_size", or_null(run.setup.batch_size)}};
@@ -118,6 +120,27 @@ void take_other_columns(const Sheet& sheet, std::vector<Run>& runs) {
   for (Run& run : runs) run.warnings.push_back(warning);
 }
 
+/// Each row is a run. A table of predictions has the same columns and more, and is not one.
+bool read_step_table(Candidate& candidate, const ReaderOptions& options) {
+  const fs::path& path = candidate.path;
+  const std::string start = fs::is_regular_file(path) ? read_start(path, 4096) : "";
+  if (!has_header(start, step_table_columns()) || has_header(start, {"workers", "step_s_low"})) return false;
+  if (!options.step_tables && candidate.named)
+    throw InputError("is a step table, which only `analyzer predict` reads");
+  if (!options.step_tables) return true;
+  const Sheet sheet(read_file(path, limits::json_bytes), step_table_columns(), path);
+  if (sheet.rows() == 0) throw InputError("{}: has a header but no rows", path.string());
+  if (sheet.rows() > limits::step_table_rows)
+    throw InputError("{}: has more than {} rows; average its repeats first", path.string(),
+                     limits::step_table_rows);
+  std::vector<Run> runs;
+  runs.reserve(sheet.rows());
+  for (std::size_t row = 0; row < sheet.rows(); ++row) runs.push_back(run_of_row(sheet, row, path));
+  take_other_columns(sheet, runs);
+  candidate.runs = std::move(runs);
+  return true;
+}
+
 }  // namespace
 
 int workers_in_row(const Sheet& sheet, std::size_t row) {
@@ -152,23 +175,8 @@ Names unread_columns(const Sheet& sheet, Names also_read) {
   return sheet.columns_beside(also_read);
 }
 
-bool is_step_table(const fs::path& path) {
-  if (!fs::is_regular_file(path)) return false;
-  const std::string start = read_start(path, 4096);
-  return has_header(start, step_table_columns()) && !has_header(start, {"workers", "step_s_low"});
-}
-
-std::vector<Run> read_step_table(const fs::path& path) {
-  const Sheet sheet(read_file(path, limits::json_bytes), step_table_columns(), path);
-  if (sheet.rows() == 0) throw InputError("{}: has a header but no rows", path.string());
-  if (sheet.rows() > limits::step_table_rows)
-    throw InputError("{}: has more than {} rows; average its repeats first", path.string(),
-                     limits::step_table_rows);
-  std::vector<Run> runs;
-  runs.reserve(sheet.rows());
-  for (std::size_t row = 0; row < sheet.rows(); ++row) runs.push_back(run_of_row(sheet, row, path));
-  take_other_columns(sheet, runs);
-  return runs;
+Reader step_table_reader() {
+  return {.file = "a step table with workers, hosts, batch_size and step_s", .read = read_step_table};
 }
 
 }  // namespace lockstep

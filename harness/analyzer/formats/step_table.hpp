@@ -8,12 +8,6 @@
 
 namespace lockstep {
 
-/// A table of predictions has the same columns and more, and is not one.
-bool is_step_table(const fs::path& path);
-
-/// One Run for each row. Throws an InputError that names the cell for a row that cannot be true.
-std::vector<Run> read_step_table(const fs::path& path);
-
 /// The cells that a step table shares with a list of cases, checked. An empty one gives nothing.
 int workers_in_row(const Sheet& sheet, std::size_t row);
 std::optional<int> hosts_in_row(const Sheet& sheet, std::size_t row);

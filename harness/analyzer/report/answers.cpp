@@ -83,7 +83,8 @@ RunList add_nightly_answers(const Study& study, std::vector<Answer>& answers) {
 /// The runs of the workload with the most cases, so that the answers are about one thing.
 RunList main_workload(const RunList& runs) {
   std::map<std::string, RunList> by_workload;
-  for (const Run* run : runs_where(runs, [](const Run& each) { return each.kind == RunKind::training; }))
+  for (const Run* run :
+       runs_where(runs, [](const Run& each) { return each.is<Training>() || each.is<PublishedEntry>(); }))
     by_workload[workload_key(*run)].push_back(run);
   const auto largest = std::ranges::max_element(
       by_workload, {}, [](const auto& each) { return cases_of(each.second).size(); });

@@ -56,16 +56,16 @@ void add_charts(const Study& study, Gallery& gallery) {
   }
 }
 
-bool times_collectives(const Run& run) { return run.kind == RunKind::collectives; }
+bool times_collectives(const Run& run) { return run.is<CollectiveTrials>(); }
 
 /// Whether the run shares a gallery with runs of other workloads.
-bool stands_beside_others(const Run& run) { return times_collectives(run) || run.leaderboard_entry; }
+bool stands_beside_others(const Run& run) { return times_collectives(run) || run.is<PublishedEntry>(); }
 
 }  // namespace
 
 std::string workload_name(const Run& run, const Labels& labels) {
   if (times_collectives(run)) return "Collectives";
-  if (run.leaderboard_entry) return "DAWNBench entries";
+  if (run.is<PublishedEntry>()) return "DAWNBench entries";
   Names parts;
   for (const char* key : {"model", "data", "folder"}) {
     if (run.identity.workload.contains(key))
@@ -118,7 +118,8 @@ void explain_phases(Json& spec, const RunList& runs) {
   const PhaseOrder order(runs);
   for (const std::string& phase : order.names()) {
     const auto has_it = [&](const Run* run) {
-      return run->schema.phase_index(phase) || (run->launch_bound && phase == gpu_idle_phase().name);
+      return run->schema.phase_index(phase) ||
+             (run->training().launch_bound && phase == gpu_idle_phase().name);
     };
     if (const std::string_view meaning = phase_meaning(phase);
         !meaning.empty() && std::ranges::any_of(runs, has_it))

@@ -34,7 +34,7 @@ std::map<std::string, RunList> tests_by_op(RunList tests) {
   std::ranges::stable_sort(tests, {}, &Run::workers);
   std::map<std::string, RunList> by_op;
   for (const Run* test : tests) {
-    if (!test->trials.empty()) by_op[tested_op(*test)].push_back(test);
+    if (!test->trials().empty()) by_op[tested_op(*test)].push_back(test);
   }
   return by_op;
 }
@@ -108,7 +108,7 @@ void add_cluster_charts(const ClusterCheck& check, const RunList& pair_tests, co
                        {"range", Json::array({"#56B4E9", "#D55E00"})}};
   std::map<std::string, RunList> panels;
   for (const Run* test : pair_tests) {
-    if (!test->trials.empty())
+    if (!test->trials().empty())
       panels[fmt::format("{} with {}", tested_op(*test), gpu_count_text(*test))].push_back(test);
   }
   for (const auto& [title, tests] : panels)
@@ -118,7 +118,7 @@ void add_cluster_charts(const ClusterCheck& check, const RunList& pair_tests, co
 /// Tests with one number of GPUs are drawn by operation. Otherwise each operation has a chart of its own.
 void add_scaling_test_charts(const RunList& tests, Gallery& gallery) {
   describe_test_peaks(tests, "", gallery);
-  RunList timed = runs_where(tests, [](const Run& test) { return !test.trials.empty(); });
+  RunList timed = runs_where(tests, [](const Run& test) { return !test.trials().empty(); });
   if (timed.empty()) return;
   const std::string first = gpu_count_text(*timed.front());
   if (std::ranges::all_of(timed, [&](const Run* test) { return gpu_count_text(*test) == first; }))

@@ -25,7 +25,7 @@ Names names_of_matches(const std::vector<Match>& matches) {
   for (const Match& match : matches) {
     const Run& run = *match.representative;
     std::string name =
-        run.kind == RunKind::statistics ? fs::path(run.path).stem().string() : labels.identifier(run);
+        run.is<GivenStatistics>() ? fs::path(run.path).stem().string() : labels.identifier(run);
     if (!run.attempt.suite.empty()) {
       name = run.attempt.case_name;
       const std::string machine = match.target.empty() ? "" : match.target.back()->setup.machine;

@@ -5,30 +5,30 @@
 namespace lockstep {
 namespace {
 
-/// A warning that says that evidence is missing.
+/// A flaw that means that evidence is missing.
 struct MissingEvidence {
-  std::string_view warning;
+  Flaw flaw;
   Claim undermines;
   bool is_in_other = false;  ///< Whether the unseen part is in the phase `other`, whose size so bounds it.
 };
 
 constexpr auto missing_evidence = std::to_array<MissingEvidence>({
-    {"disturbed", Claim::speed},
-    {"evaluation_unseen", Claim::speed},
-    {"uneven_evaluation", Claim::speed},
-    {"graph_captured", Claim::phases},
-    {"host_timed", Claim::phases},
-    {"backward_unseen", Claim::phases},
-    {"collectives_unseen", Claim::phases},
-    {"communication_untimed", Claim::phases},
-    {"phases_untimed", Claim::phases},
-    {"forward_unseen", Claim::phases, true},
-    {"loader_unseen", Claim::phases, true},
-    {"optimizer_unseen", Claim::phases, true},
-    {"no_gpu_events", Claim::phases},
-    {"no_passes", Claim::phases},
-    {"no_whole_step", Claim::phases},
-    {"lost_events", Claim::kernels},
+    {Flaw::disturbed, Claim::speed},
+    {Flaw::evaluation_unseen, Claim::speed},
+    {Flaw::uneven_evaluation, Claim::speed},
+    {Flaw::graph_captured, Claim::phases},
+    {Flaw::host_timed, Claim::phases},
+    {Flaw::backward_unseen, Claim::phases},
+    {Flaw::collectives_unseen, Claim::phases},
+    {Flaw::communication_untimed, Claim::phases},
+    {Flaw::phases_untimed, Claim::phases},
+    {Flaw::forward_unseen, Claim::phases, true},
+    {Flaw::loader_unseen, Claim::phases, true},
+    {Flaw::optimizer_unseen, Claim::phases, true},
+    {Flaw::no_gpu_events, Claim::phases},
+    {Flaw::no_passes, Claim::phases},
+    {Flaw::no_whole_step, Claim::phases},
+    {Flaw::lost_events, Claim::kernels},
 });
 
 bool has_much_other_time(const Run& run) {
@@ -38,12 +38,12 @@ bool has_much_other_time(const Run& run) {
 
 const Warning* find_doubt(const Run& run, Claim claim) {
   for (const MissingEvidence& each : missing_evidence) {
-    const auto warning = std::ranges::find(run.warnings, each.warning, &Warning::name);
+    const auto warning = std::ranges::find(run.warnings, each.flaw, &Warning::flaw);
     if (warning == run.warnings.end() || each.undermines > claim) continue;
     // MLBench's own tables are of the host's times, and the kernels need no phases.
     const bool is_irrelevant =
         each.undermines == Claim::phases &&
-        (!run.setup.users_script || (claim == Claim::kernels && each.warning != "no_whole_step"));
+        (!run.is_users_script() || (claim == Claim::kernels && each.flaw != Flaw::no_whole_step));
     if (!is_irrelevant && (!each.is_in_other || has_much_other_time(run))) return &*warning;
   }
   return nullptr;

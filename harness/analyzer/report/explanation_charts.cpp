@@ -39,7 +39,7 @@ std::string describe_rate(const Run& run, const std::string& name) {
   const std::vector<std::size_t> phases = timed_phases(run);
   if (phases.empty()) return rate + ".";
   const std::size_t longest =
-      std::ranges::max(phases, {}, [&](std::size_t phase) { return run.phase_s[phase]; });
+      std::ranges::max(phases, {}, [&](std::size_t phase) { return run.training().phase_s[phase]; });
   return fmt::format("{}, and its longest phase is {}.", rate, phase_text(run.schema.phases[longest].name));
 }
 

@@ -92,10 +92,10 @@ std::string misfit_text(const Misfit& misfit) {
   const double percent = 100 * misfit.error;
   std::string what = fmt::format(
       "it misses the step of {} by {:.0f}%, even with that run's own compute. {}", misfit.run->path, percent,
-      misfit.run->setup.users_script ? "The job may do more than the simulator models, such as tensor "
-                                       "parallelism or a rank with other work; "
-                                       "`analyzer explain` shows what it waits for"
-                                     : "Check that the runs had one network, and nothing else running");
+      misfit.run->is_users_script() ? "The job may do more than the simulator models, such as tensor "
+                                      "parallelism or a rank with other work; "
+                                      "`analyzer explain` shows what it waits for"
+                                    : "Check that the runs had one network, and nothing else running");
   if (misfit.kind == Misfit::Kind::table_rows)
     what = fmt::format(
         "it misses a quarter of the rows of {} by {:.0f}% or more. Check that they are of one job on one "

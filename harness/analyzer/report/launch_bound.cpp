@@ -37,8 +37,8 @@ void check_for_launch_bound(std::span<Run> runs) {
           {"damaged_steps",
            fmt::format("it is unknown whether the run is launch-bound: {}", problem.what())});
     }
-    if (run.launch_bound && !run.warns("launch_bound"))
-      run.warnings.push_back({"launch_bound", launch_bound_warning(run, tried.beside(run))});
+    if (run.training().launch_bound && !run.has(Flaw::launch_bound))
+      run.warnings.push_back({Flaw::launch_bound, launch_bound_warning(run, tried.beside(run))});
   }
 }
 

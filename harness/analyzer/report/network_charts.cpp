@@ -30,9 +30,8 @@ std::vector<Json> collective_points(const CollectiveTimes& times) {
 
 void add_network_charts(const Study& study, Gallery& gallery) {
   add_collective_test_charts(study.acceptance, gallery);
-  const RunList runs = runs_where(gallery.runs, [](const Run& run) {
-    return run.kind == RunKind::collectives && !is_collective_test(run);
-  });
+  const RunList runs = runs_where(
+      gallery.runs, [](const Run& run) { return run.is<CollectiveTrials>() && !is_collective_test(run); });
   const auto names = run_names(runs);
   for (const Case& each : cases_of(runs)) {
     const std::string& name = names.at(&each.typical());

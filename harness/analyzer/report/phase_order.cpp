@@ -16,7 +16,8 @@ PhaseOrder::PhaseOrder(const RunList& runs) : names_(names_of(training_phases())
       next = known == names_.end() ? names_.insert(next, phase.name) : known;
     }
   }
-  if (std::ranges::any_of(runs, &Run::launch_bound) && place_of(gpu_idle_phase().name) == names_.size())
+  if (std::ranges::any_of(runs, [](const Run* run) { return run->training().launch_bound; }) &&
+      place_of(gpu_idle_phase().name) == names_.size())
     names_.push_back(gpu_idle_phase().name);
 }
 

@@ -76,11 +76,11 @@ Remedy untried_methods(const Run& run, const TriedSettings& tried) {
 }  // namespace
 
 std::string remedy_for_slow_compute(const Run& run, const TriedSettings& tried) {
-  if (run.warns("oversubscribed")) return oversubscribed_remedy;
+  if (run.has(Flaw::oversubscribed)) return oversubscribed_remedy;
   if (run.setup.strong_scaling)
     return "Each worker's batch shrank. " +
            try_one_of({{"a larger global batch", !tried.larger_batch_than(run)}});
-  if (shards_parameters(run) && !run.setup.users_script) {
+  if (shards_parameters(run) && !run.is_users_script()) {
     return "Its gathers and reductions run beside the passes and share their processor. " +
            try_one_of({larger_batch(run, tried), optimizer_sharding(run, tried)});
   }
@@ -88,26 +88,26 @@ std::string remedy_for_slow_compute(const Run& run, const TriedSettings& tried) 
 }
 
 std::string remedy_for_slow_loading(const Run& run, const TriedSettings& tried) {
-  if (run.setup.users_script) return "Try more num_workers in the DataLoader, or lighter preprocessing";
+  if (run.is_users_script()) return "Try more num_workers in the DataLoader, or lighter preprocessing";
   if (counts_work_in(run, tokens_unit)) return "Try keeping the tokens on a local disk";
   return try_one_of({{"more threads for each worker", tried.most_threads <= run.setup.threads.value_or(0)},
                      {"lighter augmentation"}});
 }
 
 std::string remedy_for_jitter(const Run& run, const TriedSettings& tried) {
-  if (run.warns("oversubscribed")) return oversubscribed_remedy;
+  if (run.has(Flaw::oversubscribed)) return oversubscribed_remedy;
   const Remedy accumulation{"gradient accumulation (train.accumulate)",
                             tried.most_accumulation <= run.setup.accumulate.value_or(1)};
   return try_one_of(
       {{"binding workers to cores"},
        {"a quieter machine"},
-       run.setup.users_script || shards_parameters(run) ? larger_batch(run, tried) : accumulation});
+       run.is_users_script() || shards_parameters(run) ? larger_batch(run, tried) : accumulation});
 }
 
 std::string remedy_for_transfer(const Run& run, const TriedSettings& tried) {
-  if (run.setup.users_script && is_sharded(run))
+  if (run.is_users_script() && is_sharded(run))
     return try_one_of({larger_batch(run, tried), {"a 16-bit reduce_dtype"}, {"sharding only within a host"}});
-  if (run.setup.users_script)
+  if (run.is_users_script())
     return try_one_of(
         {larger_batch(run, tried), {"accumulation under no_sync()"}, {"a 16-bit communication hook"}});
   std::vector<Remedy> remedies =
@@ -126,7 +126,7 @@ std::string remedy_for_fixed_cost(const Run& run, const TriedSettings& tried) {
 }
 
 std::string remedy_for_launch_bound(const Run& run, const TriedSettings& tried) {
-  if (run.setup.users_script)
+  if (run.is_users_script())
     return try_one_of({larger_batch(run, tried), {"torch.compile"}, {"CUDA graphs"}});
   // Full sharding allocates within the step, which a graph cannot replay.
   const bool could_replay = !tried.cuda_graphs && !shards_parameters(run);

@@ -63,7 +63,7 @@ Table training_summary(const Run& written) {
 }  // namespace
 
 std::string run_summary(const Run& run) {
-  const Table table = run.kind == RunKind::collectives ? network_summary(run) : training_summary(run);
+  const Table table = run.is<CollectiveTrials>() ? network_summary(run) : training_summary(run);
   const std::string ending =
       run.complete()
           ? "Wrote "

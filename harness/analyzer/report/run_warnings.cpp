@@ -6,7 +6,6 @@
 #include "analyzer/report/labels.hpp"
 #include "analyzer/report/wording.hpp"
 #include "core/text.hpp"
-#include "record/collective_test.hpp"
 
 namespace lockstep {
 namespace {
@@ -51,9 +50,10 @@ void add_validity_warnings(Table& table, const RunList& runs, const RunList& war
     for (const Warning& warning : run->warnings) kinds.erase(warning.name);
   }
   Names distortions;
-  for (const char* name :
-       {"debug", "injected", "launch_bound", "oversubscribed", "rehearsal", wrong_values_warning}) {
-    if (kinds.contains(name)) distortions.push_back(warning_words(name));
+  for (const Flaw flaw : {Flaw::debug, Flaw::injected, Flaw::launch_bound, Flaw::oversubscribed,
+                          Flaw::rehearsal, Flaw::wrong_values}) {
+    if (const std::string name(name_of(flaw)); kinds.contains(name))
+      distortions.push_back(warning_words(name));
   }
   if (!table.lead.empty() && !distortions.empty())
     table.answer(fmt::format("Take care: {} had {}; see the warnings.",

@@ -66,7 +66,7 @@ class Track {
 void add_phase_slices(const Run& run, const Worker& worker, const StepFilter& range, Track& track) {
   Names quoted_names;
   for (const PhaseInfo& phase : run.schema.phases) quoted_names.push_back(dump_json(phase.name));
-  const std::vector<Interval> intervals = run.timeline->intervals(worker.rank, range);
+  const std::vector<Interval> intervals = run.timeline().intervals(worker.rank, range);
   const bool has_passes = std::ranges::any_of(intervals, [](const Interval& each) { return each.pass > 0; });
   for (const Interval& each : intervals) {
     track.add(quoted_names.at(each.phase), each.start_s, each.end_s,
@@ -100,7 +100,7 @@ std::string rank_events(const Run& run, const Worker& worker, const StepFilter& 
                         worker.groups.size() == 1 ? "collectives" : "collectives in " + group.name);
   }
   add_phase_slices(run, worker, range, phases);
-  for (const Collective& call : run.timeline->collectives(worker.rank)) {
+  for (const Collective& call : run.timeline().collectives(worker.rank)) {
     if (range(call.step))
       groups.at(call.group)
           .add(dump_json(name_of(call.op)), call.start_s, call.end_s, collective_arguments(call));
@@ -111,7 +111,8 @@ std::string rank_events(const Run& run, const Worker& worker, const StepFilter& 
 /// As many steps as make a trace that Perfetto opens quickly, judged by the phases of one step.
 double comfortable_steps(const Run& run, std::int64_t step) {
   const std::size_t phases =
-      run.timeline->intervals(run.ranks.front().rank, [step](std::int64_t each) { return each == step; })
+      run.timeline()
+          .intervals(run.ranks.front().rank, [step](std::int64_t each) { return each == step; })
           .size();
   const std::size_t slices = std::max<std::size_t>(phases + 1, fewest_slices_in_a_step);
   return std::ceil(comfortable_slices / static_cast<double>(slices * run.ranks.size()));
@@ -120,7 +121,7 @@ double comfortable_steps(const Run& run, std::int64_t step) {
 }  // namespace
 
 TracedSteps write_trace(const Run& run, const StepWindow& window, const fs::path& path) {
-  const std::vector<std::int64_t> numbers = run.timeline->steps(run.ranks.front().rank).number;
+  const std::vector<std::int64_t> numbers = run.timeline().steps(run.ranks.front().rank).number;
   if (numbers.empty()) throw InputError("{}: rank {} recorded no step", run.path, run.ranks.front().rank);
   const auto first =
       window.first ? std::ranges::lower_bound(numbers, *window.first, {},

@@ -32,7 +32,7 @@ const Run& first_finished(const Case& each) {
 
 std::string curve_name(const Series& line) {
   const Run& run = *line.runs.front();
-  return run.leaderboard_entry ? run.setup.name : line.name;
+  return run.is<PublishedEntry>() ? run.setup.name : line.name;
 }
 
 std::string workers_name(int workers) { return workers > 0 ? count_of(workers, "worker") : ""; }
@@ -105,7 +105,7 @@ std::vector<Json> curve_rows(const Quantity& quantity, const DrawnCurve& curve, 
   const std::optional<std::size_t> metric = quantity.place(schema);
   std::vector<Json> rows;
   // Its times lack the training before it was resharded, so it would seem to have learned at once.
-  if (by_time && curve.run->is_resharded()) return rows;
+  if (by_time && curve.run->has(Flaw::resharded)) return rows;
   for (const CurvePoint& point : *curve.points) {
     const Json value = or_null(quantity.in_training ? point.loss : point.whole_epoch->metric(metric));
     if (value.is_null() || (by_time && !point.train_s)) continue;
@@ -164,7 +164,7 @@ Json loss_panels(const Series& line, CurveCache& cache) {
   std::vector<Json> rows;
   for (const Case& each : cases_of(line.runs)) {
     const Run& run = first_finished(each);
-    if (!run.sampled_losses && !run.schema.metric_with(MetricRole::loss)) continue;
+    if (!run.training().sampled_losses && !run.schema.metric_with(MetricRole::loss)) continue;
     const auto add = [&](const char* panel, const CurvePoints& points) {
       for (const CurvePoint& point : points) {
         rows.push_back({{"epoch", point.epoch},
@@ -175,8 +175,8 @@ Json loss_panels(const Series& line, CurveCache& cache) {
       }
     };
     const LearningCurves& curves = cache.of(run);
-    add("train", run.sampled_losses ? curves.sampled_train : curves.train);
-    add("validation", run.sampled_losses ? curves.sampled_test : curves.test);
+    add("train", run.training().sampled_losses ? curves.sampled_train : curves.train);
+    add("validation", run.training().sampled_losses ? curves.sampled_test : curves.test);
   }
   return chart_spec("losses", "Loss: " + line.name, line.runs, rows);
 }
@@ -199,8 +199,8 @@ void describe_goals(const RunList& runs, Gallery& gallery) {
           cases, {}, [](const Case& each) { return each.median(&Run::time_to_target_s); });
       const Run& run = best.first();
       gallery.findings.push_back(fmt::format("{} reached the goal of {}{} after {} of training.",
-                                             run.leaderboard_entry ? run.setup.name : labels.text(run), goal,
-                                             cases.size() > 1 ? " soonest," : "",
+                                             run.is<PublishedEntry>() ? run.setup.name : labels.text(run),
+                                             goal, cases.size() > 1 ? " soonest," : "",
                                              duration_text(best.median(&Run::time_to_target_s).value_or(0))));
     }
     if (met.size() < aiming.size()) {

@@ -67,13 +67,6 @@ std::string time_change_text(double change) {
   return fmt::format("{:.1f}% {}", 100 * std::abs(change), change < 0 ? "less time" : "longer");
 }
 
-std::string listed(Names items, std::string_view last_word) {
-  if (items.size() < 2) return join(items);
-  const std::string last = items.back();
-  items.pop_back();
-  return fmt::format("{} {} {}", join(items), last_word, last);
-}
-
 Names shortened(Names settings) {
   constexpr std::size_t most_settings = 4;
   if (settings.size() <= most_settings + 1) return settings;

@@ -40,9 +40,6 @@ std::string speed_text(double ratio);
 /// A change in a time, as a fraction: "7.0% longer", "3.0 times as long", "2.0% less time".
 std::string time_change_text(double change);
 
-/// "a", "a or b", "a, b or c".
-std::string listed(Names items, std::string_view last_word);
-
 /// The first few settings of a name, and then "12 more settings".
 Names shortened(Names settings);
 

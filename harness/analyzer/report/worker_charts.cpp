@@ -28,8 +28,8 @@ std::string rank_label(const RankFigures& rank) {
 
 std::vector<Json> phase_cells(const Run& run, const std::vector<RankFigures>& ranks) {
   std::vector<Json> cells;
-  for (std::size_t phase = 0; phase < run.phase_s.size(); ++phase) {
-    if (!run.phase_s[phase]) continue;
+  for (std::size_t phase = 0; phase < run.training().phase_s.size(); ++phase) {
+    if (!run.training().phase_s[phase]) continue;
     const double usual_s = run.steady_phase_s(phase);
     for (const RankFigures& rank : ranks) {
       const Totals& steady = rank.worker->steady;

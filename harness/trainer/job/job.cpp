@@ -281,7 +281,7 @@ std::optional<Stop> Job::rehearse(const std::string& where) {
   const Json setup = rehearsal->describe();
   require_alike(session_, "rehearse.from", setup["model"]);
   journal_->event("setup", setup);
-  task_->warn(rehearsal_warning, "the collectives are real, but timed waits stood in for all compute");
+  task_->warn("rehearsal", "the collectives are real, but timed waits stood in for all compute");
   task_->say(fmt::format("{}: {}", printable(text_at(setup["model"], "name")), where));
   if (!config_.rehearse.from.empty() && (config_.rehearse.compute_ms || config_.rehearse.gradient_mb))
     task_->say("rehearse.from is set, so rehearse.compute_ms and rehearse.gradient_mb are not used");

@@ -25,7 +25,7 @@ ClusterCheck check_cluster(const RunList& runs, const AcceptanceLimits& limits) 
   for (const Worker& worker : first.ranks) {
     if (worker.checkup.health && worker.checkup.health->has_fault()) check.faulty_gpus.push_back(&worker);
   }
-  check.with_wrong_values = runs_where(runs, [](const Run& run) { return run.warns(wrong_values_warning); });
+  check.with_wrong_values = runs_where(runs, [](const Run& run) { return run.has(Flaw::wrong_values); });
   check.gaps = gaps_of(runs, check.links, check.figures, limits);
   return check;
 }

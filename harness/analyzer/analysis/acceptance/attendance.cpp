@@ -41,7 +41,7 @@ std::vector<DeadHost> dead_hosts(const RunList& runs) {
   std::set<std::string> alive;
   for (const Run* run : runs) {
     for (const Worker& worker : run->ranks) {
-      if (!run->trials.empty()) alive.insert(worker.host);
+      if (!run->trials().empty()) alive.insert(worker.host);
     }
   }
   std::map<std::string, std::set<std::string>, NaturalOrder> logs;
@@ -52,7 +52,7 @@ std::vector<DeadHost> dead_hosts(const RunList& runs) {
       if (!alive.contains(host)) logs[host].insert(run->path);
     }
     if (alive.contains(hosts[0]) && alive.contains(hosts[1]))
-      timed_among_living[hosts] |= !run->trials.empty();
+      timed_among_living[hosts] |= !run->trials().empty();
   }
   // If many other tests died too, as when a disk fills, the cause is not the host.
   const auto died = std::ranges::count_if(timed_among_living, [](const auto& pair) { return !pair.second; });

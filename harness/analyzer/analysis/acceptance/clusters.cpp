@@ -100,8 +100,8 @@ bool is_acceptance_run(const Run& run) {
   const auto is_examined = [](const Worker& worker) {
     return worker.checkup.host_gpus || !worker.checkup.hosts.empty();
   };
-  return run.kind == RunKind::collectives &&
-         (std::ranges::any_of(run.trials, tests_more) || std::ranges::any_of(run.ranks, is_examined));
+  return run.is<CollectiveTrials>() &&
+         (std::ranges::any_of(run.trials(), tests_more) || std::ranges::any_of(run.ranks, is_examined));
 }
 
 std::vector<RunList> clusters_among(const RunList& runs) {
@@ -112,13 +112,12 @@ std::vector<RunList> clusters_among(const RunList& runs) {
       return other->started_unix_s > run->started_unix_s && run->workers == other->workers;
     };
     // A launch that could not start says nothing once a later one has.
-    if (!run->trials.empty() || std::ranges::none_of(launches, is_later)) clusters.push_back({run});
+    if (!run->trials().empty() || std::ranges::none_of(launches, is_later)) clusters.push_back({run});
   }
   std::ranges::move(clusters_of_tests(runs_where(runs, is_collective_test)), std::back_inserter(clusters));
   if (!clusters.empty()) return clusters;
   for (const Run* run : in_table_order(runs)) {
-    if (run->kind == RunKind::collectives && !run->ranks.empty() && run->setup.hosts)
-      clusters.push_back({run});
+    if (run->is<CollectiveTrials>() && !run->ranks.empty() && run->setup.hosts) clusters.push_back({run});
   }
   return clusters;
 }

@@ -57,7 +57,7 @@ Figure figure_within_host(const Run& run, const Worker& first, const CurveKind& 
 
 void add_figures_within_hosts(const Run& run, std::vector<Figure>& figures) {
   std::map<int, Curve> by_first_rank;
-  for (const Trial& trial : run.trials) {
+  for (const Trial& trial : run.trials()) {
     if (trial.kind == Trial::Kind::host_collective) by_first_rank[trial.rank][trial.bytes] = trial.seconds;
   }
   if (by_first_rank.empty()) return;

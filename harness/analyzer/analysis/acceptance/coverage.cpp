@@ -111,7 +111,7 @@ void find_hosts_missing_tests(const Names& hosts, const std::vector<Figure>& fig
   for (const Figure& figure : figures) {
     if (figure.test != Figure::Test::host_collective || figure.outcome == Outcome::unjudged) continue;
     const std::string kind =
-        fmt::format("{} {} {}", figure.variant, figure.run->trials.front().dtype, figure.run->workers);
+        fmt::format("{} {} {}", figure.variant, figure.run->trials().front().dtype, figure.run->workers);
     surveys.try_emplace(kind, Survey{figure.run}).first->second.judged.insert(figure.hosts);
   }
   std::set<Names> all;
@@ -151,7 +151,8 @@ Gaps gaps_of(const RunList& runs, const ClusterLinks& links, const std::vector<F
              const AcceptanceLimits& limits) {
   Gaps gaps;
   gaps.unfinished = runs_where(runs, std::not_fn(&Run::complete));
-  gaps.partly_read = runs_where(runs, [](const Run& run) { return !run.unread.empty(); });
+  gaps.partly_read =
+      runs_where(runs, [](const Run& run) { return !run.as<CollectiveTrials>().unread.empty(); });
   if (const Run& run = *runs.front(); is_collective_test(run)) {
     gaps.on_unknown_hosts =
         runs_where(runs, [](const Run& test) { return test.complete() && !test.setup.hosts; });

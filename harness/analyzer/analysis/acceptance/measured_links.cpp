@@ -22,7 +22,7 @@ LinkSpan span_of(const Run& test) {
 std::vector<MeasuredLink> links_of_pair_test(const Run& test) {
   constexpr double latency_bytes = 1024;
   const Names hosts = hosts_of(test);
-  MeasuredLink untimed{.run = &test, .span = span_of(test), .wrong_values = test.warns(wrong_values_warning)};
+  MeasuredLink untimed{.run = &test, .span = span_of(test), .wrong_values = test.has(Flaw::wrong_values)};
   for (const std::size_t end : {0, 1}) {
     untimed.ranks.at(end) = std::ranges::find(test.ranks, hosts[end], &Worker::host)->rank;
     untimed.cards.at(end).host = hosts[end];
@@ -59,10 +59,10 @@ class TrialLinks {
 
   std::vector<MeasuredLink> all() {
     // The round trips come first, since a transfer's time includes one.
-    for (const Trial& trial : run_.trials) {
+    for (const Trial& trial : run_.trials()) {
       if (trial.kind == Trial::Kind::link && trial.bytes <= 1) add_round_trip(trial);
     }
-    for (const Trial& trial : run_.trials) {
+    for (const Trial& trial : run_.trials()) {
       if (trial.kind == Trial::Kind::link && trial.bytes > 1) add_transfer(trial);
     }
     for (const Worker& worker : run_.ranks) {

@@ -85,7 +85,7 @@ void judge_beside_peers(std::vector<Figure>& figures,
 
 std::vector<Figure> worker_figures(const Run& run, std::optional<double> min_gflops) {
   std::vector<Figure> figures;
-  for (const Trial& trial : run.trials) {
+  for (const Trial& trial : run.trials()) {
     const std::optional<Figure::Test> test = worker_test_of(trial);
     const auto worker = std::ranges::lower_bound(run.ranks, trial.rank, {}, &Worker::rank);
     if (!test || worker == run.ranks.end() || worker->rank != trial.rank) continue;

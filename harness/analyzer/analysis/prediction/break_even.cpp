@@ -10,7 +10,7 @@ std::optional<BreakEven> break_even(const Predictor& predictor, const JobRequest
   const auto was_run = [&](const RunProfile* each) { return each->sync == request.sync; };
   const auto run = std::ranges::find_if(evidence.profiles(), was_run);
   if (is_lossless_variant(request.sync.variant()) || !evidence.knows_bytes() ||
-      run == evidence.profiles().end() || (*run)->run->warns(rehearsal_warning))
+      run == evidence.profiles().end() || (*run)->run->has(Flaw::rehearsal))
     return std::nullopt;
 
   std::vector<SimulatedJob> jobs;

@@ -26,12 +26,12 @@ std::optional<bool> scales_strongly(const Run& sample, const RunList& runs) {
 
 std::optional<Unusable> why_unusable(const Run& run) {
   if (!is_result(run)) return Unusable::unfinished;
-  for (const char* warning : {"oversubscribed", "injected", "debug"}) {
-    if (run.warns(warning)) return Unusable::distorted;
-  }
-  if (run.kind == RunKind::collectives || run.kind == RunKind::step_time) return std::nullopt;
+  if (run.has(Flaw::oversubscribed) || run.has(Flaw::injected) || run.has(Flaw::debug))
+    return Unusable::distorted;
+  if (run.is<CollectiveTrials>() || run.is<StepTableRow>()) return std::nullopt;
   if (!is_training(run) || run.ranks.empty() || !(measured_seconds(run) > 0)) return Unusable::no_steady_time;
-  if (!run.times_communication() || run.untimed != Untimed::nothing) return Unusable::communication_not_timed;
+  if (!run.times_communication() || run.training().untimed != Untimed::nothing)
+    return Unusable::communication_not_timed;
   return std::nullopt;
 }
 
@@ -46,7 +46,7 @@ std::string evidence_key(const Run& run) {
 
 RunList sweeps_among(const RunList& runs) {
   return runs_where(runs, [](const Run& run) {
-    return run.kind == RunKind::collectives && run.workers > 1 && !why_unusable(run);
+    return run.is<CollectiveTrials>() && run.workers > 1 && !why_unusable(run);
   });
 }
 
@@ -54,7 +54,7 @@ std::vector<Evidence> gather_evidence(const RunList& runs) {
   std::vector<RunList> groups;
   std::map<std::string, std::size_t> places;
   for (const Run* run : in_table_order(runs_where(
-           runs, [](const Run& each) { return each.kind != RunKind::collectives && !why_unusable(each); }))) {
+           runs, [](const Run& each) { return !each.is<CollectiveTrials>() && !why_unusable(each); }))) {
     const auto [place, is_new] = places.try_emplace(evidence_key(*run), groups.size());
     if (is_new) groups.emplace_back();
     groups[place->second].push_back(run);

@@ -41,7 +41,7 @@ Forecast Forecaster::forecast() && {
     }
     if (!shows_lone_step()) forecast_.provenance.note(no_lone_step);
     if (!evidence_.knows_scaling()) forecast_.provenance.note(scaling_unknown);
-    if (evidence_.sample().traces_operators) forecast_.provenance.note(profiled);
+    if (evidence_.sample().is_profiled()) forecast_.provenance.note(profiled);
   }
   return std::move(forecast_);
 }
@@ -70,7 +70,7 @@ std::vector<double> Forecaster::batches(const std::vector<double>& asked) {
 MethodForecast Forecaster::method_of(const SyncSettings& sync) const {
   const auto has_it = [&](const RunProfile* each) { return each->sync == sync; };
   const auto converged = [&](const RunProfile* each) {
-    return has_it(each) && each->run->time_to_target_s && !each->run->warns("synthetic");
+    return has_it(each) && each->run->time_to_target_s && !each->run->has(Flaw::synthetic);
   };
   return {.sync = sync,
           .was_run = std::ranges::any_of(evidence_.profiles(), has_it),
@@ -91,7 +91,7 @@ StatedLinks Forecaster::links_with(std::optional<double> gbps) const {
 /// Whole steps of several workers fit any split into compute and communication about equally well.
 bool Forecaster::shows_lone_step() const {
   return !evidence_.is_step_table() || std::ranges::any_of(evidence_.profiles(), [](const RunProfile* row) {
-    return row->cluster.workers == 1 || row->run->sync_s.has_value();
+    return row->cluster.workers == 1 || row->run->as<StepTableRow>().sync_s.has_value();
   });
 }
 

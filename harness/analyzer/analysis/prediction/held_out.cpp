@@ -42,7 +42,7 @@ std::vector<std::pair<const Run*, Unusable>> unusable_runs(const RunList& runs) 
 
 RunList held_out_candidates(const Study& study) {
   return runs_where(study.candidates(),
-                    [](const Run& run) { return run.kind != RunKind::collectives && !why_unusable(run); });
+                    [](const Run& run) { return !run.is<CollectiveTrials>() && !why_unusable(run); });
 }
 
 std::vector<HeldOutCase> held_out_cases(const Evidence& evidence, const RunList& candidates) {

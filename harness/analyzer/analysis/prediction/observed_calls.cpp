@@ -68,10 +68,10 @@ double place_in_backward_pass(const Run& run, const Steps& steps, const Collecti
 
 std::map<CallKind, CallSightings> sight_calls(const Run& run, const std::vector<std::int64_t>& numbers) {
   const Worker& worker = run.ranks.front();
-  const Steps steps = run.timeline->steps(worker.rank, {.progress = true, .phases = true});
+  const Steps steps = run.timeline().steps(worker.rank, {.progress = true, .phases = true});
   std::map<CallKind, CallSightings> kinds;
   std::map<CallKind, std::pair<std::int64_t, int>> last_seen;  // Its step, and how often in that.
-  for (const Collective& call : run.timeline->collectives(worker.rank, among(numbers))) {
+  for (const Collective& call : run.timeline().collectives(worker.rank, among(numbers))) {
     CallKind kind{call.group, call.op, call.bytes > 0 ? call.bytes : 0, call.bucket, call.purpose};
     auto& [step, count] = last_seen[kind];
     if (std::exchange(step, call.step) != call.step) count = 0;

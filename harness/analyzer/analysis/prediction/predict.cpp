@@ -19,8 +19,8 @@ std::vector<Evidence> stated_evidence(const RunList& runs, const Scenarios& scen
     backends = {scenarios.backend.empty() ? usual_gpu_backend : scenarios.backend};
   std::vector<Evidence> all;
   for (const std::string& backend : backends) {
-    const auto& job = predictions.stated_runs.emplace_back(
-        std::make_shared<Run>(Run{.path = "stated numbers", .detail = Detail::steps, .backend = backend}));
+    const auto& job = predictions.stated_runs.emplace_back(std::make_shared<Run>(
+        Run{.path = "stated numbers", .kind = Training{.detail = Detail::steps}, .backend = backend}));
     all.emplace_back(*job, RunList(),
                      runs_where(sweeps, [&](const Run& run) { return run.backend == backend; }));
   }
@@ -50,7 +50,7 @@ void account_for_sweeps(const RunList& runs, Predictions& predictions) {
   std::set<const Run*> used;
   for (const Forecast& forecast : predictions.forecasts) {
     for (const ForecastSource& source : forecast.provenance.sources) {
-      if (source.run == nullptr || source.run->kind != RunKind::collectives) continue;
+      if (source.run == nullptr || !source.run->is<CollectiveTrials>()) continue;
       usable.emplace(source.run->backend, source.run->setup.machine);
       used.insert(source.run);
     }

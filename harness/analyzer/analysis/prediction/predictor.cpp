@@ -8,7 +8,7 @@ Predictor::Predictor(Evidence evidence, StatedJob stated) : evidence_(std::move(
   if (evidence_.is_step_table() && !evidence_.profiles().empty()) {
     std::vector<TimedStep> rows;
     for (const RunProfile* row : evidence_.profiles())
-      rows.push_back({row->cluster, row->compute.batch, row->step_s, row->run->sync_s});
+      rows.push_back({row->cluster, row->compute.batch, row->step_s, row->run->as<StepTableRow>().sync_s});
     table_ = fit_step_table(rows);
     lumped_ = std::make_shared<LumpedNetwork>(table_->network);
   } else if (!evidence_.knows_bytes()) {

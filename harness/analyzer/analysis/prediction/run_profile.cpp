@@ -19,7 +19,7 @@ void add_jitter(const Run& run, std::vector<double>& jitter) {
   std::vector<std::vector<double>> own(numbers.size());
   const std::size_t stride = (run.ranks.size() + profiled_ranks - 1) / profiled_ranks;
   for (std::size_t rank = 0; rank < run.ranks.size(); rank += stride) {
-    const Steps steps = run.timeline->steps(run.ranks[rank].rank, {.phases = true, .exposed = true});
+    const Steps steps = run.timeline().steps(run.ranks[rank].rank, {.phases = true, .exposed = true});
     const bool knows_exposed = records_collectives(run) && !steps.exposed_s.empty();
     for (std::size_t at = 0; at < numbers.size(); ++at) {
       const std::size_t row = steps.row_of(numbers[at]).value();
@@ -77,7 +77,7 @@ void add_both_queues(const Run& run, RunProfile& profile) {
   }
   if (!a_host_sets_the_pace(run)) return;
   profile.jitter.clear();
-  if (!run.launch_bound) {
+  if (!run.training().launch_bound) {
     // The GPUs' data phases are their wait for the loader, which the host's time holds already.
     compute.work[Work::data] = 0;
     return;
@@ -93,7 +93,7 @@ void add_both_queues(const Run& run, RunProfile& profile) {
 /// The share of its passes in which a worker on the CPU had a processor. Contention slows every worker, so
 /// this is the greatest share: one worker that sleeps or waits for a disk shows none.
 double running_share(const Run& run) {
-  if (run.setup.device != "cpu" || run.warns(rehearsal_warning)) return 1;
+  if (run.setup.device != "cpu" || run.has(Flaw::rehearsal)) return 1;
   std::vector<double> shares;
   for (const Worker& worker : run.ranks) {
     double cpu_s = 0;
@@ -109,9 +109,8 @@ double running_share(const Run& run) {
   return shares.empty() ? 1 : std::min(1.0, greatest(shares));
 }
 
-/// A rehearsal times the smallest all-reduce before its steps, which shows the latency.
 void add_trials(const Run& run, MeasuredTransmissions& times) {
-  for (const Trial& trial : run.trials) {
+  for (const Trial& trial : run.training().latency_trials) {
     const double seconds = median(trial.seconds);
     if (trial.kind == Trial::Kind::collective && run.workers > 1 && trial.bytes > 0 && seconds > 0)
       times.push_back({{trial.op, trial.bytes, cluster_of(run)}, seconds});
@@ -131,7 +130,7 @@ void separate_decoding(const Run& run, JobCompute& compute) {
 
 }  // namespace
 
-bool counts_steps(const Run& run) { return run.has_steps() || run.kind == RunKind::step_time; }
+bool counts_steps(const Run& run) { return run.has_steps() || run.is<StepTableRow>(); }
 
 std::optional<double> measured_seconds(const Run& run) {
   return counts_steps(run) ? run.step_s : run.epoch_s;
@@ -141,7 +140,7 @@ double epochs_in_step(const Run& run, int workers, bool strong) {
   return counts_steps(run) || strong ? 1 : workers;
 }
 
-bool knows_batch(const Run& run) { return run.setup.batch_size > 0 && !run.warns(rehearsal_warning); }
+bool knows_batch(const Run& run) { return run.setup.batch_size > 0 && !run.has(Flaw::rehearsal); }
 
 double batch_setting(const Run& run) { return knows_batch(run) ? run.setup.batch_size.value_or(1) : 1; }
 
@@ -167,7 +166,7 @@ RunProfile profile_of(const Run& run, bool strong) {
                      .sync = without_unused_settings(sync_of(run)),
                      .compute = {.batch = batch_setting(run) / (strong ? run.workers : 1)},
                      .traffic = {.calls = {{.bytes = 1}}, .knows_bytes = false}};
-  if (run.kind == RunKind::step_time) return profile;
+  if (run.is<StepTableRow>()) return profile;
 
   StepWork& work = profile.compute.work;
   for (const Work kind : all_work)

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "analyzer/formats/profiler/trace_warnings.hpp"
+#include "analyzer/formats/readers.hpp"
 #include "core/stats.hpp"
 
 namespace lockstep::profiler {
@@ -91,14 +92,15 @@ void add_step_figures(Run& run, const JobSteps& steps, bool times_collectives) {
     run.step_s = std::max(run.step_s.value_or(0), worker.steady.seconds / worker.steady.steps);
   }
   if (!run.step_s) return;
-  run.detail = Detail::timeline;
+  auto& training = std::get<Training>(run.kind);
+  training.detail = Detail::timeline;
   for (std::size_t phase = 0; phase < trace_phase_count; ++phase) {
     const bool is_timed =
         phase == communication_phase
             ? times_collectives
             : run.schema.phases[phase].role == PhaseRole::other ||
                   in_any_step(steps, [&](const TracedStep& step) { return step.host_s[phase] > 0; });
-    run.phase_s.push_back(is_timed ? std::optional(run.steady_phase_s(phase)) : std::nullopt);
+    training.phase_s.push_back(is_timed ? std::optional(run.steady_phase_s(phase)) : std::nullopt);
   }
 }
 
@@ -120,7 +122,6 @@ void add_setup(Run& run, const Job& job, const JobSteps& steps) {
       std::ranges::any_of(run.ranks, [](const Worker& worker) { return worker.gpu_activity.has_value(); });
   run.setup.device = on_gpu ? "cuda" : first.lacks_kernels ? "" : "cpu";
   run.setup.machine = first.gpu_name;
-  run.setup.users_script = true;
   if (on_gpu && first.visible_gpus > 1) run.setup.likely_per_host = first.visible_gpus;
   if (first.is_sharded) run.setup.sharding = "full";
   std::set<std::string> hosts;
@@ -163,11 +164,11 @@ Run run_of(const Job& job, std::string path, Names files) {
   JobSteps steps = join_steps(job);
   Run run{.path = std::move(path),
           .source = "pytorch-profiler",
+          .kind = Training{Loop::profiled_script},
           .backend = first.backend,
           .workers = first.workers,
           .schema = trace_schema(),
-          .files = std::move(files),
-          .traces_operators = true};
+          .files = std::move(files)};
   // Some releases count from the start of the machine, which gives no date.
   constexpr double year_2001_unix_s = 1e9;
   if (steps.start_unix_s > year_2001_unix_s) run.started_unix_s = steps.start_unix_s;
@@ -185,8 +186,8 @@ Run run_of(const Job& job, std::string path, Names files) {
   run.warnings = trace_warnings(run, job, steps);
   if (in_any_trace(job, &RankTrace::groups_unknown) || !collectives_agree(steps)) keep_ranks_apart(run);
   if (run.has_steps()) {
-    run.timeline = std::make_shared<Timeline>(run.path, run.schema, tables_of(std::move(steps), run.schema),
-                                              std::move(group_counts));
+    std::get<Training>(run.kind).timeline = std::make_shared<Timeline>(
+        run.path, run.schema, tables_of(std::move(steps), run.schema), std::move(group_counts));
   }
   return run;
 }
@@ -223,3 +224,20 @@ std::vector<Run> runs_in_traces(std::vector<RankTrace> traces) {
 }
 
 }  // namespace lockstep::profiler
+
+lockstep::Reader lockstep::profiler_reader() {
+  using profiler::RankTrace;
+  const auto read = [](Candidate& candidate, const ReaderOptions& /*options*/) {
+    if (std::optional<RankTrace> trace = profiler::read_rank_trace(candidate.path))
+      candidate.part = std::move(*trace);
+    return candidate.part.has_value();
+  };
+  const auto join = [](std::vector<Candidate>& all, const ReaderOptions& /*options*/, Loaded& loaded) {
+    std::vector<RankTrace> traces;
+    for (Candidate& each : all) {
+      if (auto* trace = std::any_cast<RankTrace>(&each.part)) traces.push_back(std::move(*trace));
+    }
+    std::ranges::move(profiler::runs_in_traces(std::move(traces)), std::back_inserter(loaded.runs));
+  };
+  return {.file = "a PyTorch profiler trace", .read = read, .join = join};
+}

@@ -84,7 +84,7 @@ void warn_of_steps(const Run& run, const Traces& traces, const JobSteps& steps, 
       for (const TracedStep& step : own.steps) lost += static_cast<std::int64_t>(step.lost_kernels);
     }
     warnings.push_back(
-        {steps.has_whole_step() ? "lost_events" : "no_whole_step",
+        {steps.has_whole_step() ? Flaw::lost_events : Flaw::no_whole_step,
          fmt::format("the profiler lost or mistimed {} in {} of {}, which looks like idle time; {}",
                      count_of(lost, "kernel"), steps.damaged.size(),
                      count_of(static_cast<std::int64_t>(steps.step_count()), "step"),
@@ -127,7 +127,7 @@ void warn_of_communication(const Run& run, const Traces& traces, const JobSteps&
   const auto in_any = [&](bool RankTrace::* flag) { return std::ranges::any_of(traces, flag); };
   if (in_any(&RankTrace::lacks_kernels)) {
     warnings.push_back(
-        {"no_gpu_events",
+        {Flaw::no_gpu_events,
          "the job ran on GPUs, but a trace has no kernels, so its phases are the host's times and "
          "communication is not timed; profile with ProfilerActivity.CUDA too"});
   } else if (!run.times_communication()) {
@@ -159,14 +159,14 @@ void warn_of_phases(const JobSteps& steps, Warnings& warnings) {
            step.host_s[static_cast<std::size_t>(TracePhase::backward)] > 0;
   };
   if (std::ranges::none_of(steps.ranks.begin()->second.steps, has_a_pass)) {
-    warnings.push_back({"no_passes",
+    warnings.push_back({Flaw::no_passes,
                         "the steps show no forward or backward pass. If the model ran on a thread that was "
                         "not profiled, then "
                         "the time in collectives may have been hidden behind it"});
   }
   if (!steps.is_launch_bound()) return;
   warnings.push_back(
-      {"launch_bound",
+      {Flaw::launch_bound,
        fmt::format("rank {}'s GPU has no work from its host in {:.0f}% of a step, apart from data "
                    "loading and collectives, and the phases hold that time; check the step without "
                    "the profiler, then try a larger batch, torch.compile or CUDA graphs",

@@ -24,7 +24,7 @@ void remark_on_unfinished(const ClusterCheck& check, Remarks& remarks) {
   }
   if (const RunList& partly = check.gaps.partly_read; !partly.empty())
     remarks.gaps.push_back(fmt::format(
-        "{} has {}{}", partly.front()->path, partly.front()->unread,
+        "{} has {}{}", partly.front()->path, partly.front()->as<CollectiveTrials>().unread,
         partly.size() > 1 ? fmt::format(", and {} more logs are not whole", partly.size() - 1) : ""));
   if (const RunList& unplaced = check.gaps.on_unknown_hosts; !unplaced.empty())
     remarks.gaps.push_back(
@@ -73,7 +73,7 @@ void remark_on_missed_tests(const Gaps& gaps, Remarks& remarks) {
     for (const Names& hosts : missed.by) places.push_back(join(hosts, " and "));
     const std::string test =
         fmt::format("the {} in {} on {} that others had", tested_op(*missed.example),
-                    missed.example->trials.front().dtype, count_of(missed.example->workers, "rank"));
+                    missed.example->trials().front().dtype, count_of(missed.example->workers, "rank"));
     remarks.gaps.push_back(
         fmt::format("{} {} not judged by {}",
                     count_of(std::ssize(places), missed.by.front().size() == 1 ? "host" : "pair"),

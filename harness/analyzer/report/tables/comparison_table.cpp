@@ -220,7 +220,7 @@ Table comparison_table(const Comparison& comparison, const ChangeFilter& filter,
         "traces without record_shapes do not show their batch size, so a step's time may have changed with "
         "that");
   const bool only_tests =
-      std::ranges::all_of(comparison.used, [](const Run* run) { return run->kind == RunKind::collectives; });
+      std::ranges::all_of(comparison.used, [](const Run* run) { return run->is<CollectiveTrials>(); });
   if (comparison.gate)
     add_verdicts(table, comparison.cases, *comparison.gate,
                  only_tests ? "the time of a collective" : "steady step time");

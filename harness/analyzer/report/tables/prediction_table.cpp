@@ -195,8 +195,7 @@ void name_unusable_runs(Table& table, const std::vector<std::pair<const Run*, Un
 }
 
 std::string forecast_name(const Labels& labels, const Run& run) {
-  return run.kind == RunKind::step_time && run.backend.empty() && run.model.empty() ? run.path
-                                                                                    : labels.series(run);
+  return run.is<StepTableRow>() && run.backend.empty() && run.model.empty() ? run.path : labels.series(run);
 }
 
 /// The first row with the most workers, and the measurement that would firm its forecast up.
@@ -278,7 +277,7 @@ Table prediction_table(const Predictions& predictions) {
   for (const Forecast& forecast : predictions.forecasts) {
     describe_forecast(table, forecast_name(labels, *forecast.run), forecast, predictions.efficiency);
     // A step table has too many cases to list unasked.
-    if (forecast.run->kind != RunKind::step_time)
+    if (!forecast.run->is<StepTableRow>())
       std::ranges::copy(forecast.held_out, std::back_inserter(shown.cases));
   }
   table.parts = {Table{table.fields, table.rows,

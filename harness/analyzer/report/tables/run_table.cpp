@@ -89,7 +89,7 @@ void answer_with_best_run(Table& table, const RunList& runs, const Labels& label
   if (timed.empty() || workloads.size() > 1 || !std::ranges::all_of(timed, has_that_goal)) return;
   const Run& soonest = *std::ranges::min(timed, {}, &Run::time_to_target_s);
   table.answer(fmt::format("{} reached the goal of {}{} after {} of training.",
-                           soonest.leaderboard_entry ? soonest.setup.name : labels.text(soonest),
+                           soonest.is<PublishedEntry>() ? soonest.setup.name : labels.text(soonest),
                            describe_goal(soonest.schema), timed.size() > 1 ? " soonest," : "",
                            duration_text(*soonest.time_to_target_s)));
 }

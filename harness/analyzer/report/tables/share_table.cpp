@@ -76,7 +76,7 @@ void add_share_findings(Table& table, const RunShares& shares, const Labels& lab
         labels.text(*shares.run), rough(parts->exposed_s), rough(parts->encode_s + parts->decode_s),
         rough(parts->hidden_s)));
   }
-  if (shares.run->launch_bound && gpu_busy_seconds(*shares.run).empty()) {
+  if (shares.run->training().launch_bound && gpu_busy_seconds(*shares.run).empty()) {
     table.add_finding(
         fmt::format("{}: the GPU never had a backlog, so its idle time cannot be told from its work, and "
                     "each phase is as long "

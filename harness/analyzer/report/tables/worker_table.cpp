@@ -70,7 +70,8 @@ std::string describe_slow_queue(const Straggler& straggler, const std::string& p
 void warn_of_what_ranks_lack(Table& table, const RunRanks& ranks, const std::string& name) {
   const Run& run = *ranks.run;
   if (run.workers < 2) return;
-  if (run.schema.phases_with(PhaseRole::communication).empty() || run.untimed >= Untimed::communication) {
+  if (run.schema.phases_with(PhaseRole::communication).empty() ||
+      run.training().untimed >= Untimed::communication) {
     table.warn(name +
                ": no phase holds its communication, so a slow rank cannot be told from one that waits");
     return;
