@@ -5,7 +5,6 @@
 #include <set>
 
 #include "core/limits.hpp"
-#include "record/disturbance.hpp"
 #include "record/key_roles.hpp"
 #include "record/phases.hpp"
 #include "record/summary.hpp"

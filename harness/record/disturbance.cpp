@@ -1,4 +1,4 @@
-#include "record/disturbance.hpp"
+#include "record/summary.hpp"
 
 #include <algorithm>
 #include <cstdlib>

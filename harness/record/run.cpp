@@ -122,6 +122,11 @@ double Run::warmup_mean(const std::function<double(const Totals&)>& figure) cons
   return mean_over_ranks(ranks, &Worker::warmup, figure);
 }
 
+double Run::steady_role_s(PhaseRole role) const {
+  return steady_mean(
+      [phases = schema.phases_with(role)](const Totals& steady) { return steady.seconds_in(phases); });
+}
+
 double Run::steady_share(PhaseRole role) const {
   const std::vector<std::size_t> phases = schema.phases_with(role);
   return steady_mean([&](const Totals& steady) { return steady.seconds_in(phases) / steady.seconds; });

@@ -335,7 +335,8 @@ struct Run {
   double steady_mean(const std::function<double(const Totals&)>& figure) const;
   double warmup_mean(const std::function<double(const Totals&)>& figure) const;
 
-  /// The share of the steady steps that the phases of one role take, as the mean over ranks.
+  /// What the phases of one role take of the steady steps, as the mean over ranks.
+  double steady_role_s(PhaseRole role) const;
   double steady_share(PhaseRole role) const;
 
   /// Seconds in a phase, as the mean over ranks.

@@ -3,9 +3,9 @@
 
 #include "analyzer/formats/load.hpp"
 #include "analyzer/report/comparison.hpp"
-#include "analyzer/report/launch_bound.hpp"
 #include "analyzer/report/render.hpp"
-#include "analyzer/report/tables/comparison_table.hpp"
+#include "analyzer/report/run_warnings.hpp"
+#include "analyzer/report/tables.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
 #include "core/time.hpp"

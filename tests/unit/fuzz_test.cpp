@@ -8,12 +8,7 @@
 
 #include "analyzer/formats/profiler/trace_run.hpp"
 #include "analyzer/formats/sheet.hpp"
-#include "analyzer/report/tables/epoch_table.hpp"
-#include "analyzer/report/tables/explain_table.hpp"
-#include "analyzer/report/tables/kernel_table.hpp"
-#include "analyzer/report/tables/run_table.hpp"
-#include "analyzer/report/tables/share_table.hpp"
-#include "analyzer/report/tables/worker_table.hpp"
+#include "analyzer/report/tables.hpp"
 #include "core/random.hpp"
 #include "core/text.hpp"
 #include "record/archive.hpp"

@@ -7,8 +7,8 @@
 
 #include "analyzer/analysis/collective_gate.hpp"
 #include "analyzer/formats/nccl_tests.hpp"
-#include "analyzer/report/acceptance/acceptance_table.hpp"
-#include "analyzer/report/tables/collective_table.hpp"
+#include "analyzer/report/acceptance/certificate.hpp"
+#include "analyzer/report/tables.hpp"
 #include "core/random.hpp"
 #include "core/text.hpp"
 #include "trainer/launch/launcher.hpp"

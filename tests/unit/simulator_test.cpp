@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "analyzer/simulator/least_squares.hpp"
 #include "analyzer/simulator/measured_network.hpp"
 #include "analyzer/simulator/simulated_step.hpp"
 #include "analyzer/simulator/table_fit.hpp"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "analyzer/analysis/accepted_dates.hpp"
+#include "analyzer/analysis/gate.hpp"
 #include "core/text.hpp"
 
 namespace lockstep {

@@ -35,9 +35,7 @@ void split_collectives(const Run& run, double collective_s, Account& account) {
 
 /// Books the steady seconds of all the communication phases, whose parts are recorded only together.
 void split_communication(const Run& run, Account& account) {
-  double whole_s = 0;
-  for (const std::size_t phase : run.schema.phases_with(PhaseRole::communication))
-    whole_s += run.steady_phase_s(phase);
+  const double whole_s = run.steady_role_s(PhaseRole::communication);
   const std::optional<CommunicationTotals> parts = steady_communication(run);
   if (!parts) {
     account.pace[Cause::communication_unsplit] = whole_s;

@@ -1,9 +1,9 @@
-#include "analyzer/analysis/collective_curves.hpp"
+#include "analyzer/analysis/collectives.hpp"
 
 #include <algorithm>
 #include <cmath>
 
-#include "analyzer/simulator/link_fit.hpp"
+#include "analyzer/simulator/network.hpp"
 #include "core/stats.hpp"
 
 namespace lockstep {

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "analyzer/analysis/acceptance/measured_links.hpp"
-#include "analyzer/analysis/collective_curves.hpp"
+#include "analyzer/analysis/collectives.hpp"
 #include "analyzer/analysis/inference.hpp"
 #include "analyzer/analysis/peer_spread.hpp"
 #include "core/stats.hpp"

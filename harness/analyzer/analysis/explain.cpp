@@ -148,14 +148,12 @@ Explanation explain_alone(const Case& each, AccountedRepeats repeats) {
 std::optional<OddBaseline> find_oddity(const Run& baseline) {
   constexpr double odd_share = 0.15;
   constexpr double odd_loading_share = 0.3;
-  double whole_s = 0;
-  for (const std::size_t phase : timed_phases(baseline)) whole_s += *baseline.training().phase_s[phase];
   std::optional<OddBaseline> oddest;
   for (const std::size_t phase : timed_phases(baseline)) {
     const PhaseInfo& info = baseline.schema.phases[phase];
     if (info.role == PhaseRole::compute || (info.role == PhaseRole::communication && baseline.workers > 1))
       continue;
-    const double share = divide(baseline.training().phase_s[phase], whole_s).value_or(0);
+    const double share = divide(baseline.training().phase_s[phase], timed_seconds(baseline)).value_or(0);
     if (share >= (info.role == PhaseRole::data ? odd_loading_share : odd_share) &&
         (!oddest || share > oddest->share))
       oddest = {&baseline, &info, share};

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 #include <numeric>
+#include <set>
 
 #include "analyzer/analysis/inference.hpp"
 #include "core/stats.hpp"
@@ -180,6 +181,37 @@ std::vector<int> planned_looks(int most_pairs) {
 
 double look_alpha(int most_pairs) {
   return 2 * gate_alpha / static_cast<double>(std::max<std::size_t>(2, planned_looks(most_pairs).size()));
+}
+
+Names accepted_dates(const std::vector<Timing>& history, int window, double gate) {
+  std::set<std::string> each_once;
+  for (const Timing& launch : history) each_once.insert(launch.date);
+  const Names all_dates(each_once.begin(), each_once.end());
+  const std::vector<double> days = daily_means(history);
+
+  // A date that is much faster is kept out too, since one stroke of luck would fail every later date.
+  const double noise = date_noise(history).deviation;
+  const double most_slower = std::max(gate / 2, noise);
+  const double most_faster = std::max(gate / 2, 2 * noise);
+  Names dates;
+  std::vector<double> levels;
+  std::size_t first = 0;
+  std::size_t faster_in_a_row = 0;
+  for (std::size_t at = 0; at < days.size(); ++at) {
+    const double level = days[at];
+    const double change = levels.empty() ? 0 : level - mean(levels);
+    faster_in_a_row = change < -most_faster ? faster_in_a_row + 1 : 0;
+    if (faster_in_a_row == dates_of_a_speedup) {
+      first = at + 1 - dates_of_a_speedup;
+      at = first - 1;
+      dates.clear();
+      levels.clear();
+    } else if (at < first + window && faster_in_a_row == 0 && change <= most_slower) {
+      dates.push_back(all_dates[at]);
+      levels.push_back(level);
+    }
+  }
+  return dates;
 }
 
 }  // namespace lockstep

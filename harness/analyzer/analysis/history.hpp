@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analyzer/analysis/cases.hpp"
+#include "analyzer/analysis/verdict.hpp"
 #include "core/hostlist.hpp"
 
 namespace lockstep {
@@ -67,5 +68,24 @@ RunList runs_of_suite(const RunList& runs, const std::string& suite);
 /// Runs with one name are one case. An empty `date` means the latest; one without a run is an InputError.
 History trace_history(const RunList& all, const RunList& suite_runs, const std::string& date,
                       const std::function<std::string(const Run&)>& case_name);
+
+// The gate's verdict on each date of a suite, against its baseline among the dates before it.
+
+struct NightlyVerdicts {
+  using ByCase = std::map<std::string, CaseVerdict, NaturalOrder>;
+
+  double gate = 0;
+  std::map<std::string, ByCase> by_date = {};  ///< A date with no earlier one has no cases.
+
+  /// Null if the case was not judged on that date.
+  const CaseVerdict* find(const std::string& date, const std::string& name) const;
+
+  /// The worst of the date's cases. Nothing if none was judged.
+  std::optional<Verdict> of_date(const std::string& date) const;
+};
+
+/// For each of the `dates`, what `compare DATE --baseline SUITE --gate` says.
+NightlyVerdicts judge_dates(const RunList& suite_runs, const Names& dates, double gate,
+                            const std::function<std::string(const Run&)>& case_name);
 
 }  // namespace lockstep

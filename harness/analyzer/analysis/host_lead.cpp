@@ -1,4 +1,4 @@
-#include "analyzer/analysis/host_lead.hpp"
+#include "analyzer/analysis/queues.hpp"
 
 #include <algorithm>
 #include <array>

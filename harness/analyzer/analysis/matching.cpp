@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "analyzer/analysis/side_case.hpp"
-
 namespace lockstep {
 namespace {
 

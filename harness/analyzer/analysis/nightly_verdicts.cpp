@@ -1,4 +1,4 @@
-#include "analyzer/analysis/nightly_verdicts.hpp"
+#include "analyzer/analysis/history.hpp"
 
 #include <algorithm>
 

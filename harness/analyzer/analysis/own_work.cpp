@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "analyzer/analysis/host_lead.hpp"
+#include "analyzer/analysis/queues.hpp"
 
 namespace lockstep {
 namespace {

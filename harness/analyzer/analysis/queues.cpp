@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "analyzer/analysis/host_lead.hpp"
 #include "core/stats.hpp"
 
 namespace lockstep {

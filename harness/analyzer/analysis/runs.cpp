@@ -1,6 +1,7 @@
 #include "analyzer/analysis/runs.hpp"
 
-#include "analyzer/analysis/peak_flops.hpp"
+#include <set>
+#include "catalog/gpus.hpp"
 
 namespace lockstep {
 namespace {
@@ -16,6 +17,25 @@ std::optional<double> training_memory_bytes(const Overheads& memory) {
   if (memory.peak_gpu_bytes) return memory.peak_gpu_bytes;
   if (!memory.peak_memory_bytes || !memory.idle_memory_bytes) return std::nullopt;
   return *memory.peak_memory_bytes - *memory.idle_memory_bytes;
+}
+
+/// The floating-point operations a second that all of a run's devices could do together, in its precision:
+/// from the config's `peak_tflops`, or else from the makers' data sheets. Nothing unless it is known for
+/// every rank.
+std::optional<double> peak_flops_of(const Run& run) {
+  if (run.setup.peak_flops) return *run.setup.peak_flops * run.workers;
+  if (run.ranks.empty() || std::ssize(run.ranks) != run.workers) return std::nullopt;
+  double flops = 0;
+  std::set<std::string> counted;
+  for (const Worker& worker : run.ranks) {
+    const GpuSpec* gpu = find_gpu_spec(worker.gpu);
+    const std::optional<double> tflops =
+        gpu == nullptr ? std::nullopt : gpu->peak_tflops(run.setup.precision);
+    if (!tflops) return std::nullopt;
+    // A GPU that several ranks share counts once.
+    if (worker.gpu_uuid.empty() || counted.insert(worker.gpu_uuid).second) flops += 1e12 * *tflops;
+  }
+  return flops;
 }
 
 }  // namespace

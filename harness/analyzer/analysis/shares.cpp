@@ -102,12 +102,20 @@ std::vector<std::size_t> timed_phases(const Run& run) {
   return phases;
 }
 
-std::optional<double> seconds_in_group(const Study& study, const Run& run, PhaseGroup group) {
+std::optional<double> seconds_in_group(const Study& study, const Run& run, PhaseGroup group,
+                                       bool with_warmup) {
   std::optional<double> total;
   for (const std::size_t phase : timed_phases(run)) {
     if (phase_group(study, run.schema.phases[phase]) == group)
-      total = total.value_or(0) + *run.training().phase_s[phase];
+      total =
+          total.value_or(0) + *run.training().phase_s[phase] + (with_warmup ? run.warmup_phase_s(phase) : 0);
   }
+  return total;
+}
+
+double timed_seconds(const Run& run) {
+  double total = 0;
+  for (const std::size_t phase : timed_phases(run)) total += *run.training().phase_s[phase];
   return total;
 }
 

@@ -14,8 +14,10 @@ PhaseGroup phase_group(const Study& study, const PhaseInfo& phase);
 /// their last digit, on the order in which a source lists its phases.
 std::vector<std::size_t> timed_phases(const Run& run);
 
-/// The sum of Run::phase_s over a group. Nothing if none of its phases was timed.
-std::optional<double> seconds_in_group(const Study& study, const Run& run, PhaseGroup group);
+/// The sum of Run::phase_s over a group, which is nothing if none of its phases was timed, and over all.
+std::optional<double> seconds_in_group(const Study& study, const Run& run, PhaseGroup group,
+                                       bool with_warmup = false);
+double timed_seconds(const Run& run);
 
 /// The figures after `share` are means over ranks, and only runs with steady steps have them.
 struct PhaseShare {

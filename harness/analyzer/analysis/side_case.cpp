@@ -1,4 +1,4 @@
-#include "analyzer/analysis/side_case.hpp"
+#include "analyzer/analysis/matching.hpp"
 
 #include "core/files.hpp"
 #include "core/text.hpp"

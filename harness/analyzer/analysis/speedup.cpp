@@ -14,12 +14,7 @@ using Figure = std::function<std::optional<double>(const Run&)>;
 
 /// Seconds in a group of phases over the whole run, warm-up included, like total_s.
 std::optional<double> whole_run_seconds(const Study& study, const Run& run, PhaseGroup group) {
-  std::optional<double> total;
-  for (const std::size_t phase : timed_phases(run)) {
-    if (phase_group(study, run.schema.phases[phase]) == group)
-      total =
-          total.value_or(0) + *run.training().phase_s[phase] + (run.step_s ? run.warmup_phase_s(phase) : 0);
-  }
+  std::optional<double> total = seconds_in_group(study, run, group, /*with_warmup=*/run.step_s.has_value());
   if (total && group == PhaseGroup::compute) *total += hidden_host_compute_seconds(run);
   return total;
 }
@@ -37,11 +32,9 @@ std::optional<double> work_pace(const Run& run) {
 }
 
 std::optional<double> compute_pace(const Study& study, const Run& run) {
-  double whole_s = 0;
-  for (const std::size_t phase : timed_phases(run)) whole_s += *run.training().phase_s[phase];
   std::optional<double> compute_s = seconds_in_group(study, run, PhaseGroup::compute);
   if (compute_s) *compute_s += hidden_host_compute_seconds(run);
-  const std::optional<double> share = divide(compute_s, run.has_steps() ? whole_s : run.total_s);
+  const std::optional<double> share = divide(compute_s, run.has_steps() ? timed_seconds(run) : run.total_s);
   const std::optional<double> pace = work_pace(run);
   return share && pace ? std::optional<double>(*share * *pace) : std::nullopt;
 }

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "analyzer/formats/nccl_tests.hpp"
-#include "analyzer/report/launch_bound.hpp"
 #include "analyzer/report/render.hpp"
+#include "analyzer/report/run_warnings.hpp"
 #include "core/limits.hpp"
 #include "core/terminal.hpp"
 #include "core/text.hpp"

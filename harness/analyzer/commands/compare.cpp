@@ -4,7 +4,7 @@
 #include "analyzer/commands/command.hpp"
 #include "analyzer/report/comparison.hpp"
 #include "analyzer/report/render.hpp"
-#include "analyzer/report/tables/comparison_table.hpp"
+#include "analyzer/report/tables.hpp"
 #include "core/time.hpp"
 
 namespace lockstep {

@@ -1,5 +1,5 @@
 #include "analyzer/commands/command.hpp"
-#include "analyzer/report/tables/kernel_table.hpp"
+#include "analyzer/report/tables.hpp"
 
 namespace lockstep {
 namespace {

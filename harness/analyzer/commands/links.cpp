@@ -1,7 +1,7 @@
 // `analyzer links`, and the flags that say what a cluster must have.
 
 #include "analyzer/commands/command.hpp"
-#include "analyzer/report/acceptance/acceptance_table.hpp"
+#include "analyzer/report/acceptance/certificate.hpp"
 #include "analyzer/report/run_warnings.hpp"
 #include "core/home.hpp"
 #include "core/hostlist.hpp"

@@ -1,5 +1,5 @@
 #include "analyzer/commands/command.hpp"
-#include "analyzer/report/figures.hpp"
+#include "analyzer/report/charts.hpp"
 #include "core/text.hpp"
 
 namespace lockstep {

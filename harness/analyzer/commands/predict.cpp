@@ -2,7 +2,7 @@
 
 #include "analyzer/commands/command.hpp"
 #include "analyzer/formats/step_table.hpp"
-#include "analyzer/report/tables/prediction_table.hpp"
+#include "analyzer/report/tables.hpp"
 #include "catalog/backends.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"

@@ -1,15 +1,7 @@
 // The commands that print one table of report/tables.
 
+#include "analyzer/report/tables.hpp"
 #include "analyzer/commands/command.hpp"
-#include "analyzer/report/tables/choice_table.hpp"
-#include "analyzer/report/tables/collective_table.hpp"
-#include "analyzer/report/tables/epoch_table.hpp"
-#include "analyzer/report/tables/explain_table.hpp"
-#include "analyzer/report/tables/history_table.hpp"
-#include "analyzer/report/tables/run_table.hpp"
-#include "analyzer/report/tables/share_table.hpp"
-#include "analyzer/report/tables/speedup_table.hpp"
-#include "analyzer/report/tables/worker_table.hpp"
 #include "core/limits.hpp"
 
 namespace lockstep {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "analyzer/formats/death_signs.hpp"
 #include "core/text.hpp"
 #include "record/collective_test.hpp"
 

@@ -1,4 +1,4 @@
-#include "analyzer/formats/death_signs.hpp"
+#include "analyzer/formats/dead_logs.hpp"
 
 #include <algorithm>
 #include <array>

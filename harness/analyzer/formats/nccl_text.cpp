@@ -4,7 +4,7 @@
 #include <array>
 #include <map>
 
-#include "analyzer/formats/death_signs.hpp"
+#include "analyzer/formats/dead_logs.hpp"
 #include "analyzer/formats/nccl_lines.hpp"
 #include "core/text.hpp"
 

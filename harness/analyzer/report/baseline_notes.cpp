@@ -1,4 +1,4 @@
-#include "analyzer/report/baseline_notes.hpp"
+#include "analyzer/report/run_warnings.hpp"
 
 #include "core/text.hpp"
 

@@ -1,9 +1,7 @@
 #include "analyzer/report/cause_wording.hpp"
 
-#include "analyzer/report/baseline_notes.hpp"
-#include "analyzer/report/remedies.hpp"
-#include "analyzer/report/tables/choice_table.hpp"
-#include "analyzer/report/tables/worker_table.hpp"
+#include "analyzer/report/run_warnings.hpp"
+#include "analyzer/report/tables.hpp"
 #include "analyzer/report/wording.hpp"
 #include "core/text.hpp"
 
@@ -88,40 +86,27 @@ struct CauseNames {
   std::string_view words;  ///< In sentences.
 };
 
-CauseNames names_of_cause(Cause cause) {
-  switch (cause) {
-    case Cause::communication_unsplit:
-      return {"communication_unsplit", "communication"};
-    case Cause::compute:
-      return {"compute", "compute"};
-    case Cause::data_loading:
-      return {"data_loading", "data loading"};
-    case Cause::encoding:
-      return {"encoding", "encoding gradients"};
-    case Cause::fixed_cost:
-      return {"fixed_cost", "the fixed cost of a step"};
-    case Cause::launch_bound:
-      return {"launch_bound", "GPUs waiting for their hosts"};
-    case Cause::transfer:
-      return {"transfer", "network transfer"};
-    case Cause::waiting_jitter:
-      return {"waiting_jitter", "waiting for the last rank"};
-    case Cause::waiting_straggler:
-      return {"waiting_straggler", "waiting for a straggler"};
-    case Cause::extra_epochs:
-      return {"extra_epochs", "the number of epochs to the goal"};
-    case Cause::warm_up:
-      return {"warm_up", "the first steps"};
-    case Cause::residual:
-      break;
-  }
-  return {"residual", "unaccounted time"};
-}
+/// In the order of Cause.
+constexpr auto cause_names = std::to_array<CauseNames>({
+    {"communication_unsplit", "communication"},
+    {"compute", "compute"},
+    {"data_loading", "data loading"},
+    {"encoding", "encoding gradients"},
+    {"fixed_cost", "the fixed cost of a step"},
+    {"launch_bound", "GPUs waiting for their hosts"},
+    {"transfer", "network transfer"},
+    {"waiting_jitter", "waiting for the last rank"},
+    {"waiting_straggler", "waiting for a straggler"},
+    {"extra_epochs", "the number of epochs to the goal"},
+    {"warm_up", "the first steps"},
+    {"residual", "unaccounted time"},
+});
+static_assert(cause_names.size() == static_cast<std::size_t>(Cause::residual) + 1);
 
 }  // namespace
 
-std::string_view name_of(Cause cause) { return names_of_cause(cause).key; }
-std::string_view cause_words(Cause cause) { return names_of_cause(cause).words; }
+std::string_view name_of(Cause cause) { return cause_names.at(static_cast<std::size_t>(cause)).key; }
+std::string_view cause_words(Cause cause) { return cause_names.at(static_cast<std::size_t>(cause)).words; }
 
 std::string explanation_headline(const Explanation& explanation, const Labels& labels) {
   const std::string name = labels.text(*explanation.run);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analyzer/analysis/explain.hpp"
+#include "analyzer/analysis/tried_settings.hpp"
 #include "analyzer/report/labels.hpp"
 
 namespace lockstep {
@@ -21,5 +22,15 @@ std::string describe_explanation(const Explanation& explanation, const Labels& l
 
 std::string describe_win(const WonByEpochs& win, const Labels& labels);
 std::string describe_odd_baseline(const OddBaseline& odd, const Labels& labels);
+
+// What to try against each cause of lost time. A remedy is one that the run's strategy accepts, and that no
+// run beside it has measured. Each is a sentence without its full stop.
+std::string remedy_for_slow_compute(const Run& run, const TriedSettings& tried);
+std::string remedy_for_slow_loading(const Run& run, const TriedSettings& tried);
+std::string remedy_for_jitter(const Run& run, const TriedSettings& tried);
+std::string remedy_for_transfer(const Run& run, const TriedSettings& tried);
+std::string remedy_for_encoding(const TriedSettings& tried);
+std::string remedy_for_fixed_cost(const Run& run, const TriedSettings& tried);
+std::string remedy_for_launch_bound(const Run& run, const TriedSettings& tried);
 
 }  // namespace lockstep

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "analyzer/analysis/acceptance/acceptance.hpp"
 #include "analyzer/analysis/cases.hpp"
 #include "analyzer/report/labels.hpp"
 #include "core/files.hpp"
@@ -65,5 +66,20 @@ std::string workload_name(const Run& run, const Labels& labels);
 
 /// Text that is safe in a file's name.
 std::string slug(std::string_view text);
+
+/// The charts and findings of the gallery's collective tests, which are drawn together, a line for each.
+void add_collective_test_charts(const AcceptanceLimits& limits, Gallery& gallery);
+
+/// Whether the report judges some logs as a cluster, rather than only drawing them.
+bool is_survey_of_cluster(const ClusterCheck& check);
+
+struct FigureOptions {
+  fs::path folder;
+  std::string extension;  ///< "png" or "svg".
+  bool mlbench_only = false;
+};
+
+/// Renders the charts with vl-convert, and returns their files. Several galleries get a folder each.
+std::vector<fs::path> write_figures(const std::vector<Gallery>& galleries, const FigureOptions& options);
 
 }  // namespace lockstep

@@ -1,4 +1,4 @@
-#include "analyzer/report/collective_test_charts.hpp"
+#include "analyzer/report/charts.hpp"
 
 #include <algorithm>
 #include <set>
@@ -6,7 +6,6 @@
 #include "analyzer/analysis/acceptance/clusters.hpp"
 #include "analyzer/analysis/collectives.hpp"
 #include "analyzer/report/acceptance/certificate.hpp"
-#include "analyzer/report/acceptance/link_chart.hpp"
 #include "analyzer/report/wording.hpp"
 #include "core/stats.hpp"
 #include "core/text.hpp"

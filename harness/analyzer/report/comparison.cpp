@@ -3,7 +3,6 @@
 #include <cmath>
 #include <set>
 
-#include "analyzer/report/gate_wording.hpp"
 #include "analyzer/report/labels.hpp"
 #include "core/files.hpp"
 #include "core/text.hpp"

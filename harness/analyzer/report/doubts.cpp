@@ -1,4 +1,4 @@
-#include "analyzer/report/doubts.hpp"
+#include "analyzer/report/run_warnings.hpp"
 
 #include <algorithm>
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "analyzer/analysis/shares.hpp"
-#include "analyzer/report/baseline_notes.hpp"
 #include "analyzer/report/cause_wording.hpp"
 #include "analyzer/report/charts.hpp"
+#include "analyzer/report/run_warnings.hpp"
 #include "analyzer/report/wording.hpp"
 #include "core/text.hpp"
 

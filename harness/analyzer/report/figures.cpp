@@ -1,4 +1,4 @@
-#include "analyzer/report/figures.hpp"
+#include "analyzer/report/charts.hpp"
 
 #include <cstdlib>
 

@@ -120,6 +120,8 @@ std::string unusable_text(const Run& run, Unusable reason) {
       return "it timed no steady steps or epochs";
     case Unusable::communication_not_timed:
       return "its communication was not timed apart from its compute";
+    case Unusable::model_parallel:
+      return "its ranks split the model, and only data parallelism is simulated";
     case Unusable::sweep_without_use:
       break;
   }

@@ -1,4 +1,4 @@
-#include "analyzer/report/gate_wording.hpp"
+#include "analyzer/report/comparison.hpp"
 
 #include <cmath>
 

@@ -1,7 +1,7 @@
-#include "analyzer/report/launch_bound.hpp"
+#include "analyzer/report/run_warnings.hpp"
 
 #include "analyzer/analysis/queues.hpp"
-#include "analyzer/report/remedies.hpp"
+#include "analyzer/report/cause_wording.hpp"
 #include "core/stats.hpp"
 
 namespace lockstep {

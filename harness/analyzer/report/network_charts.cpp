@@ -3,10 +3,9 @@
 #include <algorithm>
 
 #include "analyzer/analysis/collectives.hpp"
-#include "analyzer/report/acceptance/link_chart.hpp"
+#include "analyzer/report/acceptance/certificate.hpp"
 #include "analyzer/report/charts.hpp"
-#include "analyzer/report/collective_test_charts.hpp"
-#include "analyzer/report/tables/collective_table.hpp"
+#include "analyzer/report/tables.hpp"
 #include "core/text.hpp"
 
 namespace lockstep {

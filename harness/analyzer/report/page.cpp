@@ -8,8 +8,6 @@
 
 #include "analyzer/report/assets.hpp"
 #include "analyzer/report/charts.hpp"
-#include "analyzer/report/page_data.hpp"
-#include "analyzer/report/progress_data.hpp"
 #include "analyzer/report/run_warnings.hpp"
 #include "core/text.hpp"
 #include "core/version.hpp"

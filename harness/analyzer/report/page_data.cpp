@@ -1,4 +1,4 @@
-#include "analyzer/report/page_data.hpp"
+#include "analyzer/report/page.hpp"
 
 #include <algorithm>
 #include <set>

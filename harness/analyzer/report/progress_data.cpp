@@ -1,4 +1,4 @@
-#include "analyzer/report/progress_data.hpp"
+#include "analyzer/report/page.hpp"
 
 #include <algorithm>
 #include <ranges>
@@ -6,9 +6,7 @@
 
 #include "analyzer/report/answers.hpp"
 #include "analyzer/report/columns.hpp"
-#include "analyzer/report/page_data.hpp"
-#include "analyzer/report/tables/history_table.hpp"
-#include "analyzer/report/tables/model_speedup_table.hpp"
+#include "analyzer/report/tables.hpp"
 #include "core/text.hpp"
 
 namespace lockstep {

@@ -1,4 +1,4 @@
-#include "analyzer/report/remedies.hpp"
+#include "analyzer/report/cause_wording.hpp"
 
 #include "analyzer/report/metrics.hpp"
 #include "analyzer/report/wording.hpp"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "analyzer/report/terminal_grid.hpp"
+#include "analyzer/report/grid.hpp"
 #include "core/terminal.hpp"
 #include "core/text.hpp"
 

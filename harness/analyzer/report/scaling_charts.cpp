@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <set>
 
-#include "analyzer/report/baseline_notes.hpp"
 #include "analyzer/report/charts.hpp"
-#include "analyzer/report/tables/prediction_table.hpp"
-#include "analyzer/report/tables/speedup_table.hpp"
+#include "analyzer/report/run_warnings.hpp"
+#include "analyzer/report/tables.hpp"
 #include "core/text.hpp"
 
 namespace lockstep {

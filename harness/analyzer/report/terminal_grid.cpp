@@ -1,4 +1,4 @@
-#include "analyzer/report/terminal_grid.hpp"
+#include "analyzer/report/grid.hpp"
 
 #include <algorithm>
 

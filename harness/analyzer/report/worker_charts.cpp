@@ -4,7 +4,7 @@
 #include <set>
 
 #include "analyzer/report/charts.hpp"
-#include "analyzer/report/tables/worker_table.hpp"
+#include "analyzer/report/tables.hpp"
 
 namespace lockstep {
 namespace {

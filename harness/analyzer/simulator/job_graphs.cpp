@@ -1,4 +1,4 @@
-#include "analyzer/simulator/job_graphs.hpp"
+#include "analyzer/simulator/simulated_step.hpp"
 
 #include <algorithm>
 #include <map>

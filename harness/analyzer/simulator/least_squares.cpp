@@ -1,4 +1,4 @@
-#include "analyzer/simulator/least_squares.hpp"
+#include "analyzer/simulator/table_fit.hpp"
 
 #include <Eigen/Cholesky>
 #include <algorithm>

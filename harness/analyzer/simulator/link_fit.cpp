@@ -1,4 +1,4 @@
-#include "analyzer/simulator/link_fit.hpp"
+#include "analyzer/simulator/network.hpp"
 
 namespace lockstep {
 

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <set>
 
-#include "analyzer/simulator/least_squares.hpp"
 #include "analyzer/simulator/simulated_step.hpp"
 #include "core/stats.hpp"
 

@@ -1,4 +1,4 @@
-#include "analyzer/analysis/acceptance/sustained_rate.hpp"
+#include "analyzer/analysis/acceptance/measured_links.hpp"
 
 #include <algorithm>
 

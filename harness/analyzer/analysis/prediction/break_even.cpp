@@ -1,4 +1,4 @@
-#include "analyzer/analysis/prediction/break_even.hpp"
+#include "analyzer/analysis/prediction/predict.hpp"
 
 namespace lockstep {
 

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "analyzer/analysis/collective_curves.hpp"
+#include "analyzer/analysis/collectives.hpp"
 #include "analyzer/simulator/transmission.hpp"
 
 namespace lockstep {

@@ -30,6 +30,7 @@ std::optional<Unusable> why_unusable(const Run& run) {
     return Unusable::distorted;
   if (run.is<CollectiveTrials>() || run.is<StepTableRow>()) return std::nullopt;
   if (!is_training(run) || run.ranks.empty() || !(measured_seconds(run) > 0)) return Unusable::no_steady_time;
+  if (run.mesh().replica_size() > 1) return Unusable::model_parallel;
   if (!run.times_communication() || run.training().untimed != Untimed::nothing)
     return Unusable::communication_not_timed;
   return std::nullopt;

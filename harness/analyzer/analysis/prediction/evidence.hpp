@@ -10,6 +10,7 @@ enum class Unusable : std::uint8_t {
   distorted,   ///< It is oversubscribed, injected or of a debug build.
   no_steady_time,
   communication_not_timed,
+  model_parallel,
   sweep_without_use,  ///< No job here has its back end and device, and messages of a known size.
 };
 

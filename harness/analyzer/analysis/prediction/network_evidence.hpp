@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "analyzer/analysis/collective_curves.hpp"
+#include "analyzer/analysis/collectives.hpp"
 #include "analyzer/analysis/prediction/evidence.hpp"
 #include "analyzer/simulator/lumped_network.hpp"
 #include "analyzer/simulator/measured_network.hpp"

@@ -5,6 +5,7 @@
 
 #include "analyzer/analysis/cases.hpp"
 #include "analyzer/analysis/queues.hpp"
+#include "analyzer/analysis/shares.hpp"
 #include "analyzer/analysis/workers.hpp"
 #include "core/stats.hpp"
 
@@ -55,15 +56,8 @@ std::vector<double> thinned(std::vector<double> values) {
   return means;
 }
 
-/// The mean over ranks of a figure of their steady steps, for one step.
-double per_steady_step(const Run& run, const std::function<double(const Totals&)>& figure) {
-  return run.steady_mean(
-      [&](const Totals& totals) { return divide(figure(totals), totals.steps).value_or(0); });
-}
-
-double seconds_in_communication(const Run& run) {
-  const std::vector<std::size_t> phases = run.schema.phases_with(PhaseRole::communication);
-  return per_steady_step(run, [&](const Totals& totals) { return totals.seconds_in(phases); });
+double per_steady_step(const Run& run, double seconds) {
+  return divide(seconds, run.steady_mean(&Totals::steps)).value_or(0);
 }
 
 /// A step on a GPU is as long as the slower of two queues, so the profile keeps each apart. A host that runs
@@ -121,9 +115,9 @@ void add_trials(const Run& run, MeasuredTransmissions& times) {
 void separate_decoding(const Run& run, JobCompute& compute) {
   const MethodInfo* method = find_method(run.setup.aggregation.method);
   if (method == nullptr || method->op != Op::all_gather) return;
-  const double decode_s = std::min(compute.work[Work::coding], per_steady_step(run, [](const Totals& totals) {
-                                     return totals.communication.value_or(CommunicationTotals()).decode_s;
-                                   }));
+  const double decode_s =
+      std::min(compute.work[Work::coding],
+               per_steady_step(run, steady_communication(run).value_or(CommunicationTotals()).decode_s));
   compute.work[Work::coding] -= decode_s;
   compute.decode_s_per_worker = decode_s / run.workers;
 }
@@ -179,7 +173,7 @@ RunProfile profile_of(const Run& run, bool strong) {
     profile.traffic = observe_traffic(run);
     add_trials(run, profile.traffic.times);
   } else {
-    profile.traffic.transfer_s = epochs * seconds_in_communication(run);
+    profile.traffic.transfer_s = epochs * per_steady_step(run, run.steady_role_s(PhaseRole::communication));
     work[Work::other] += std::max(0.0, profile.step_s - profile.traffic.transfer_s - work.total_s());
   }
   if (run.has_steps() && work.total_s() > 0) add_jitter(run, profile.jitter);

@@ -7,7 +7,6 @@
 #include <memory>
 #include <utility>
 
-#include "analyzer/formats/profiler/json_repair.hpp"
 #include "analyzer/formats/profiler/trace_limits.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"

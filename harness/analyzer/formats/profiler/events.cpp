@@ -6,7 +6,6 @@
 
 #include "analyzer/formats/profiler/event_fields.hpp"
 #include "analyzer/formats/profiler/event_stream.hpp"
-#include "analyzer/formats/profiler/gpu_damage.hpp"
 #include "analyzer/formats/profiler/trace_limits.hpp"
 #include "core/checksum.hpp"
 #include "core/text.hpp"

@@ -4,14 +4,15 @@
 
 #include <deque>
 #include <map>
-
 #include "analyzer/formats/profiler/event_names.hpp"
 #include "analyzer/formats/profiler/periods.hpp"
 #include "analyzer/formats/profiler/traced_work.hpp"
 #include "core/files.hpp"
 #include "record/worker.hpp"
 
-namespace lockstep::profiler {
+namespace lockstep {
+
+namespace profiler {
 
 /// An event that shows where a step or a phase lies.
 struct Marker {
@@ -100,4 +101,19 @@ struct TraceEvents {
 /// Nothing if the file is no trace of PyTorch's profiler. Throws an InputError if it is a damaged one.
 std::optional<TraceEvents> read_trace_events(const fs::path& path);
 
-}  // namespace lockstep::profiler
+}  // namespace profiler
+
+// CUPTI drops events when its buffers fill up, and sometimes gives one a duration that cannot be.
+
+namespace profiler {
+
+/// The places in `events.gpu` of those that hold a later event of their own stream, which runs one at a time,
+/// or that lie far outside the `host`'s part of the trace.
+std::vector<std::size_t> impossible_gpu_events(const TraceEvents& events, std::optional<Period> host);
+
+/// When the host launched each kernel that the trace lacks.
+std::vector<double> launches_without_kernel(const TraceEvents& events);
+
+}  // namespace profiler
+
+}  // namespace lockstep

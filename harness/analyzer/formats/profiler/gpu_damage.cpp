@@ -1,4 +1,4 @@
-#include "analyzer/formats/profiler/gpu_damage.hpp"
+#include "analyzer/formats/profiler/events.hpp"
 
 #include <algorithm>
 

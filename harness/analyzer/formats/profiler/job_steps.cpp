@@ -1,4 +1,4 @@
-#include "analyzer/formats/profiler/job_steps.hpp"
+#include "analyzer/formats/profiler/trace_run.hpp"
 
 #include <algorithm>
 #include <cmath>

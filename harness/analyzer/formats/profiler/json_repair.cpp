@@ -1,4 +1,4 @@
-#include "analyzer/formats/profiler/json_repair.hpp"
+#include "analyzer/formats/profiler/event_stream.hpp"
 
 #include <simdjson.h>
 

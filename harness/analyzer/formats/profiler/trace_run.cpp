@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "analyzer/formats/profiler/trace_warnings.hpp"
 #include "analyzer/formats/readers.hpp"
 #include "core/stats.hpp"
 

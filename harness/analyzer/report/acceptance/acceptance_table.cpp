@@ -1,9 +1,7 @@
-#include "analyzer/report/acceptance/acceptance_table.hpp"
+#include "analyzer/report/acceptance/certificate.hpp"
 
 #include <algorithm>
 
-#include "analyzer/report/acceptance/certificate.hpp"
-#include "analyzer/report/acceptance/figure_tables.hpp"
 #include "analyzer/report/acceptance/remarks.hpp"
 #include "analyzer/report/columns.hpp"
 #include "analyzer/report/run_warnings.hpp"

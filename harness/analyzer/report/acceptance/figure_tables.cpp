@@ -1,4 +1,4 @@
-#include "analyzer/report/acceptance/figure_tables.hpp"
+#include "analyzer/report/acceptance/certificate.hpp"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "analyzer/report/acceptance/link_chart.hpp"
+#include "analyzer/report/acceptance/certificate.hpp"
 
 #include <algorithm>
 

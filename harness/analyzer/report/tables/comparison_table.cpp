@@ -1,11 +1,9 @@
-#include "analyzer/report/tables/comparison_table.hpp"
+#include "analyzer/report/tables.hpp"
 
 #include <algorithm>
 #include <cmath>
 
 #include "analyzer/report/comparison.hpp"
-#include "analyzer/report/doubts.hpp"
-#include "analyzer/report/gate_wording.hpp"
 #include "analyzer/report/run_warnings.hpp"
 #include "analyzer/report/wording.hpp"
 #include "core/text.hpp"

@@ -1,13 +1,10 @@
-#include "analyzer/report/tables/explain_table.hpp"
+#include "analyzer/report/tables.hpp"
 
 #include <algorithm>
 
-#include "analyzer/report/baseline_notes.hpp"
 #include "analyzer/report/cause_wording.hpp"
 #include "analyzer/report/columns.hpp"
-#include "analyzer/report/doubts.hpp"
 #include "analyzer/report/run_warnings.hpp"
-#include "analyzer/report/tables/worker_table.hpp"
 #include "core/text.hpp"
 
 namespace lockstep {

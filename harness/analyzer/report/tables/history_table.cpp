@@ -1,9 +1,9 @@
-#include "analyzer/report/tables/history_table.hpp"
+#include "analyzer/report/tables.hpp"
 
 #include <algorithm>
 
 #include "analyzer/report/columns.hpp"
-#include "analyzer/report/gate_wording.hpp"
+#include "analyzer/report/comparison.hpp"
 #include "analyzer/report/grid.hpp"
 #include "analyzer/report/run_warnings.hpp"
 #include "analyzer/report/wording.hpp"

@@ -1,9 +1,8 @@
-#include "analyzer/report/tables/kernel_table.hpp"
+#include "analyzer/report/tables.hpp"
 
 #include <algorithm>
 
 #include "analyzer/report/columns.hpp"
-#include "analyzer/report/doubts.hpp"
 #include "analyzer/report/run_warnings.hpp"
 
 namespace lockstep {

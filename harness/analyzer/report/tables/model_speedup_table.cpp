@@ -1,4 +1,4 @@
-#include "analyzer/report/tables/model_speedup_table.hpp"
+#include "analyzer/report/tables.hpp"
 
 #include "analyzer/report/columns.hpp"
 

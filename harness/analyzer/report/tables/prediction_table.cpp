@@ -1,9 +1,8 @@
-#include "analyzer/report/tables/prediction_table.hpp"
+#include "analyzer/report/tables.hpp"
 
 #include <cmath>
 
 #include "analyzer/report/columns.hpp"
-#include "analyzer/report/doubts.hpp"
 #include "analyzer/report/forecast_wording.hpp"
 #include "analyzer/report/run_warnings.hpp"
 #include "analyzer/report/wording.hpp"

@@ -1,4 +1,4 @@
-#include "analyzer/report/tables/run_table.hpp"
+#include "analyzer/report/tables.hpp"
 
 #include <algorithm>
 

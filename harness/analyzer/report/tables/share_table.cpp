@@ -1,10 +1,9 @@
-#include "analyzer/report/tables/share_table.hpp"
+#include "analyzer/report/tables.hpp"
 
 #include <algorithm>
 
 #include "analyzer/analysis/queues.hpp"
 #include "analyzer/report/columns.hpp"
-#include "analyzer/report/doubts.hpp"
 #include "analyzer/report/phase_order.hpp"
 #include "analyzer/report/run_warnings.hpp"
 #include "analyzer/report/wording.hpp"

@@ -1,10 +1,8 @@
-#include "analyzer/report/tables/speedup_table.hpp"
+#include "analyzer/report/tables.hpp"
 
 #include <algorithm>
 
-#include "analyzer/report/baseline_notes.hpp"
 #include "analyzer/report/columns.hpp"
-#include "analyzer/report/doubts.hpp"
 #include "analyzer/report/metrics.hpp"
 #include "analyzer/report/run_warnings.hpp"
 #include "analyzer/report/wording.hpp"

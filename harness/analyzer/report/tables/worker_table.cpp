@@ -1,7 +1,6 @@
-#include "analyzer/report/tables/worker_table.hpp"
+#include "analyzer/report/tables.hpp"
 
 #include "analyzer/report/columns.hpp"
-#include "analyzer/report/doubts.hpp"
 #include "analyzer/report/run_warnings.hpp"
 #include "analyzer/report/wording.hpp"
 
