@@ -46,16 +46,17 @@ def run(folder: Path) -> None:
     )
 
 
+def seconds_and_megabytes(words: Words) -> tuple[float, float]:
+    began = time.perf_counter()
+    with subprocess.Popen(list(map(str, words)), stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status != 0:
+        raise SystemExit(f"{words[0]} {words[1]} failed")
+    return time.perf_counter() - began, usage.ru_maxrss * 1024 / 1e6
+
+
 def timed(name: str, words: Words, attempts: int = ATTEMPTS) -> Words:
-    seconds, megabytes = [], []
-    for _ in range(attempts):
-        began = time.perf_counter()
-        with subprocess.Popen(["analyzer", *map(str, words)], stdout=subprocess.DEVNULL) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        if status != 0:
-            raise SystemExit(f"analyzer {words[0]} failed")
-        seconds.append(time.perf_counter() - began)
-        megabytes.append(usage.ru_maxrss * 1024 / 1e6)
+    seconds, megabytes = zip(*(seconds_and_megabytes(["analyzer", *words]) for _ in range(attempts)), strict=True)
     return [name, spread(seconds, 3), f"{max(megabytes):.0f}"]
 
 

@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from .common import analyze, output_of, print_table, settings_flags, spread
+from .constructed import Constructed
+from .footprint import seconds_and_megabytes
 from .release_outputs import compare_outputs
 
 Settings = Mapping[str, object]
@@ -36,6 +38,7 @@ WEIGHT_CASES: list[tuple[int, Settings]] = [
 # Fixed beforehand: stopping when the interval looks good would make it too narrow.
 PAIRS = 20
 STUDENT_T = 2.093  # For a 95% interval from 20 pairs.
+EXPLAIN_PAIRS = 8
 TIMED_WORKERS = 2
 TIMED: Settings = {"train.epochs": 1, "data.synthetic_train_samples": 300 * 8 * TIMED_WORKERS}
 
@@ -96,15 +99,33 @@ def compare_speed(folder: Path, this: Path, other: Path) -> None:
     )
 
 
+def compare_explain(folder: Path, this: Path, other: Path) -> None:
+    """On a constructed run of 1,024 ranks and 10,000 steps, in interleaved pairs."""
+    for workers in (1, 1024):
+        Constructed(workers, 10_000).write(folder / "large")
+    costs: dict[Path, list[tuple[float, float]]] = {this: [], other: []}
+    for pair in range(EXPLAIN_PAIRS):
+        for build in (this, other) if pair % 2 else (other, this):
+            costs[build].append(seconds_and_megabytes([build / "analyzer", "explain", folder / "large"]))
+    shutil.rmtree(folder / "large")
+    (new_s, new_mb), (old_s, old_mb) = (zip(*costs[build], strict=True) for build in (this, other))
+    ratios = [new / old for new, old in zip(new_s, old_s, strict=True)]
+    print_table(
+        ["pairs", "seconds, other build", "this build", "this over the other", "peak MB, other build", "this build"],
+        [[EXPLAIN_PAIRS, spread(old_s), spread(new_s), spread(ratios, 3), f"{max(old_mb):.0f}", f"{max(new_mb):.0f}"]],
+    )
+
+
 PARTS: dict[str, Callable[[Path, Path, Path], None]] = {
     "outputs": compare_outputs,
     "weights": compare_weights,
     "speed": compare_speed,
+    "explain": compare_explain,
 }
 
 
 def run(folder: Path, other: Path, parts: Sequence[str]) -> None:
-    """this build beside the one of --against: every analyzer command's output, the trained weights, and the speed"""
+    """this build beside the one of --against: every analyzer command's output, the trained weights, and both speeds"""
     analyzer = shutil.which("analyzer")
     if not analyzer:
         raise SystemExit("analyzer is not on PATH; run this through scripts/benchmark")

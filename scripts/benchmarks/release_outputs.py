@@ -63,7 +63,15 @@ def all_calls(analyzer: Path, data: Path | None) -> Iterator[Words]:
     """The commands are those that this analyzer lists."""
     listed = re.findall(r"(?m)^  (\w+) ", output_of([analyzer, "--help"]).partition("Options:")[0])
     tables = [name for name in listed if name not in ("compare", "report", "plot", "trace", "export")]
-    folders, pairs = [SWEEP, *subfolders(FIXTURES)], list(OWN_PAIRS)
+    folders, pairs = (
+        [
+            SWEEP,
+            *subfolders(FIXTURES),
+            *subfolders(FIXTURES.with_name("format-2")),
+            *subfolders(ROOT / "results/reference"),
+        ],
+        list(OWN_PAIRS),
+    )
     if data:
         folders += [folder for kind in subfolders(data) for folder in subfolders(kind) or [kind]]
         pairs += [(data / result, data / baseline) for result, baseline in FOREIGN_PAIRS]

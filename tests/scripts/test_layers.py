@@ -34,7 +34,8 @@ def header_in(folder):
     ("target", "allowed", "forbidden"),
     [
         ("core", "core", "record"),
-        ("record", "core", "analyzer/analysis"),
+        ("catalog", "core", "record"),
+        ("record", "catalog", "analyzer/analysis"),
         ("record", "record", "trainer/config"),
         ("formats", "record", "analyzer/analysis"),
         ("analysis", "record", "analyzer/report"),

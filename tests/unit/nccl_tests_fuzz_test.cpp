@@ -5,8 +5,8 @@
 
 #include <cmath>
 
-#include "analyzer/analysis/collective_gate.hpp"
-#include "analyzer/formats/nccl_tests.hpp"
+#include "analyzer/analysis/verdict.hpp"
+#include "analyzer/formats/nccl_output.hpp"
 #include "analyzer/report/acceptance/certificate.hpp"
 #include "analyzer/report/tables.hpp"
 #include "core/random.hpp"

@@ -1,6 +1,6 @@
 // The rule for a slow link, on simulated clusters. docs/clusters.md quotes the table that this prints.
 
-#include "analyzer/analysis/peer_spread.hpp"
+#include "analyzer/analysis/inference.hpp"
 
 #include <fmt/format.h>
 #include <gmock/gmock.h>

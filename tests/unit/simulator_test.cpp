@@ -78,6 +78,13 @@ TEST(Simulator, TheGroupsAcrossHostsShareEachHostsLink) {
   EXPECT_NEAR(simulated_s(job, {8, 2}, ideal_links(800)), within_s + 32 * simulated_megabyte_s, 1e-6);
 }
 
+TEST(Simulator, TheGraphOfAStepDoesNotGrowWithTheWorkers) {
+  const auto operations = [](Cluster cluster) {
+    return graphs_on(four_layers({{}, {"full", 4}}), cluster).steps.front().second.operations().size();
+  };
+  EXPECT_EQ(operations({16'384, 4096}), operations({8, 2}));
+}
+
 TEST(NetworkLevel, KeepsEachSizesOwnTimeAndGrowsItWithTheAlgorithm) {
   MeasuredTransmissions times;
   for (const auto& [bytes, seconds] : {std::pair(8.0, 3e-5), {1e6, 9e-4}, {2e6, 1e-4}, {1e9, 2e-2}})

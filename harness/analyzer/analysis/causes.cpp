@@ -1,4 +1,4 @@
-#include "analyzer/analysis/causes.hpp"
+#include "analyzer/analysis/explain.hpp"
 
 #include <algorithm>
 #include <utility>

@@ -1,4 +1,4 @@
-#include "analyzer/analysis/changes.hpp"
+#include "analyzer/analysis/compare.hpp"
 
 #include <algorithm>
 #include <array>

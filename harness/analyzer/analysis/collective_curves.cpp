@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "analyzer/simulator/network.hpp"
 #include "core/stats.hpp"
 
 namespace lockstep {
@@ -20,18 +19,15 @@ std::map<CurveKind, Curve> collective_curves(const RunList& repeats) {
   return curves;
 }
 
-Line fit_line(const Curve& curve) {
+LinkModel fit_line(const Curve& curve) {
   std::vector<double> small;
   std::vector<LinkSample> samples;
   for (const auto& [bytes, seconds] : curve) {
     samples.push_back({1, bytes, median(seconds)});
     if (bytes <= latency_bound_bytes) small.push_back(samples.back().seconds);
   }
-  if (small.empty()) {
-    const LinkModel fitted = fit_link(samples).value_or(LinkModel());
-    return {fitted.latency_s, fitted.s_per_byte};
-  }
-  Line line{median(small)};
+  if (small.empty()) return fit_link(samples).value_or(LinkModel());
+  LinkModel line{median(small)};
   double squares = 0;
   for (const LinkSample& sample : samples) {
     if (sample.bus_bytes <= latency_bound_bytes) continue;

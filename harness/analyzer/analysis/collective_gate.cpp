@@ -1,4 +1,4 @@
-#include "analyzer/analysis/collective_gate.hpp"
+#include "analyzer/analysis/verdict.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -6,7 +6,6 @@
 #include "analyzer/analysis/acceptance/measured_links.hpp"
 #include "analyzer/analysis/collectives.hpp"
 #include "analyzer/analysis/inference.hpp"
-#include "analyzer/analysis/peer_spread.hpp"
 #include "core/stats.hpp"
 
 namespace lockstep {

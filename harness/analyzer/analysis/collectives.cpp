@@ -34,7 +34,7 @@ CollectiveTimes collective_times(const RunList& runs) {
     const bool averaged = std::ranges::any_of(
         each.repeats, [](const Run* run) { return std::ranges::any_of(run->trials(), &Trial::averaged); });
     for (const auto& [kind, sizes] : collective_curves(each.repeats)) {
-      const Line line = fit_line(sizes);
+      const LinkModel line = fit_line(sizes);
       const double factor = bus_factor(kind.op, each.first().workers);
       const double algbw_factor = algorithm_factor(kind.op, each.first().workers);
       CollectiveCurve curve{&each.first(), kind, line.latency_s, divide(8e-9 * factor, line.s_per_byte)};

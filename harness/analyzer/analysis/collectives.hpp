@@ -1,5 +1,6 @@
 #pragma once
 
+#include "analyzer/simulator/network.hpp"
 #include "record/collective_test.hpp"
 
 namespace lockstep {
@@ -16,14 +17,9 @@ struct CurveKind {
 using Curve = std::map<double, std::vector<double>>;
 std::map<CurveKind, Curve> collective_curves(const RunList& repeats);
 
-struct Line {
-  double latency_s = 0;
-  double s_per_byte = 0;
-};
-
 /// The latency is that of the smallest sizes, and the slope that of least squares through it, which the
 /// largest decide.
-Line fit_line(const Curve& curve);
+LinkModel fit_line(const Curve& curve);
 
 /// One collective at one size. The bandwidths are nccl-tests', in GB/s.
 struct CollectivePoint {

@@ -83,9 +83,10 @@ class MeasuredSteps::Writer {
     auto event = events.begin();
     for (const Interval& visit : visits) {
       const bool communicates = steps_.run_->schema.phases[visit.phase].role == PhaseRole::communication;
-      // Intervals are stored in 32 bits, so a visit may seem to end just before the collective that ends it.
-      const double end_s =
-          visit.end_s + (communicates ? 1e-6 * (1 + visit.end_s - visits.front().start_s) : 0);
+      // The two are timed apart, so a visit may seem to end just before the collective that ends it.
+      const double slack_s =
+          1e-6 * (1 + visit.end_s - visits.front().start_s) + 0.01 * (visit.end_s - visit.start_s);
+      const double end_s = visit.end_s + (communicates ? slack_s : 0);
       const std::size_t first = operations_.size();
       double now_s = visit.start_s;
       const auto advance = [&](double to_s) {
@@ -258,20 +259,24 @@ MeasuredSteps::Gain MeasuredSteps::gain_by_mending(const std::vector<std::size_t
   constexpr double stall_distances = 4.5;  // Three standard deviations.
   const std::vector<std::vector<std::size_t>> stages = run_->peers();
   std::vector<std::vector<double>> mended_s = work_s_;
-  std::map<std::pair<int, std::size_t>, double> usual_s;  // By stage and subject.
+  std::vector<std::vector<double>> usual_s(stages.size(), std::vector<double>(steps_ * phases_));
+  for (std::size_t stage = 0; stage < stages.size(); ++stage) {
+    std::vector<std::size_t> others;
+    std::ranges::set_difference(stages[stage], places, std::back_inserter(others));
+    if (others.empty()) others = stages[stage];
+    std::vector<double> seconds(others.size());
+    for (std::size_t subject = 0; subject < usual_s[stage].size(); ++subject) {
+      std::ranges::transform(others, seconds.begin(),
+                             [&](std::size_t peer) { return work_s_[peer][subject]; });
+      usual_s[stage][subject] = median(seconds);
+    }
+  }
   for (const std::size_t place : places) {
-    const int stage = run_->ranks[place].place[Axis::pipeline];
+    const std::vector<double>& peers_s = usual_s[run_->ranks[place].place[Axis::pipeline]];
     for (std::size_t phase = 0; phase < phases_; ++phase) {
       std::vector<double> excess_s;
-      for (std::size_t subject = phase; subject < steps_ * phases_; subject += phases_) {
-        const auto [usual, is_new] = usual_s.try_emplace({stage, subject});
-        std::vector<double> others_s;
-        for (const std::size_t peer : is_new ? stages[stage] : std::vector<std::size_t>()) {
-          if (!std::ranges::binary_search(places, peer)) others_s.push_back(work_s_[peer][subject]);
-        }
-        if (is_new) usual->second = others_s.empty() ? work_s_[place][subject] : median(others_s);
-        excess_s.push_back(work_s_[place][subject] - usual->second);
-      }
+      for (std::size_t subject = phase; subject < steps_ * phases_; subject += phases_)
+        excess_s.push_back(work_s_[place][subject] - peers_s[subject]);
       const double middle_s = median(excess_s);
       std::vector<double> distances_s;
       for (const double seconds : excess_s) distances_s.push_back(std::abs(seconds - middle_s));

@@ -1,11 +1,9 @@
-#include "analyzer/analysis/peer_spread.hpp"
+#include "analyzer/analysis/inference.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <functional>
 #include <numbers>
-
-#include "analyzer/analysis/inference.hpp"
 
 namespace lockstep {
 namespace {

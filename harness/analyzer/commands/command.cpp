@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "analyzer/formats/nccl_tests.hpp"
+#include "analyzer/formats/nccl_output.hpp"
 #include "analyzer/report/render.hpp"
 #include "analyzer/report/run_warnings.hpp"
 #include "core/limits.hpp"
@@ -33,6 +33,10 @@ bool times_phase(const Run& run, const std::string& name) {
 void print_warning(const std::string& sentence) {
   fmt::print(stderr, "{}",
              wrapped("", "analyzer: warning: " + printable(sentence), terminal_columns(stderr), 2));
+}
+
+Flag baseline_workers_flag() {
+  return {"baseline-workers", "N", "the worker count that speedups are against (default: 1)"};
 }
 
 Flag nightly_gate_flag() {

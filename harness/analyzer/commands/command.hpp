@@ -1,10 +1,32 @@
 #pragma once
 
-#include "analyzer/commands/filter.hpp"
+#include "analyzer/analysis/cases.hpp"
 #include "analyzer/formats/load.hpp"
+#include "analyzer/report/table.hpp"
 #include "core/flags.hpp"
 
 namespace lockstep {
+
+/// The warning for a table that is empty because of --where, and for no other reason.
+constexpr const char* no_row_matches = "--where matches no row";
+
+/// The conditions of --where. A key names a fact of a run, a config key, or a column of the table.
+/// Values for one key are alternatives; all keys must hold.
+class Filter {
+ public:
+  explicit Filter(const Names& assignments);
+
+  /// For commands that print no table: every key must be a run's.
+  RunList select(const RunList& runs) const;
+
+  /// Makes the table of the runs that match, and keeps the rows that do.
+  Table apply(const RunList& runs, const std::function<Table(const RunList&)>& make) const;
+
+ private:
+  RunList matching(const RunList& runs, const Table* table) const;
+
+  std::map<std::string, Names> conditions_;
+};
 
 /// One call of a command: its flags, and the runs that it was pointed at.
 class Call {
@@ -49,6 +71,7 @@ struct AnalyzerCommand {
 /// For a warning that belongs to no table.
 void print_warning(const std::string& sentence);
 
+Flag baseline_workers_flag();
 Flag nightly_gate_flag();
 std::vector<Flag> with_acceptance_flags(std::vector<Flag> flags);
 AcceptanceLimits acceptance_limits(const Flags& flags);

@@ -1,4 +1,4 @@
-#include "analyzer/commands/filter.hpp"
+#include "analyzer/commands/command.hpp"
 
 #include <algorithm>
 #include <set>

@@ -20,11 +20,10 @@ int run_plot(Call& call) {
 AnalyzerCommand plot_command() {
   return {"plot",
           "Writes MLBench's figures, and ours, as images.",
-          with_phase_flags(
-              {{"output", "DIR", "the folder (default: graphs)"},
-               {"format", "FORMAT", "png at 300 dpi (the default), or svg"},
-               {"mlbench", "", "only the figures that MLBench's script draws"},
-               {"baseline-workers", "N", "the worker count that speedups are against (default: 1)"}}),
+          with_phase_flags({{"output", "DIR", "the folder (default: graphs)"},
+                            {"format", "FORMAT", "png at 300 dpi (the default), or svg"},
+                            {"mlbench", "", "only the figures that MLBench's script draws"},
+                            baseline_workers_flag()}),
           {"analyzer plot results/sweep --output graphs --format svg"},
           run_plot};
 }

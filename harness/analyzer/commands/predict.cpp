@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "analyzer/commands/command.hpp"
-#include "analyzer/formats/step_table.hpp"
+#include "analyzer/formats/sheet.hpp"
 #include "analyzer/report/tables.hpp"
 #include "catalog/backends.hpp"
 #include "core/limits.hpp"

@@ -27,11 +27,10 @@ AnalyzerCommand report_command() {
   return {
       "report",
       "Writes a dashboard as one HTML file that works offline.",
-      with_phase_flags(with_acceptance_flags(
-          {{"output", "FILE", "the page (default: report.html)"},
-           {"title", "TEXT", "its heading"},
-           {"baseline-workers", "N", "the worker count that speedups are against (default: 1)"},
-           nightly_gate_flag()})),
+      with_phase_flags(with_acceptance_flags({{"output", "FILE", "the page (default: report.html)"},
+                                              {"title", "TEXT", "its heading"},
+                                              baseline_workers_flag(),
+                                              nightly_gate_flag()})),
       {"analyzer report results --output report.html", "analyzer report results/acceptance --min-gbps 80"},
       run_report};
 }

@@ -36,7 +36,6 @@ int print_collectives(Call& call) {
 }  // namespace
 
 std::vector<AnalyzerCommand> table_commands() {
-  const Flag baseline = {"baseline-workers", "N", "the worker count that speedups are against (default: 1)"};
   const Flag target = {"target", "PERCENT",
                        "the top-1 accuracy to give the time to (default: the run's goal; 94 for entries)"};
   return {
@@ -48,7 +47,7 @@ std::vector<AnalyzerCommand> table_commands() {
        [](Call& call) { return call.print(tabulate_runs, "a run"); }},
       {"speedup",
        "Speedup and efficiency for each case and worker count.",
-       with_phase_flags(table_flags({baseline})),
+       with_phase_flags(table_flags({baseline_workers_flag()})),
        {"analyzer speedup results/sweep --format markdown"},
        [](Call& call) { return call.print(tabulate_speedups, "finished training runs with phase times"); }},
       {"choose",
@@ -73,7 +72,7 @@ std::vector<AnalyzerCommand> table_commands() {
        [](Call& call) { return call.print(tabulate_workers, "training runs with phase times"); }},
       {"explain",
        "The distance from ideal scaling, as seconds by cause.",
-       table_flags({baseline}),
+       table_flags({baseline_workers_flag()}),
        {"analyzer explain results/sweep --where workers=8"},
        [](Call& call) {
          return call.print(tabulate_causes, "a run with several workers and its one-worker baseline");

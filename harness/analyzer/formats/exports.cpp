@@ -39,9 +39,7 @@ void require_whole_training(const Run& run) {
   if (!run.has(Flaw::resharded)) return;
   throw InputError(
       "{}: was resumed with other workers or sharding and lacks the earlier training, but this format counts "
-      "time "
-      "from the "
-      "first step; export a run that was not resharded",
+      "time from the first step; export a run that was not resharded",
       run.path);
 }
 

@@ -1,4 +1,4 @@
-#include "analyzer/formats/nccl_lines.hpp"
+#include "analyzer/formats/nccl_output.hpp"
 
 #include <algorithm>
 #include <array>

@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "analyzer/formats/nccl_output.hpp"
-#include "analyzer/formats/nccl_tests.hpp"
 #include "core/text.hpp"
 #include "record/collective_test.hpp"
 

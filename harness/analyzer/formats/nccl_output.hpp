@@ -3,11 +3,14 @@
 #pragma once
 
 #include <optional>
+#include <set>
+#include <span>
 #include <vector>
-
+#include "core/files.hpp"
 #include "core/json.hpp"
 #include "core/limits.hpp"
 #include "core/names.hpp"
+#include "record/run.hpp"
 
 namespace lockstep {
 
@@ -90,5 +93,49 @@ bool bandwidth_agrees(const NcclRow& row, const PrintedNumber& bandwidth, double
 
 /// Our name for one of NCCL's data types, and its bytes. An unknown type keeps its name, and has 0 bytes.
 std::pair<std::string, int> nccl_data_type(std::string_view name);
+
+// Finds nccl-tests' own words in a line of a log, between a launcher's prefix and NCCL's debug output.
+
+using LogWords = std::span<const std::string_view>;
+using HostNames = std::set<std::string, std::less<>>;
+
+/// The line without colour codes, Open MPI's tags and NCCL's own log. That log lands in the middle of a row
+/// with no space before it, and begins with one of `hosts`.
+std::string without_log_noise(std::string_view line, const HostNames& hosts);
+
+std::vector<std::string_view> words_in(std::string_view line);
+
+/// The words after the first place where `phrase` stands.
+std::optional<LogWords> words_after(LogWords words, std::initializer_list<std::string_view> phrase);
+
+std::optional<PrintedNumber> printed_number(std::string_view word);
+
+/// Where a row's `size count type` stand, after any prefix.
+std::optional<std::size_t> start_of_row(LogWords words);
+
+/// Whether the word can stand in a row after its type.
+bool is_row_value(std::string_view word);
+
+struct ParsedRow {
+  std::optional<NcclRow> row = {};  ///< There once the first time and its bandwidths are.
+  bool is_whole = false;            ///< Whether no further figure is to come.
+};
+
+/// `columns` are the header's names from `size` on, and `words` a row's from its size on.
+ParsedRow parse_nccl_row(const Names& columns, const Names& words);
+
+/// Both lists are empty for a file that is not from nccl-tests.
+struct NcclTestRuns {
+  std::vector<Run> runs = {};  ///< One for each test in the file.
+  Names problems = {};         ///< One message for each test that could not be read.
+  bool is_json = false;
+};
+
+/// Reads the text that nccl-tests prints, or the JSON that its -J writes. `given_op` is the user's --op, for
+/// the tests that do not show their operation; it may be empty. Throws if the whole file is unusable.
+NcclTestRuns parse_nccl_tests(std::string_view text, const fs::path& path, const std::string& given_op);
+
+/// Our name for what the user gave to --op, such as `alltoall_perf`. Empty stays empty.
+std::string checked_nccl_op(const std::string& given);
 
 }  // namespace lockstep

@@ -1,6 +1,6 @@
 // Makes a Run of each test in the output of nccl-tests, with a warning for all that is doubtful in it.
 
-#include "analyzer/formats/nccl_tests.hpp"
+#include "analyzer/formats/nccl_output.hpp"
 
 #include <zlib.h>
 
@@ -8,7 +8,6 @@
 #include <set>
 
 #include "analyzer/formats/dead_logs.hpp"
-#include "analyzer/formats/nccl_output.hpp"
 #include "analyzer/formats/readers.hpp"
 #include "core/checksum.hpp"
 #include "core/text.hpp"

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "analyzer/formats/dead_logs.hpp"
-#include "analyzer/formats/nccl_lines.hpp"
+#include "analyzer/formats/nccl_output.hpp"
 #include "core/text.hpp"
 
 namespace lockstep {

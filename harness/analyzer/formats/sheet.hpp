@@ -3,9 +3,10 @@
 #include <string>
 #include <string_view>
 #include <vector>
-
+#include "core/files.hpp"
 #include "core/json.hpp"
 #include "core/names.hpp"
+#include "record/run.hpp"
 
 namespace lockstep {
 
@@ -52,5 +53,19 @@ bool has_header(std::string_view bytes, const Names& required);
 
 /// A name in lower case, with its letters and digits only.
 std::string bare_name(std::string_view name);
+
+// A step table is a CSV file with `workers`, `hosts`, `batch_size` and `step_s`, and perhaps `sync_s`.
+
+/// The cells that a step table shares with a list of cases, checked. An empty one gives nothing.
+int workers_in_row(const Sheet& sheet, std::size_t row);
+std::optional<int> hosts_in_row(const Sheet& sheet, std::size_t row);
+std::optional<double> positive_in_row(const Sheet& sheet, std::size_t row, std::string_view column);
+std::string variant_in_row(const Sheet& sheet, std::size_t row);
+std::string sharding_in_row(const Sheet& sheet, std::size_t row);
+
+/// The columns that neither those functions nor the caller reads.
+Names unread_columns(const Sheet& sheet, Names also_read);
+
+Names sharding_modes();
 
 }  // namespace lockstep

@@ -1,4 +1,4 @@
-#include "analyzer/formats/step_table.hpp"
+#include "analyzer/formats/sheet.hpp"
 
 #include <cmath>
 #include <map>

@@ -6,7 +6,7 @@
 #include "analyzer/report/acceptance/certificate.hpp"
 #include "analyzer/report/charts.hpp"
 #include "analyzer/report/comparison.hpp"
-#include "analyzer/report/metrics.hpp"
+#include "analyzer/report/labels.hpp"
 #include "analyzer/report/page.hpp"
 #include "analyzer/report/tables.hpp"
 #include "core/hostlist.hpp"

@@ -26,11 +26,10 @@ void warn_of_unlike_baseline(Table& table, const std::string& run_name,
 }
 
 void warn_of_sharded_baseline(Table& table, const Run& run) {
-  table.warn(
-      fmt::format("the runs with sharding.mode {} are set against a baseline that is sharded too, which "
-                  "leaves some of the cost "
-                  "of sharding out; if the model fits, add a baseline with sharding.mode none",
-                  run.setup.sharding));
+  table.warn(fmt::format(
+      "the runs with sharding.mode {} are set against a baseline that is sharded too, which leaves some of "
+      "the cost of sharding out; if the model fits, add a baseline with sharding.mode none",
+      run.setup.sharding));
 }
 
 std::string unlike_baseline_note(const std::vector<Difference>& unlike) {

@@ -30,8 +30,7 @@ std::string describe_cause(const Explanation& explanation) {
     case Cause::waiting_straggler:
       if (!largest.straggler)
         return "waiting for a straggler, but not the same one in most launches, so no one host is at fault. "
-               "Look for "
-               "other jobs on the hosts; `analyzer workers` names the slow rank of each launch.";
+               "Look for other jobs on the hosts; `analyzer workers` names the slow rank of each launch.";
       return fmt::format("waiting for a straggler: {}. Check that host, or run without it.",
                          describe_straggler(*largest.straggler));
     case Cause::waiting_jitter:

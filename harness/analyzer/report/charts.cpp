@@ -5,7 +5,7 @@
 
 #include "analyzer/analysis/shares.hpp"
 #include "analyzer/report/assets.hpp"
-#include "analyzer/report/phase_order.hpp"
+#include "analyzer/report/labels.hpp"
 #include "analyzer/report/run_warnings.hpp"
 #include "analyzer/report/wording.hpp"
 #include "core/text.hpp"

@@ -30,8 +30,7 @@ std::string caveat_text(const ForecastCaveat& caveat, bool knows_bytes) {
              or_state("--local-gbps");
     case sizes_unmeasured:
       return "the messages are far larger than any that was measured on their link, so the interval is wide; "
-             "add a "
-             "collective sweep or a rehearsal of that size";
+             "add a collective sweep or a rehearsal of that size";
     case hosts_unknown:
       return "these runs do not say how many hosts they had, so " +
              (caveat.figure > 1
@@ -63,8 +62,7 @@ std::string caveat_text(const ForecastCaveat& caveat, bool knows_bytes) {
     case short_of_processors:
       return fmt::format(
           "the workers of {} shared a host and {}. That is contention within a host, and no law of scale: it "
-          "is "
-          "left out where each worker has a host of its own, and the interval allows for both",
+          "is left out where each worker has a host of its own, and the interval allows for both",
           caveat.subject,
           caveat.kind == contention
               ? fmt::format("computed {:.2f} times as slowly as alone", caveat.figure)
@@ -92,10 +90,10 @@ std::string misfit_text(const Misfit& misfit) {
   const double percent = 100 * misfit.error;
   std::string what = fmt::format(
       "it misses the step of {} by {:.0f}%, even with that run's own compute. {}", misfit.run->path, percent,
-      misfit.run->is_users_script() ? "The job may do more than the simulator models, such as tensor "
-                                      "parallelism or a rank with other work; "
-                                      "`analyzer explain` shows what it waits for"
-                                    : "Check that the runs had one network, and nothing else running");
+      misfit.run->is_users_script()
+          ? "The job may do more than the simulator models, such as tensor parallelism or a rank with other "
+            "work; `analyzer explain` shows what it waits for"
+          : "Check that the runs had one network, and nothing else running");
   if (misfit.kind == Misfit::Kind::table_rows)
     what = fmt::format(
         "it misses a quarter of the rows of {} by {:.0f}% or more. Check that they are of one job on one "

@@ -1,4 +1,4 @@
-#include "analyzer/report/metrics.hpp"
+#include "analyzer/report/labels.hpp"
 
 #include <algorithm>
 #include <set>

@@ -6,7 +6,7 @@
 #include "analyzer/analysis/runs.hpp"
 #include "analyzer/report/columns.hpp"
 #include "analyzer/report/grid.hpp"
-#include "analyzer/report/metrics.hpp"
+#include "analyzer/report/labels.hpp"
 #include "analyzer/report/run_warnings.hpp"
 #include "core/text.hpp"
 #include "core/time.hpp"

@@ -5,7 +5,7 @@
 
 #include "analyzer/analysis/shares.hpp"
 #include "analyzer/report/charts.hpp"
-#include "analyzer/report/phase_order.hpp"
+#include "analyzer/report/labels.hpp"
 #include "core/text.hpp"
 #include "record/phases.hpp"
 

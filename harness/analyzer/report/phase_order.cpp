@@ -1,4 +1,4 @@
-#include "analyzer/report/phase_order.hpp"
+#include "analyzer/report/labels.hpp"
 
 #include <algorithm>
 #include <ranges>

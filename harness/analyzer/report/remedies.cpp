@@ -1,6 +1,6 @@
 #include "analyzer/report/cause_wording.hpp"
 
-#include "analyzer/report/metrics.hpp"
+#include "analyzer/report/labels.hpp"
 #include "analyzer/report/wording.hpp"
 #include "core/text.hpp"
 

@@ -3,7 +3,7 @@
 #include "analyzer/analysis/acceptance/clusters.hpp"
 #include "analyzer/analysis/runs.hpp"
 #include "analyzer/report/acceptance/certificate.hpp"
-#include "analyzer/report/metrics.hpp"
+#include "analyzer/report/labels.hpp"
 #include "analyzer/report/render.hpp"
 #include "analyzer/report/run_warnings.hpp"
 #include "analyzer/report/tables.hpp"

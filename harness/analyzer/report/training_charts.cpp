@@ -5,7 +5,7 @@
 
 #include "analyzer/analysis/curves.hpp"
 #include "analyzer/report/charts.hpp"
-#include "analyzer/report/metrics.hpp"
+#include "analyzer/report/labels.hpp"
 #include "analyzer/report/wording.hpp"
 #include "core/text.hpp"
 

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "catalog/backends.hpp"
 #include "core/json.hpp"
 #include "core/names.hpp"
 #include "record/collective.hpp"
@@ -81,7 +82,6 @@ std::unique_ptr<Backend> make_backend(const std::string& name, Session& session,
   std::unique_ptr<Backend> make_##name(Session& session, Device& device); \
   bool name##_is_compiled();
 #include "catalog/backends.def"
-#include "catalog/backends.hpp"
 #undef BACKEND
 
 }  // namespace lockstep

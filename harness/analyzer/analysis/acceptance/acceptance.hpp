@@ -2,13 +2,60 @@
 
 #pragma once
 
-#include "analyzer/analysis/acceptance/attendance.hpp"
-#include "analyzer/analysis/acceptance/corruption.hpp"
 #include "analyzer/analysis/acceptance/coverage.hpp"
 #include "analyzer/analysis/acceptance/inventory.hpp"
+#include "analyzer/analysis/cases.hpp"
 #include "analyzer/analysis/gate.hpp"
+#include "record/run.hpp"
 
 namespace lockstep {
+
+// Finds the workers that compute wrongly, from their checksums of the same work.
+
+struct Corruption {
+  std::size_t compared = 0;                  ///< The workers that have checksums.
+  std::vector<const Worker*> wrong = {};     ///< They differ from themselves, or from most of their kind.
+  std::vector<const Worker*> disputed = {};  ///< They differ from each other, and none has a majority.
+  std::vector<const Worker*> alone = {};  ///< The only ones of their kind, and so compared with themselves.
+
+  bool found() const { return !wrong.empty() || !disputed.empty(); }
+};
+
+Corruption find_corruption(const Run& run);
+
+// Which of the expected hosts and GPUs were there, and stayed alive.
+
+/// A rank whose silence ended a launch.
+struct LostRank {
+  int rank = 0;
+  std::string host = {};  ///< Empty if it never connected.
+  std::string error = {};
+  bool is_certain = false;  ///< If not, the one host that accuses it may have been cut off itself.
+};
+
+/// A host whose every test died, beside partners that finished others.
+struct DeadHost {
+  std::string host;
+  std::size_t tests = 0;
+};
+
+struct Attendance {
+  std::optional<LostRank> lost = {};
+  std::vector<DeadHost> dead = {};
+  Names missing_hosts = {};
+  Names unlisted_hosts = {};  ///< Which took part, and are not among those that the user named.
+  int hosts_short = 0;        ///< Of the number that the user expects.
+  Names lacking_gpus = {};    ///< Hosts with fewer GPUs than each should have.
+  int gpus_short = 0;         ///< Of the whole cluster's number.
+  Names with_idle_gpus = {};  ///< Hosts that have, or should have, a GPU that no worker tested.
+
+  bool fails() const {
+    return lost || !dead.empty() || !missing_hosts.empty() || hosts_short > 0 || !lacking_gpus.empty() ||
+           gpus_short > 0;
+  }
+};
+
+Attendance attendance_of(const RunList& runs, const AcceptanceLimits& limits);
 
 struct ClusterCheck {
   RunList runs = {};  ///< One launch of ours, or any number of tests.

@@ -1,4 +1,4 @@
-#include "analyzer/analysis/acceptance/corruption.hpp"
+#include "analyzer/analysis/acceptance/acceptance.hpp"
 
 #include <algorithm>
 

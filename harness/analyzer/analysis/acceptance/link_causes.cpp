@@ -1,4 +1,4 @@
-#include "analyzer/analysis/acceptance/link_causes.hpp"
+#include "analyzer/analysis/acceptance/links.hpp"
 
 #include <algorithm>
 #include <set>

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "analyzer/analysis/peer_spread.hpp"
+#include "analyzer/analysis/inference.hpp"
 #include "core/stats.hpp"
 
 namespace lockstep {

@@ -1,4 +1,4 @@
-#include "analyzer/analysis/prediction/held_out.hpp"
+#include "analyzer/analysis/prediction/predict.hpp"
 
 namespace lockstep {
 namespace {

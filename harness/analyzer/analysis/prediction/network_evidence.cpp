@@ -1,4 +1,4 @@
-#include "analyzer/analysis/prediction/network_evidence.hpp"
+#include "analyzer/analysis/prediction/predictor.hpp"
 
 #include "analyzer/analysis/cases.hpp"
 #include "analyzer/analysis/prediction/fitted_job.hpp"

@@ -1,4 +1,4 @@
-#include "analyzer/analysis/prediction/observed_calls.hpp"
+#include "analyzer/analysis/prediction/run_profile.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -2,9 +2,31 @@
 
 #pragma once
 
-#include "analyzer/analysis/prediction/observed_calls.hpp"
+#include "analyzer/simulator/network_level.hpp"
+#include "analyzer/simulator/simulated_job.hpp"
+#include "record/run.hpp"
 
 namespace lockstep {
+
+// Reads off a run's timeline which collectives its steps have, and how long they took.
+
+struct ObservedTraffic {
+  std::vector<ObservedCall> calls = {};
+  MeasuredTransmissions times = {};
+
+  /// If not, each call's `bytes` are its share of `transfer_s`, and there are no `times`.
+  bool knows_bytes = true;
+  double transfer_s = 0;  ///< Of all the collectives of a step, the hidden ones too.
+};
+
+/// A source that does not name its hosts counts as having one for each worker.
+Cluster cluster_of(const Run& run);
+
+/// Whether the run has each collective's time.
+bool records_collectives(const Run& run);
+
+/// From the first rank's steady steps. The run must record its collectives.
+ObservedTraffic observe_traffic(const Run& run);
 
 /// For a run that counts no steps, a "step" is an epoch under strong scaling, and otherwise a pass of one
 /// worker over the whole training set. Either way it holds the same number of real steps on any cluster.

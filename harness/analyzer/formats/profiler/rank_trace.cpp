@@ -5,7 +5,7 @@
 #include <cmath>
 #include <utility>
 
-#include "analyzer/formats/profiler/traced_collectives.hpp"
+#include "analyzer/formats/profiler/gpu_queue.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
 

@@ -161,8 +161,7 @@ void warn_of_phases(const JobSteps& steps, Warnings& warnings) {
   if (std::ranges::none_of(steps.ranks.begin()->second.steps, has_a_pass)) {
     warnings.push_back({Flaw::no_passes,
                         "the steps show no forward or backward pass. If the model ran on a thread that was "
-                        "not profiled, then "
-                        "the time in collectives may have been hidden behind it"});
+                        "not profiled, then the time in collectives may have been hidden behind it"});
   }
   if (!steps.is_launch_bound()) return;
   warnings.push_back(

@@ -1,4 +1,4 @@
-#include "analyzer/formats/profiler/traced_collectives.hpp"
+#include "analyzer/formats/profiler/gpu_queue.hpp"
 
 #include <algorithm>
 

@@ -53,16 +53,14 @@ void remark_on_causes(const ClusterLinks& links, std::size_t slow, Remarks& rema
     for (const Names& hosts : split.groups) groups.push_back(fmt::format("({})", join(hosts)));
     remarks.causes.push_back(
         fmt::format("The fabric is split{}: {} slow links join {} groups of hosts, within which the links "
-                    "are good. Check the "
-                    "switches and cables between {}.",
+                    "are good. Check the switches and cables between {}.",
                     split.cards.empty() ? "" : " on " + listed(split.cards, "and"), split.slow_links,
                     groups.size(), listed(groups, "and")));
   }
   for (const std::string& name : causes.slow_rails)
     remarks.causes.push_back(
         fmt::format("{} is slow on every host that has it; check that rail's switch. If training will not "
-                    "use that network, name "
-                    "the others in collectives.cards or NCCL_IB_HCA.",
+                    "use that network, name the others in collectives.cards or NCCL_IB_HCA.",
                     name));
   const bool has_cause = !causes.suspects.empty() || !causes.splits.empty() || !causes.slow_rails.empty();
   if (causes.unexplained == 0 || links.links.size() == 1) return;

@@ -2,7 +2,7 @@
 #include <set>
 
 #include "analyzer/report/acceptance/remarks.hpp"
-#include "analyzer/report/metrics.hpp"
+#include "analyzer/report/labels.hpp"
 #include "analyzer/report/wording.hpp"
 #include "core/hostlist.hpp"
 #include "core/text.hpp"

@@ -213,8 +213,7 @@ void warn_of_weak_evidence(Table& table, const Choice& choice) {
   if (choice.spread_is_assumed)
     table.warn(
         "there are too few repeats to show how much launches differ, so the intervals assume 5% for a step "
-        "on a GPU, 10% on the CPU, "
-        "and 15% for the time to the goal; give each case 3 launches that count");
+        "on a GPU, 10% on the CPU, and 15% for the time to the goal; give each case 3 launches that count");
   if (choice.ran_in_turn)
     table.warn(
         "one case's repeats all ran before another's, so the intervals leave out the machine's drift; one "
@@ -246,8 +245,7 @@ std::string nothing_to_choose(const Choices& choices) {
         listed(words, "and"));
   }
   return "There is nothing to choose between, since each worker count has one case. Run a sweep with --vary, "
-         "such as "
-         "--vary aggregation.method=allreduce,overlap,fp16.";
+         "such as --vary aggregation.method=allreduce,overlap,fp16.";
 }
 
 }  // namespace

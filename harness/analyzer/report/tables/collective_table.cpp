@@ -88,13 +88,11 @@ void describe_collective_forecast(Table& table, const CollectiveForecast& foreca
                     amount_text(1e6 * largest.time.low_s), amount_text(1e6 * largest.time.high_s)));
   }
   for (const auto& [run, op, error] : forecast.refusals) {
-    table.lead.insert(
-        table.lead.begin(),
-        fmt::format("The simulator cannot reproduce its inputs, so it does not extrapolate from them: from "
-                    "fewer hosts it "
-                    "misses the {} of {} by a median of {:.0f}%. Something changes there, which `analyzer "
-                    "links` may show.",
-                    op, run->path, 100 * error));
+    table.lead.insert(table.lead.begin(),
+                      fmt::format("The simulator cannot reproduce its inputs, so it does not extrapolate "
+                                  "from them: from fewer hosts it misses the {} of {} by a median of "
+                                  "{:.0f}%. Something changes there, which `analyzer links` may show.",
+                                  op, run->path, 100 * error));
   }
   for (const Run* run : forecast.single_host)
     table.warn(run->path +

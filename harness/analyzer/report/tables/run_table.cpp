@@ -4,7 +4,7 @@
 
 #include <set>
 #include "analyzer/report/columns.hpp"
-#include "analyzer/report/metrics.hpp"
+#include "analyzer/report/labels.hpp"
 #include "analyzer/report/run_warnings.hpp"
 #include "analyzer/report/wording.hpp"
 #include "core/text.hpp"

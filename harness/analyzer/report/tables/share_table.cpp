@@ -4,7 +4,7 @@
 
 #include "analyzer/analysis/queues.hpp"
 #include "analyzer/report/columns.hpp"
-#include "analyzer/report/phase_order.hpp"
+#include "analyzer/report/labels.hpp"
 #include "analyzer/report/run_warnings.hpp"
 #include "analyzer/report/wording.hpp"
 #include "core/text.hpp"
@@ -78,8 +78,7 @@ void add_share_findings(Table& table, const RunShares& shares, const Labels& lab
   if (shares.run->training().launch_bound && gpu_busy_seconds(*shares.run).empty()) {
     table.add_finding(
         fmt::format("{}: the GPU never had a backlog, so its idle time cannot be told from its work, and "
-                    "each phase is as long "
-                    "as the host took to issue it.",
+                    "each phase is as long as the host took to issue it.",
                     labels.text(*shares.run)));
   }
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "analyzer/report/columns.hpp"
-#include "analyzer/report/metrics.hpp"
+#include "analyzer/report/labels.hpp"
 #include "analyzer/report/run_warnings.hpp"
 #include "analyzer/report/wording.hpp"
 #include "core/text.hpp"
