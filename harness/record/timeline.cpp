@@ -37,7 +37,8 @@ class TableReader {
 
   /// A value that counts something, or that picks one of `limit` things.
   std::int64_t whole(double value, std::string_view what, double limit = greatest_count) const {
-    if (!(value >= 0 && value < limit) || static_cast<double>(static_cast<std::int64_t>(value)) != value)
+    const bool is_in_range = value >= 0 && value < limit;  // And so no NaN.
+    if (!is_in_range || static_cast<double>(static_cast<std::int64_t>(value)) != value)
       refuse_value(value, what);
     return static_cast<std::int64_t>(value);
   }

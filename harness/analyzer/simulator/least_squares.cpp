@@ -22,7 +22,7 @@ std::vector<double> least_squares(const Residuals& residuals, std::vector<double
     for (Eigen::Index at = 0; at < best.size(); ++at)
       slopes.col(at) = (misses_at(best + nudge * Vector::Unit(best.size(), at)) - misses) / nudge;
     const double before = misses.squaredNorm();
-    for (; damping < 1e6; damping *= 5) {
+    while (damping < 1e6) {
       Eigen::MatrixXd normal = slopes.transpose().lazyProduct(slopes);
       normal.diagonal().array() += damping;
       const Vector move = normal.ldlt().solve(-slopes.transpose().lazyProduct(misses));
@@ -33,6 +33,7 @@ std::vector<double> least_squares(const Residuals& residuals, std::vector<double
         damping = std::max(damping / 5, 1e-9);
         break;
       }
+      damping *= 5;
     }
     if (!(misses.squaredNorm() < (1 - least_gain) * before)) break;
   }
