@@ -39,6 +39,8 @@ int run_analyzer(const std::vector<std::string>& arguments) {
   usage.flags.push_back({"where", "KEY=VALUE",
                          "keeps the runs or rows with that config value or column; A,B means either", true});
   usage.flags.push_back({"op", "NAME", "the operation of nccl-tests logs that do not show theirs"});
+  usage.flags.push_back(
+      {"layout", "tp=N,...", "dp, tp, pp, cp and ep of a script whose layout is not found by itself"});
   usage.flags.push_back({"strict", "", "makes a damaged file an error instead of a warning"});
   const Flags flags(usage, {arguments.begin() + 1, arguments.end()});
   if (flags.print_answer()) return exit_status::done;

@@ -176,7 +176,7 @@ void ArchiveWriter::commit() {
   zip_.commit();
 }
 
-Run read_archive(const Members& members) {
+Run read_archive(const Members& members, const std::optional<Mesh>& layout) {
   const Json manifest = parse_json(members.read(manifest_name), members.place(manifest_name));
   check_format_version(number_at(manifest, "format_version").value_or(0), members.path().string());
   std::vector<WorkerSummary> workers;
@@ -190,7 +190,7 @@ Run read_archive(const Members& members) {
     if (worker.rank() != rank) throw InputError("{} holds another rank's records", members.place(name));
     if (tables->add(worker)) workers.push_back(std::move(worker));
   }
-  return assemble_run(members.path(), workers, tables);
+  return assemble_run(members.path(), workers, tables, layout);
 }
 
 Records journal_records(const fs::path& journal, const std::string& table, const Names& columns) {
@@ -210,7 +210,8 @@ Records journal_records(const fs::path& journal, const std::string& table, const
   return records;
 }
 
-Run read_journals(const std::string& path, const std::vector<fs::path>& journals) {
+Run read_journals(const std::string& path, const std::vector<fs::path>& journals,
+                  const std::optional<Mesh>& layout) {
   std::vector<WorkerSummary> workers;
   std::map<int, fs::path> files;
   std::string first_problem;
@@ -223,7 +224,7 @@ Run read_journals(const std::string& path, const std::vector<fs::path>& journals
     }
   }
   if (workers.empty() && !first_problem.empty()) throw InputError("{}", first_problem);
-  Run run = assemble_run(path, workers, std::make_shared<JournalTables>(std::move(files)));
+  Run run = assemble_run(path, workers, std::make_shared<JournalTables>(std::move(files)), layout);
   if (!first_problem.empty()) run.warnings.push_back({"damaged_journal", first_problem});
   return run;
 }

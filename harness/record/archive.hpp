@@ -30,10 +30,12 @@ class ArchiveWriter {
   std::map<int, Records> trials_;
 };
 
-Run read_archive(const Members& members);
+/// `layout` is what the user says of a script's mesh; see find_mesh.hpp.
+Run read_archive(const Members& members, const std::optional<Mesh>& layout = {});
 
 /// The run in the journals of one launch.
-Run read_journals(const std::string& path, const std::vector<fs::path>& journals);
+Run read_journals(const std::string& path, const std::vector<fs::path>& journals,
+                  const std::optional<Mesh>& layout = {});
 
 /// Some columns of a table in one journal.
 Records journal_records(const fs::path& journal, const std::string& table, const Names& columns);

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "core/limits.hpp"
+#include "record/find_mesh.hpp"
 #include "record/key_roles.hpp"
 #include "record/phases.hpp"
 #include "record/summary.hpp"
@@ -83,10 +84,6 @@ Identity identity_of(const Run& run, const Json& start, const Json& built) {
                                                          member(config, "train.target_accuracy").is_null() &&
                                                          member(config, "train.target_loss").is_null())
     settings["declared_goal"] = fmt::format("{} {}", goal->metric, goal->value.value_or(0));
-  for (const Axis axis : {Axis::tensor, Axis::context, Axis::expert, Axis::pipeline}) {
-    if (const int size = run.mesh()[axis]; size > 1)
-      settings[fmt::format("mesh.{}", axis_names.at(static_cast<std::size_t>(axis)))] = size;
-  }
   if (run.has(Flaw::resharded)) settings["resharded"] = true;
   if (const Json& checksum = member(member(built, "data"), "checksum"); !checksum.is_null())
     settings["data_checksum"] = checksum;
@@ -120,7 +117,7 @@ void add_figures(Run& run, Training& training) {
     training.phase_s.emplace_back(step_s > 0 ? run.steady_phase_s(phase) : run.warmup_phase_s(phase));
   if (total_s > 0) run.total_s = total_s;
   if (step_s > 0) run.step_s = step_s;
-  if (std::ssize(run.ranks) != run.workers || samples == 0) return;
+  if (std::ssize(run.ranks) != run.workers || samples == 0 || run.has(Flaw::unknown_layout)) return;
   run.samples = samples;
   run.samples_per_s = ratio(step_samples, step_s);
 }
@@ -268,7 +265,53 @@ void drop_what_was_untimed(Run& run, Training& training, const Summaries& ranks)
   }
 }
 
-void add_training(Run& run, const Summaries& ranks, const std::shared_ptr<const TableStore>& tables) {
+std::vector<std::vector<ProcessGroup>> named_groups(const Run& run, const Summaries& ranks) {
+  std::vector<std::vector<ProcessGroup>> named;
+  for (const WorkerSummary* rank : ranks) {
+    std::vector<ProcessGroup>& own = named.emplace_back();
+    for (const Json& group : member(rank->last("setup"), "named_groups")) {
+      own.push_back({text_at(group, "name")});
+      for (const Json& each : member(group, "ranks"))
+        own.back().ranks.push_back(
+            static_cast<int>(std::clamp<double>(as_number(each).value_or(0), 0, run.workers - 1)));
+    }
+  }
+  return named;
+}
+
+/// A script's rank describes only its own part of the model.
+void add_whole_model(Run& run, const Summaries& ranks) {
+  const Mesh mesh = run.mesh();
+  std::map<int, double> stage_parameters;
+  double forward_flops = 0;
+  double step_samples = 0;
+  for (std::size_t at = 0; at < ranks.size(); ++at) {
+    const Json& model = member(ranks[at]->last("setup"), "model");
+    Worker& worker = run.ranks[at];
+    const double own_flops = number_at(model, "step_forward_flops").value_or(NAN);
+    stage_parameters[worker.place[Axis::pipeline]] = number_at(model, "rank_parameters").value_or(NAN);
+    forward_flops += own_flops;
+    if (run.counts(worker)) step_samples += worker.steady.samples / worker.steady.steps;
+    worker.step_flops = number_at(model, "step_flops").value_or(0);
+    if (own_flops > 0) worker.layers_id = fmt::format("{} {}", text_at(model, "rank_id"), own_flops);
+  }
+  const Json& first = member(ranks.front()->last("setup"), "model");
+  double parameters = 0;
+  for (const auto& [stage, count] : stage_parameters) parameters += count;
+  if (mesh[Axis::pipeline] > 1)
+    run.model_facts.parameters =
+        std::ssize(stage_parameters) == mesh[Axis::pipeline] ? ratio(parameters, 1) : std::nullopt;
+  // Only a DTensor knows the size of the whole.
+  if ((mesh[Axis::tensor] > 1 && member(first, "has_dtensors") != true) || mesh[Axis::expert] > 1 ||
+      run.has(Flaw::unknown_layout))
+    run.model_facts.parameters.reset();
+  if (run.samples_per_s && forward_flops > 0)
+    run.model_facts.forward_flops = ratio(forward_flops, step_samples);
+  if (run.setup.precision.empty()) run.setup.precision = text_at(first, "precision");
+}
+
+void add_training(Run& run, const Summaries& ranks, const std::shared_ptr<const TableStore>& tables,
+                  const std::optional<Mesh>& layout) {
   std::map<int, std::size_t> group_counts;
   for (const Worker& worker : run.ranks) {
     if (worker.groups.size() != 1) group_counts[worker.rank] = worker.groups.size();
@@ -277,11 +320,15 @@ void add_training(Run& run, const Summaries& ranks, const std::shared_ptr<const 
   if (run.recorded.config.contains("script.name")) training.loop = Loop::recorded_script;
   training.detail = detail_of(ranks, run);
   training.timeline = std::make_shared<Timeline>(run.path, run.schema, tables, std::move(group_counts));
+  if (run.is_users_script()) find_mesh(run, named_groups(run, ranks), layout);
+  run.add_layout_to_identity();
   add_figures(run, training);
+  if (run.is_users_script()) add_whole_model(run, ranks);
   drop_what_was_untimed(run, training, ranks);
   run.epochs = epochs_of(run, *ranks.front());
   for (Epoch& epoch : run.epochs) {
     if (epoch.mode == Mode::test && evaluated_in_training_mode(run)) epoch.metrics.clear();
+    if (run.has(Flaw::unknown_layout)) epoch.samples = epoch.trained_samples = std::nullopt;
   }
   if (run.schema.goal) run.aim_at(*run.schema.goal);
 }
@@ -289,7 +336,7 @@ void add_training(Run& run, const Summaries& ranks, const std::shared_ptr<const 
 }  // namespace
 
 Run assemble_run(const std::string& path, const std::vector<WorkerSummary>& summaries,
-                 const std::shared_ptr<const TableStore>& tables) {
+                 const std::shared_ptr<const TableStore>& tables, const std::optional<Mesh>& layout) {
   if (summaries.empty()) throw InputError("{}: holds no worker's records", path);
   Summaries ranks;
   for (const WorkerSummary& summary : summaries) ranks.push_back(&summary);
@@ -332,7 +379,7 @@ Run assemble_run(const std::string& path, const std::vector<WorkerSummary>& summ
       throw InputError("{}: declares the same place in the mesh as another rank", rank->place());
     if (!trains) run.ranks.back().checkup = checkup_of(*rank);
   }
-  if (trains) add_training(run, ranks, tables);
+  if (trains) add_training(run, ranks, tables, layout);
   if (rehearses) std::get<Training>(run.kind).latency_trials = recorded_trials(ranks, run.workers, *tables);
   if (!trains) run.kind = CollectiveTrials{recorded_trials(ranks, run.workers, *tables)};
   add_status(run, ranks);

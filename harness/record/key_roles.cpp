@@ -85,6 +85,10 @@ const std::vector<KeyEntry>& key_entries() {
 
       // Settings that a run has beside its config. "workload." holds what its schema declares.
       {"source", {workload}},
+      {"tp", {scale_out}},
+      {"pp", {scale_out}},
+      {"cp", {scale_out}},
+      {"ep", {scale_out}},
       {"workers", {workload}},
       {"model_id", {workload}},
       {"data", {.role = workload, .in_name = value_alone}},

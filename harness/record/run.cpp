@@ -71,7 +71,21 @@ Mesh Run::mesh() const {
 std::vector<std::vector<std::size_t>> Run::peers() const {
   std::vector<std::vector<std::size_t>> stages(mesh()[Axis::pipeline]);
   for (std::size_t at = 0; at < ranks.size(); ++at) stages.at(ranks[at].place[Axis::pipeline]).push_back(at);
+  std::map<std::string, std::size_t> first_with;
+  for (std::size_t at = 0; mesh()[Axis::pipeline] == workers && at < stages.size(); ++at) {
+    if (stages[at].empty() || ranks[stages[at].front()].layers_id.empty()) continue;
+    const auto [first, is_new] = first_with.try_emplace(ranks[stages[at].front()].layers_id, at);
+    if (!is_new) stages[first->second].push_back(std::exchange(stages[at], {}).front());
+  }
+  std::erase_if(stages, [](const std::vector<std::size_t>& each) { return each.empty(); });
+  for (std::vector<std::size_t>& each : stages) std::ranges::sort(each);
   return stages;
+}
+
+void Run::add_layout_to_identity() {
+  for (const auto& [name, axis] : layout_axes) {
+    if (axis != Axis::replicate && mesh()[axis] > 1) identity.settings[name] = mesh()[axis];
+  }
 }
 
 bool Run::times_communication() const {

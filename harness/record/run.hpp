@@ -295,12 +295,16 @@ struct Run {
   /// The declared one or, for a run that declares none, data parallelism over all its workers.
   Mesh mesh() const;
 
+  /// Makes the sizes of the model's axes settings, so that two layouts are two cases.
+  void add_layout_to_identity();
+
   /// Whether this rank's samples and metrics count. The others of its replica record the same samples.
   bool counts(const Worker& worker) const {
     return !schema.mesh || schema.mesh->speaks_for_replica(worker.place);
   }
 
-  /// The sets of ranks that do the same work, as places in `ranks`. There is one for each pipeline stage.
+  /// The sets of ranks that do the same work, as places in `ranks`. There is one for each pipeline stage, but
+  /// stages of one rank are joined if their layers are the same.
   std::vector<std::vector<std::size_t>> peers() const;
 
   bool has_goal() const { return schema.goal.has_value(); }

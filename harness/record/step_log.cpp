@@ -88,7 +88,7 @@ void StepLog::append(const StepFacts& facts, const StepTimes& times) {
     const double outside_s = span.hidden_s < 1e-9 ? 0 : span.hidden_s;
     exposed.at(static_cast<std::size_t>(span.kind)) += std::max(0.0, span.end_s - span.start_s - outside_s);
     if (span.kind != Span::Kind::collective) continue;
-    hidden_s += outside_s;
+    if (span.peers == MessagePeers()) hidden_s += outside_s;  // A message mostly waits for its other end.
     sent_bytes += span.sent_bytes;
     row_ = {facts.step,
             span.sequence,

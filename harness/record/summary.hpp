@@ -44,7 +44,7 @@ class WorkerSummary {
 
 /// Builds the run that its workers' summaries describe. Some ranks may be missing.
 Run assemble_run(const std::string& path, const std::vector<WorkerSummary>& summaries,
-                 const std::shared_ptr<const TableStore>& tables);
+                 const std::shared_ptr<const TableStore>& tables, const std::optional<Mesh>& layout = {});
 
 /// The epochs and the evaluations of a run's ranks, joined. See Run::epochs.
 std::vector<Epoch> epochs_of(const Run& run, const WorkerSummary& first_rank);

@@ -111,6 +111,12 @@ struct Worker {
   std::string gpu_uuid = {};
   std::vector<ProcessGroup> groups = {{"world"}};
   MeshPlace place = {};
+
+  /// Equal for ranks that hold layers of the same shapes and run the same forward pass. Empty if that is
+  /// unknown.
+  std::string layers_id = {};
+  double step_flops = 0;  ///< Of both passes, where they were counted.
+
   Totals warmup = {};
   Totals steady = {};
   std::vector<EpochTotals> epochs = {};

@@ -21,7 +21,7 @@ namespace lockstep {
 namespace {
 
 /// lockstep_bench/record/writer.py passes the same word.
-constexpr std::string_view protocol = "--marks-1";
+constexpr std::string_view protocol = "--marks-2";
 constexpr std::uint32_t marks_frame = 0;
 
 bool receive(void* bytes, std::size_t count) { return std::fread(bytes, 1, count, stdin) == count; }

@@ -21,7 +21,7 @@ enum class MarkKind : std::uint8_t {
   wait,           ///< The step waits for a collective that was issued earlier.
   leave,          ///< The kind that it ends, and what that kind says.
 
-  forward,        ///< A model is called to be trained: nothing, and the samples, as for the next two.
+  forward,        ///< A model is called to be trained: its identity, and the samples, as for the next two.
   inference,      ///< A model is called in eval mode or without gradients, as a teacher is.
   test_forward,   ///< A model that is being trained is called in eval mode and without gradients.
   returned,       ///< One of the last two has returned.
@@ -29,6 +29,7 @@ enum class MarkKind : std::uint8_t {
   blocking_call,  ///< A collective holds up the step until its end: its identity, bytes and route.
   async_call,     ///< The same for one that runs beside the step.
   bucket_call,    ///< The same for one that DDP waits for at the end of the backward pass.
+  message_call,   ///< The same for a send or a receive.
   call_end,       ///< The collective's identity.
   metric,         ///< The name's number, and the value.
   test_metric,    ///< The same for an evaluation.
@@ -65,7 +66,7 @@ struct Mark {
   bool uses_loader() const { return kind == MarkKind::open_loader || kind == MarkKind::load; }
   bool exhausts_loader() const { return kind == MarkKind::load && amount == exhausted; }
   bool calls_model() const { return kind >= MarkKind::forward && kind <= MarkKind::test_forward; }
-  bool issues_collective() const { return kind >= MarkKind::blocking_call && kind <= MarkKind::bucket_call; }
+  bool issues_collective() const { return kind >= MarkKind::blocking_call && kind <= MarkKind::message_call; }
 };
 
 }  // namespace lockstep

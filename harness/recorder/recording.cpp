@@ -126,7 +126,8 @@ void Recording::take_message(const Json& message) {
     const ProcessGroup group{message.at("group"), message.at("ranks")};
     log_.add_route(enum_named<Op>(op_names, message.at("op")),
                    enum_named<CollectivePurpose>(purpose_names, message.at("purpose")), group,
-                   group.ranks.empty() ? workers_ : static_cast<int>(group.ranks.size()));
+                   group.ranks.empty() ? workers_ : static_cast<int>(group.ranks.size()),
+                   {message.at("to"), message.at("from")});
   }
 }
 

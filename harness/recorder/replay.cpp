@@ -29,6 +29,7 @@ class ReplayedEvent : public Event {
 struct CallTimes {
   double start_s = 0;
   double end_s = 0;
+  double issued_s = start_s;
 };
 
 /// On the device's clock, in the order in which the collectives were issued.
@@ -81,7 +82,8 @@ void StepReplay::advance_to(const Instant& at) {
 
 void StepReplay::skip(std::span<const Mark> marks, const std::vector<Route>& routes) {
   for (const Mark& mark : marks) {
-    if (mark.issues_collective()) ++calls_by_group_[routes.at(static_cast<std::size_t>(mark.detail)).group];
+    if (mark.issues_collective() && mark.kind != MarkKind::message_call)
+      ++calls_by_group_[routes.at(static_cast<std::size_t>(mark.detail)).group];
   }
 }
 
@@ -98,14 +100,16 @@ StepTimes StepReplay::times_of(std::span<const Mark> marks, const Instant& end,
     if (mark.issues_collective()) {
       const Route& route = routes.at(static_cast<std::size_t>(mark.detail));
       const double resume_s = std::exchange(now_.device_s, call->start_s);
-      const std::size_t span = timer_.open_span({.op = route.op,
-                                                 .purpose = route.purpose,
-                                                 .group = route.group,
-                                                 .bucket = mark.kind == MarkKind::bucket_call ? bucket++ : 0,
-                                                 .sequence = calls_by_group_[route.group]++,
-                                                 .bytes = mark.amount,
-                                                 .sent_bytes = route.sent_share * mark.amount,
-                                                 .enqueue_s = mark.at.host_s});
+      const std::size_t span = timer_.open_span(
+          {.op = route.op,
+           .purpose = route.purpose,
+           .group = route.group,
+           .bucket = mark.kind == MarkKind::bucket_call ? bucket++ : 0,
+           .peers = route.peers,
+           .sequence = mark.kind == MarkKind::message_call ? 0 : calls_by_group_[route.group]++,
+           .bytes = mark.amount,
+           .sent_bytes = route.sent_share * mark.amount,
+           .enqueue_s = mark.at.host_s});
       now_.device_s = (call++)->end_s;
       timer_.close_span(span);
       now_.device_s = resume_s;
@@ -121,7 +125,14 @@ StepTimes StepReplay::times_of(std::span<const Mark> marks, const Instant& end,
   // The timer began on the host's clock, as if the device had caught up. This one never waits for that.
   const double lead_s = marks.front().at.device_s - marks.front().at.host_s;
   delivered_.start_s += lead_s;
+  call = calls.begin();
   for (Span& span : delivered_.spans) {
+    // A message shares no link with those of other peers, and its other end may meet it from when it was
+    // issued.
+    const double earlier_s = span.op == Op::exchange ? std::max(0.0, call->start_s - call->issued_s) : 0;
+    ++call;
+    span.hidden_s += earlier_s;
+    span.start_s -= earlier_s;
     span.start_s += lead_s;
     span.end_s += lead_s;
   }

@@ -15,6 +15,7 @@ struct Route {
   CollectivePurpose purpose = CollectivePurpose::unknown;
   int group = 0;          ///< A place in Schema::groups.
   double sent_share = 0;  ///< How much of a call's bytes this rank sends under a ring algorithm.
+  MessagePeers peers = {};
 };
 
 /// Runs the marks of past steps through the phase timer, so that a script's steps are timed by the same rules

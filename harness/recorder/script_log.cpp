@@ -33,16 +33,25 @@ std::vector<double> logged_means(std::span<const Mark> marks, MarkKind kind, std
   return means;
 }
 
-/// The first dimension of what the model was given, at its first call in each pass before the first update.
-double samples_given_to_model(std::span<const Mark> marks) {
+/// The first dimension of what the model was given, at its first call in each pass before the first update. A
+/// pipeline's stage begins several passes before it ends one, and may hold several parts of the model.
+double samples_given_to_model(std::span<const Mark> marks, bool is_first_step) {
+  const bool is_stage = std::ranges::count(marks, MarkKind::message_call, &Mark::kind) > 0;
   double samples = 0;
-  bool counted = false;
+  std::optional<double> counted_model;
   for (const Mark& mark : marks) {
-    if (mark.calls_model() && !std::exchange(counted, true)) samples += mark.amount;
-    if (mark.kind == MarkKind::backward) counted = false;
+    if (mark.calls_model() && (!counted_model || (is_stage && mark.subject == counted_model))) {
+      samples += mark.amount;
+      counted_model = mark.subject;
+    }
+    if (mark.kind == MarkKind::backward && !is_stage) counted_model.reset();
     if (mark.leaves(MarkKind::update)) break;
   }
-  return samples;
+  // A stage's first step has a further call, which only finds the shapes of its messages.
+  const auto passes = static_cast<double>(std::ranges::count(marks, MarkKind::backward, &Mark::kind));
+  const auto calls = static_cast<double>(std::ranges::count_if(marks, &Mark::calls_model));
+  return is_stage && is_first_step && passes > 0 && calls > passes ? std::round(samples * passes / calls)
+                                                                   : samples;
 }
 
 }  // namespace
@@ -56,17 +65,17 @@ ScriptLog::ScriptLog(Journal& journal, Schema schema, Settings settings)
   schema_.assign_columns();
 }
 
-void ScriptLog::add_route(Op op, CollectivePurpose purpose, const ProcessGroup& group, int group_size) {
+void ScriptLog::add_route(Op op, CollectivePurpose purpose, const ProcessGroup& group, int group_size,
+                          MessagePeers peers) {
   const auto place = static_cast<int>(std::ranges::find(schema_.groups, group) - schema_.groups.begin());
   if (place == std::ssize(schema_.groups)) {
     schema_.groups.push_back(group);
     journal_.declare_schema(schema_to_json(schema_));
   }
   const double others = static_cast<double>(group_size - 1) / group_size;
-  routes_.push_back({op, purpose, place,
-                     op == Op::all_reduce ? 2 * others
-                     : op == Op::exchange ? 1
-                                          : others});
+  const double sent_share =
+      op == Op::exchange ? peers.to != MessagePeers::none : others * (op == Op::all_reduce ? 2 : 1);
+  routes_.push_back({op, purpose, place, sent_share, peers});
 }
 
 void ScriptLog::warn(const std::string& name, const std::string& text) {
@@ -130,7 +139,7 @@ double ScriptLog::samples_in(std::span<const Mark> marks) {
     loaded += read_ahead_.front();
     read_ahead_.pop_front();
   }
-  return declared.value_or(loaded > 0 ? loaded : samples_given_to_model(marks));
+  return declared.value_or(loaded > 0 ? loaded : samples_given_to_model(marks, steps_ == 1));
 }
 
 /// An epoch begins when the training loader is opened again or, without one, after each evaluation.

@@ -27,7 +27,8 @@ class ScriptLog : public StepSink {
   double steps() const { return steps_; }
 
   /// Marks name routes by the order in which they were added.
-  void add_route(Op op, CollectivePurpose purpose, const ProcessGroup& group, int group_size);
+  void add_route(Op op, CollectivePurpose purpose, const ProcessGroup& group, int group_size,
+                 MessagePeers peers);
 
   /// Only the first warning of a name is kept.
   void warn(const std::string& name, const std::string& text);

@@ -52,7 +52,8 @@ void StepFinder::settle() {
   const auto last = marks_.begin() + (evaluation ? evaluation->begin : marks_.size() - 1);
   const auto work = std::find_if(marks_.begin() + settled_, last, begins_work);
   if (!updated_.empty()) {
-    const std::size_t start = possible_start_.value_or(work - marks_.begin());
+    const std::size_t start = possible_start_.value_or(
+        evaluation ? work - marks_.begin() : with_messages_before(work - marks_.begin()));
     if (evaluation || work->uses_loader()) {
       deliver_step(start, evaluation && !possible_start_ ? evaluation->end : 0);
       if (evaluation) evaluation = {evaluation->begin - start, evaluation->end - start};
@@ -64,6 +65,18 @@ void StepFinder::settle() {
   if (!std::exchange(began_, true)) drop_setup();
   deliver_test_results();
   settled_ = marks_.size();
+}
+
+/// A pipeline's later stages begin their step by receiving.
+std::size_t StepFinder::with_messages_before(std::size_t start) const {
+  for (std::size_t at = start; at-- > settled_;) {
+    if (marks_[at].kind == MarkKind::message_call) {
+      start = at;
+    } else if (marks_[at].issues_collective()) {
+      break;
+    }
+  }
+  return start;
 }
 
 void StepFinder::note_update(double optimizer) {

@@ -41,6 +41,7 @@ class StepFinder {
 
  private:
   void settle();
+  std::size_t with_messages_before(std::size_t start) const;
   void note_update(double optimizer);
   void drop_setup();
   void deliver_step(std::size_t end, std::size_t logged_until = 0);

@@ -183,8 +183,9 @@ def test_an_evaluation_on_one_rank_is_warned_of():
     assert all(row["wait_s"] is not None for row in analyze("workers", "out"))
 
 
-def test_collectives_that_pass_the_hooks_by_are_warned_of():
-    recorded("sharded_and_clipped", workers=2, warnings=["collectives_unseen"])
+def test_the_reduction_of_the_norm_is_seen_when_sharded_gradients_are_clipped():
+    calls = recorded("sharded_and_clipped", workers=2).table("collectives")
+    assert set(calls["step"][calls["op"] == 0]) == set(calls["step"])
 
 
 @pytest.mark.timed

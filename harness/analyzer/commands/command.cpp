@@ -8,6 +8,7 @@
 #include "core/limits.hpp"
 #include "core/terminal.hpp"
 #include "core/text.hpp"
+#include "record/find_mesh.hpp"
 
 namespace lockstep {
 namespace {
@@ -60,8 +61,10 @@ std::vector<Flag> with_phase_flags(std::vector<Flag> flags) {
 
 RunList Call::load(const Names& paths) {
   if (paths.empty()) throw InputError("name a result file, or a folder to search; see analyzer --help");
+  std::optional<Mesh> layout;
+  if (flags.has("layout")) layout = layout_from_text(flags.text("layout"));
   Loaded loaded = load_runs({paths.begin(), paths.end()},
-                            {checked_nccl_op(flags.text("op")), reads_step_tables, reads_dead_logs});
+                            {checked_nccl_op(flags.text("op")), reads_step_tables, reads_dead_logs, layout});
   if (!loaded.skipped.empty() && (flags.has("strict") || (loaded.runs.empty() && loaded.skipped.size() == 1)))
     throw InputError("{}", printable(loaded.skipped.front()));
   for (const std::string& problem : loaded.skipped) print_warning("skipped " + problem);

@@ -78,22 +78,27 @@ void read_candidate(Candidate& candidate, const ReaderOptions& options) {
   }
 }
 
-std::optional<Run> read_lockstep(const fs::path& path) {
+std::optional<Run> read_lockstep(const fs::path& path, const ReaderOptions& options) {
   const bool is_folder = fs::is_directory(path);
   std::vector<fs::path> journals = is_folder ? list_folder(path) : std::vector{path};
   std::erase_if(journals, std::not_fn(is_folder ? is_named_as_journal : is_journal));
-  if (!journals.empty()) return read_journals(path, journals);
+  if (!journals.empty()) return read_journals(path, journals, options.layout);
   if (!is_folder && !is_zip(path)) return std::nullopt;
   const Members members(path);
-  return members.has(manifest_name) ? std::optional(read_archive(members)) : std::nullopt;
+  return members.has(manifest_name) ? std::optional(read_archive(members, options.layout)) : std::nullopt;
 }
 
 }  // namespace
 
 Reader lockstep_reader() {
-  return {.tool = "Lockstep",
-          .read = read_one_run<read_lockstep>,
-          .marks_run_folder = [](const std::string& name) { return name == manifest_name; }};
+  const auto read = [](Candidate& candidate, const ReaderOptions& options) {
+    if (std::optional<Run> run = read_lockstep(candidate.path, options))
+      candidate.runs.push_back(std::move(*run));
+    return !candidate.runs.empty();
+  };
+  return {.tool = "Lockstep", .read = read, .marks_run_folder = [](const std::string& name) {
+            return name == manifest_name;
+          }};
 }
 
 std::string readable_formats() {

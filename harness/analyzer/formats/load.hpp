@@ -11,9 +11,10 @@ struct Loaded {
 };
 
 struct ReaderOptions {
-  std::string nccl_op = {};  ///< The operation of those logs of nccl-tests that do not show theirs.
-  bool step_tables = false;  ///< They hold no phases and no samples, so only predictions can use them.
-  bool dead_logs = false;    ///< See dead_logs.hpp. They matter only to the verdict on a cluster.
+  std::string nccl_op = {};         ///< The operation of those logs of nccl-tests that do not show theirs.
+  bool step_tables = false;         ///< They hold no phases and no samples, so only predictions can use them.
+  bool dead_logs = false;           ///< See dead_logs.hpp. They matter only to the verdict on a cluster.
+  std::optional<Mesh> layout = {};  ///< Of users' scripts, from --layout.
 };
 
 /// "a Lockstep or MLBench result, or a ...", with every format.

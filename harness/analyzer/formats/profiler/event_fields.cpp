@@ -120,6 +120,17 @@ CollectiveFacts EventFields::collective_facts(HostEvent kind) const {
                             text_of(argument(*this, "Process Group Name")).substr(0, longest_group_name))};
   if (const auto size = integer_argument("Group size"); size > 0 && size <= limits::workers)
     facts.group_size = static_cast<int>(*size);
+  const bool sends = what.ends_with("send");
+  if (sends || what.ends_with("recv") || what.ends_with("recv_")) {
+    const auto as_rank = [](std::optional<std::int64_t> rank) {
+      return rank >= 0 && rank < limits::workers ? std::optional(static_cast<int>(rank.value_or(0)))
+                                                 : std::nullopt;
+    };
+    facts.direction = sends ? CollectiveFacts::Direction::send : CollectiveFacts::Direction::receive;
+    facts.peer = as_rank(integer_argument(sends ? "Dst Rank" : "Src Rank"));
+    if (kind == HostEvent::collective_call)
+      facts.peer_in_group = as_rank(integer_of(item(argument(*this, "Concrete Inputs"), 2)));
+  }
   if (argument(*this, "In msg nelems")) {
     facts.input_elements = sound_count(number_of(argument(*this, "In msg nelems")));
     facts.output_elements = sound_count(number_of(argument(*this, "Out msg nelems")));

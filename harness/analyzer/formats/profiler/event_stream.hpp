@@ -21,10 +21,6 @@ bool looks_like_profiler_trace(const fs::path& path);
 std::optional<Json> stream_events(const fs::path& path,
                                   const std::function<void(simdjson::dom::object)>& on_event);
 
-}  // namespace profiler
-
-namespace profiler {
-
 /// PyTorch prints its traces without a JSON library, and some releases write values that JSON forbids. This
 /// mends those that have only one reading: in a string, a stray backslash, a control character or a byte
 /// that is not UTF-8; and elsewhere `nan`, `inf`, a member without a value, or a comma before a bracket.

@@ -118,13 +118,15 @@ class EventCollector {
     if (kind == HostEvent::other) return;
     if (kind >= HostEvent::collective_call && kind <= HostEvent::collective_wait) {
       keep(units_of_collective);
-      events_.collectives.push_back({time, kind, only_launches(event.name), facts_of(event, kind)});
+      events_.collectives.push_back(
+          {time, kind, only_launches(event.name), facts_of(event, kind), event.thread});
       return;
     }
     const auto [entry, is_new] = events_.threads.try_emplace(event.thread, HostThread{event.process});
     if (is_new) keep(units_of_collective);
     HostThread& thread = entry->second;
     if (event.name.starts_with("FSDP::") || event.name.starts_with("FullySharded")) events_.is_sharded = true;
+    if (event.name == "DistributedDataParallel.forward") events_.is_replicated = true;
     if (kind == HostEvent::work) {
       if (!thread.work.empty() && time.start >= thread.work.back().start &&
           time.end <= thread.work.back().end)
@@ -224,6 +226,9 @@ void CollectiveFacts::complete_from(const CollectiveFacts& other) {
   if (!bytes_per_element) bytes_per_element = other.bytes_per_element;
   if (!group_size) group_size = other.group_size;
   if (group_name.empty()) group_name = other.group_name;
+  if (direction == Direction::none) direction = other.direction;
+  if (!peer) peer = other.peer;
+  if (!peer_in_group) peer_in_group = other.peer_in_group;
 }
 
 std::optional<double> TraceEvents::launch_time(std::int64_t correlation) const {

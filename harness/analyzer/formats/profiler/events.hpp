@@ -37,6 +37,11 @@ struct CollectiveFacts {
   std::optional<int> group_size = {};
   std::string group_name = {};
 
+  enum class Direction : std::uint8_t { none, send, receive };
+  Direction direction = Direction::none;
+  std::optional<int> peer = {};           ///< A rank of the job, as NCCL gives it.
+  std::optional<int> peer_in_group = {};  ///< As c10d's call gives it.
+
   /// Takes from `other` what is not known here.
   void complete_from(const CollectiveFacts& other);
 };
@@ -46,6 +51,7 @@ struct CollectiveEvent {
   HostEvent kind = HostEvent::other;
   bool only_launches = false;  ///< Whether the collective itself is a kernel.
   CollectiveFacts facts = {};
+  std::uint64_t thread = 0;
 };
 
 enum class GpuWork : std::uint8_t { compute, memory, communication };
@@ -84,6 +90,7 @@ struct TraceEvents {
   std::optional<std::int64_t> device = {};                   ///< Of the first GPU event.
   std::string optimizer = {};
   bool is_sharded = false;
+  bool is_replicated = false;  ///< By DistributedDataParallel.
 
   Period extent = {};
   std::size_t count = 0;  ///< Of all the events with a duration that PyTorch's profiler wrote.
@@ -101,11 +108,7 @@ struct TraceEvents {
 /// Nothing if the file is no trace of PyTorch's profiler. Throws an InputError if it is a damaged one.
 std::optional<TraceEvents> read_trace_events(const fs::path& path);
 
-}  // namespace profiler
-
 // CUPTI drops events when its buffers fill up, and sometimes gives one a duration that cannot be.
-
-namespace profiler {
 
 /// The places in `events.gpu` of those that hold a later event of their own stream, which runs one at a time,
 /// or that lie far outside the `host`'s part of the trace.

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <cmath>
 #include "analyzer/formats/profiler/events.hpp"
 #include "analyzer/formats/profiler/host_steps.hpp"
 
@@ -38,18 +39,19 @@ class GpuQueue {
   std::vector<Progress> progress_;
 };
 
-}  // namespace profiler
-
 // Puts together the events that describe each collective, and finds how long it held up the step.
-
-namespace profiler {
 
 struct TracedCollective {
   double issued = 0;  ///< On the host.
   Period time = {};
   CollectiveFacts facts = {};
   bool is_kernel = false;
+  std::uint64_t thread = 0;  ///< The one of Gloo's that ran it.
+  double awaited =
+      -HUGE_VAL;          ///< For a message on the host, the earliest that the wait for it can have begun.
   double exposed_us = 0;  ///< Time that several collectives held up counts for the first of them.
+
+  Period may_block() const { return {std::max(time.start, awaited), time.end}; }
 };
 
 struct TracedCollectives {

@@ -63,7 +63,8 @@ void keep_shared_steps(JobSteps& job) {
     std::erase_if(own.steps, [&](const TracedStep& step) { return holders[step.number] < job.ranks.size(); });
     std::vector<std::int64_t> counts(own.groups.size());
     for (TracedStep& step : own.steps) {
-      for (Collective& call : step.collectives) call.sequence = counts[call.group]++;
+      for (Collective& call : step.collectives)
+        call.sequence = call.peers == MessagePeers() ? counts[call.group]++ : 0;
       if (step.evaluates) job.evaluating.insert(step.number);
       if (step.lost_kernels > 0) job.damaged.insert(step.number);
     }
@@ -150,7 +151,9 @@ class TraceTables : public TableStore {
             {"enqueue_s", call.enqueue_s},
             {"start_s", call.start_s},
             {"end_s", call.end_s},
-            {"hidden", call.hidden_s}};
+            {"hidden", call.hidden_s},
+            {"to", call.peers.to},
+            {"from", call.peers.from}};
   }
 
   JobSteps job_;
@@ -190,7 +193,9 @@ bool collectives_agree(const JobSteps& job) {
   for (const auto& [rank, own] : job.ranks) {
     std::vector<Calls> by_group(own.groups.size());
     for (const TracedStep& step : own.steps) {
-      for (const Collective& call : step.collectives) by_group[call.group].emplace_back(step.number, call.op);
+      for (const Collective& call : step.collectives) {
+        if (call.peers == MessagePeers()) by_group[call.group].emplace_back(step.number, call.op);
+      }
     }
     for (std::size_t place = 0; place < by_group.size(); ++place) {
       const ProcessGroup& group = own.groups[place];

@@ -97,17 +97,23 @@ class GroupList {
         ranks.push_back(whole_below(rank, limits::workers).value_or(-1));
       const double size = number_at(group, "pg_size").value_or(static_cast<double>(ranks.size()));
       if (size > 1 && size < trace.workers && (ranks.empty() || is_own(ranks))) has_sub_groups_ = true;
-      if (is_own(ranks)) ranks_[text_at(group, "pg_name")] = std::move(ranks);
+      const std::string name = text_at(group, "pg_name");
+      if (size == trace.workers || (size > 1 && is_own(ranks) && size == static_cast<double>(ranks.size())))
+        trace_.declared.push_back(
+            {{name == "0" ? "world" : "group " + name, size == trace.workers ? std::vector<int>() : ranks},
+             text_at(group, "pg_desc")});
+      if (is_own(ranks)) ranks_[name] = std::move(ranks);
     }
   }
 
-  std::size_t place_of(const CollectiveFacts& facts) {
+  /// Nothing if the job has sub-groups, and the collective does not name its own.
+  std::optional<std::size_t> place_of(const CollectiveFacts& facts) {
     const std::vector<int>& ranks = ranks_[facts.group_name];
     const bool is_listed = !facts.group_name.empty() && is_own(ranks);
     const bool is_everyone = is_listed
                                  ? std::ssize(ranks) == trace_.workers
                                  : (facts.group_size ? facts.group_size == trace_.workers : !has_sub_groups_);
-    if (!is_listed && !is_everyone && trace_.workers > 0) trace_.groups_unknown = true;
+    if (!is_listed && !is_everyone && trace_.workers > 0) return std::nullopt;
     // PyTorch calls its default group "0".
     if (facts.group_name.empty() || facts.group_name == "0" || (!is_listed && !is_everyone)) return 0;
     const std::string name = "group " + facts.group_name;
@@ -159,7 +165,11 @@ class StepBuilder {
  public:
   StepBuilder(const TraceEvents& events, const GpuQueue* gpu, const TracedCollectives& collectives,
               RankTrace& trace)
-      : origin_(events.extent.start), gpu_(gpu), collectives_(collectives), groups_(events, trace) {}
+      : origin_(events.extent.start),
+        gpu_(gpu),
+        collectives_(collectives),
+        groups_(events, trace),
+        trace_(trace) {}
 
   TracedStep build(const HostStep& host) {
     const Period whole = on_device(host.time);
@@ -217,7 +227,12 @@ class StepBuilder {
           std::ranges::upper_bound(host.visits, call->issued, {}, [](const Visit& visit) {
             return visit.time.end;
           })->phase;
-      const std::size_t group = groups_.place_of(call->facts);
+      const std::optional<std::size_t> known_group = groups_.place_of(call->facts);
+      const std::size_t group = known_group.value_or(0);
+      trace_.groups_unknown = trace_.groups_unknown || !known_group;
+      step.clues.push_back({call->thread, !known_group, call->facts.direction, call->facts.peer_in_group});
+      std::optional<int> peer = call->facts.peer;
+      if (!peer && known_group) peer = peer_in(trace_.groups[group], trace_, call->facts.peer_in_group);
       const CollectivePurpose purpose = purpose_of(call->facts, phase);
       step.collectives.push_back(
           {.step = step.number,
@@ -225,6 +240,7 @@ class StepBuilder {
            .op = call->facts.op.value_or(Op::exchange),
            .purpose = purpose,
            .bucket = purpose == CollectivePurpose::gradients ? bucket++ : 0,
+           .peers = peers_of(call->facts.direction, peer),
            .issued_in = static_cast<std::size_t>(phase),
            .bytes = whole_array_bytes(call->facts, groups_.size_of(group, call->facts)),
            .enqueue_s = seconds_at(call->issued),
@@ -238,9 +254,24 @@ class StepBuilder {
   const GpuQueue* gpu_;
   const TracedCollectives& collectives_;
   GroupList groups_;
+  RankTrace& trace_;
 };
 
 }  // namespace
+
+std::optional<int> peer_in(const ProcessGroup& group, const RankTrace& trace, std::optional<int> place) {
+  const int size = group.ranks.empty() ? trace.workers : static_cast<int>(group.ranks.size());
+  const auto rank_at = [&](int at) { return group.ranks.empty() ? at : group.ranks.at(at); };
+  if (!place && size == 2) place = rank_at(0) == trace.rank ? 1 : 0;
+  return place && *place < size && rank_at(*place) != trace.rank ? std::optional(rank_at(*place))
+                                                                 : std::nullopt;
+}
+
+MessagePeers peers_of(CollectiveFacts::Direction direction, std::optional<int> peer) {
+  if (!peer || direction == CollectiveFacts::Direction::none) return {};
+  return direction == CollectiveFacts::Direction::send ? MessagePeers{.to = *peer}
+                                                       : MessagePeers{.from = *peer};
+}
 
 std::optional<RankTrace> read_rank_trace(const fs::path& path) {
   const std::optional<TraceEvents> events = read_trace_events(path);
@@ -260,6 +291,7 @@ std::optional<RankTrace> read_rank_trace(const fs::path& path) {
                   .events = events->count,
                   .badly_timed = events->badly_timed,
                   .is_sharded = events->is_sharded,
+                  .is_replicated = events->is_replicated,
                   .communicates = !events->collectives.empty() || !collectives.calls.empty(),
                   .lacks_kernels = collectives.lacks_kernels ||
                                    (!gpu && std::ranges::any_of(events->launches, &Launch::starts_kernel))};

@@ -9,6 +9,20 @@ namespace lockstep::profiler {
 
 using PhaseSeconds = std::array<double, trace_phase_count>;
 
+/// What Gloo says of a call in place of its group.
+struct CallClues {
+  std::uint64_t thread = 0;
+  bool is_unplaced = false;  ///< Whether its group is unknown.
+  CollectiveFacts::Direction direction = CollectiveFacts::Direction::none;
+  std::optional<int> peer_in_group = {};
+};
+
+/// A process group that the rank is in, from distributedInfo.
+struct DeclaredGroup {
+  ProcessGroup group;
+  std::string description = {};  ///< Such as "mesh_tp".
+};
+
 /// Points in time are seconds since the trace's first event, on the clock of the device that does the work.
 struct TracedStep {
   std::int64_t number = 0;
@@ -22,6 +36,7 @@ struct TracedStep {
   double starved_s = 0;  ///< In which the GPU had nothing to run, outside the data loader and collectives.
   std::vector<Interval> intervals = {};
   std::vector<Collective> collectives = {};  ///< Their `group` is a place in RankTrace::groups.
+  std::vector<CallClues> clues = {};         ///< One for each of those.
 };
 
 struct RankTrace {
@@ -39,6 +54,8 @@ struct RankTrace {
   std::vector<TracedStep> steps = {};
   std::optional<std::int64_t> unfinished_step = {};
   std::vector<ProcessGroup> groups = {};
+  std::vector<DeclaredGroup> declared =
+      {};  ///< Those of several ranks, in the order in which they were made.
   std::optional<GpuActivity> gpu = {};
 
   std::string gpu_name = {};
@@ -52,10 +69,15 @@ struct RankTrace {
   std::size_t events = 0;
   std::size_t badly_timed = 0;
   bool is_sharded = false;
+  bool is_replicated = false;
   bool communicates = false;
   bool lacks_kernels = false;   ///< See TracedCollectives.
   bool groups_unknown = false;  ///< Whether the job has sub-groups, and a collective does not name its own.
 };
+
+/// The other end of a message, from its `place` in the group. In a group of two, it needs none.
+std::optional<int> peer_in(const ProcessGroup& group, const RankTrace& trace, std::optional<int> place);
+MessagePeers peers_of(CollectiveFacts::Direction direction, std::optional<int> peer);
 
 /// Nothing if the file is no trace of PyTorch's profiler. Throws an InputError if it is a damaged one.
 std::optional<RankTrace> read_rank_trace(const fs::path& path);

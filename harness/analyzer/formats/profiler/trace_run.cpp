@@ -5,6 +5,7 @@
 
 #include "analyzer/formats/readers.hpp"
 #include "core/stats.hpp"
+#include "record/find_mesh.hpp"
 
 namespace lockstep::profiler {
 namespace {
@@ -58,6 +59,11 @@ Worker worker_of(int rank, const Job& job, const JobSteps& steps, bool times_col
     RankTrace& trace = *cycle.at(rank);
     worker.host = trace.host;
     worker.gpu = trace.gpu_name;
+    if (!trace.steps.empty() && trace.work.has_shapes()) {
+      worker.layers_id =
+          fmt::format("{} {}", trace.work.layers_id(trace.steps.size()), trace.parameter_tensors);
+      worker.step_flops = trace.work.product_flops() / static_cast<double>(trace.steps.size());
+    }
     if (trace.gpu) add_activity(worker.gpu_activity, std::move(*trace.gpu));
   }
   for (Totals* totals : {&worker.warmup, &worker.steady}) {
@@ -158,7 +164,25 @@ void keep_ranks_apart(Run& run) {
   }
 }
 
-Run run_of(const Job& job, std::string path, Names files) {
+/// DDP's and FSDP's marks say nothing of their group, unless there is only one.
+std::vector<std::vector<ProcessGroup>> named_groups(const Run& run, const Job& job) {
+  std::vector<std::vector<ProcessGroup>> named;
+  for (const Worker& worker : run.ranks) {
+    const RankTrace& trace = *std::ranges::find_if(job, [&](const Cycle& cycle) {
+                                return cycle.contains(worker.rank);
+                              })->at(worker.rank);
+    std::vector<ProcessGroup>& own = named.emplace_back();
+    for (const auto& [group, description] : trace.declared) own.push_back({description, group.ranks});
+    if ((trace.is_replicated || trace.is_sharded) &&
+        std::ranges::all_of(own, [](const ProcessGroup& each) { return each.ranks.empty(); }) &&
+        worker.groups.size() == 1)
+      own.insert(own.begin(), {"replicate"});
+  }
+  return named;
+}
+
+Run run_of(const Job& job, std::string path, Names files, const std::optional<Mesh>& layout) {
+  std::ranges::for_each(job, find_gloo_groups);
   const RankTrace& first = *job.front().begin()->second;
   JobSteps steps = join_steps(job);
   Run run{.path = std::move(path),
@@ -183,11 +207,14 @@ Run run_of(const Job& job, std::string path, Names files) {
   add_step_figures(run, steps, times_collectives);
   add_setup(run, job, steps);
   run.warnings = trace_warnings(run, job, steps);
-  if (in_any_trace(job, &RankTrace::groups_unknown) || !collectives_agree(steps)) keep_ranks_apart(run);
+  const bool are_unmatched = in_any_trace(job, &RankTrace::groups_unknown) || !collectives_agree(steps);
   if (run.has_steps()) {
     std::get<Training>(run.kind).timeline = std::make_shared<Timeline>(
         run.path, run.schema, tables_of(std::move(steps), run.schema), std::move(group_counts));
+    find_mesh(run, named_groups(run, job), layout);
+    run.add_layout_to_identity();
   }
+  if (are_unmatched) keep_ranks_apart(run);
   return run;
 }
 
@@ -208,7 +235,7 @@ std::string path_of_job(const Names& own, const std::vector<Names>& all) {
 
 }  // namespace
 
-std::vector<Run> runs_in_traces(std::vector<RankTrace> traces) {
+std::vector<Run> runs_in_traces(std::vector<RankTrace> traces, const std::optional<Mesh>& layout) {
   const std::vector<Job> jobs = jobs_among(traces);
   std::vector<Names> files(jobs.size());
   for (std::size_t at = 0; at < jobs.size(); ++at) {
@@ -218,7 +245,7 @@ std::vector<Run> runs_in_traces(std::vector<RankTrace> traces) {
   }
   std::vector<Run> runs;
   for (std::size_t at = 0; at < jobs.size(); ++at)
-    runs.push_back(run_of(jobs[at], path_of_job(files[at], files), files[at]));
+    runs.push_back(run_of(jobs[at], path_of_job(files[at], files), files[at], layout));
   return runs;
 }
 
@@ -231,12 +258,13 @@ lockstep::Reader lockstep::profiler_reader() {
       candidate.part = std::move(*trace);
     return candidate.part.has_value();
   };
-  const auto join = [](std::vector<Candidate>& all, const ReaderOptions& /*options*/, Loaded& loaded) {
+  const auto join = [](std::vector<Candidate>& all, const ReaderOptions& options, Loaded& loaded) {
     std::vector<RankTrace> traces;
     for (Candidate& each : all) {
       if (auto* trace = std::any_cast<RankTrace>(&each.part)) traces.push_back(std::move(*trace));
     }
-    std::ranges::move(profiler::runs_in_traces(std::move(traces)), std::back_inserter(loaded.runs));
+    std::ranges::move(profiler::runs_in_traces(std::move(traces), options.layout),
+                      std::back_inserter(loaded.runs));
   };
   return {.file = "a PyTorch profiler trace", .read = read, .join = join};
 }

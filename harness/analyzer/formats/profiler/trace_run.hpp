@@ -1,7 +1,7 @@
 // PyTorch profiler traces as runs. docs/traces.md describes the rules for users.
 //
 //   event_stream -> events -> host_steps, gpu_queue, traced_collectives -> rank_trace     for each file
-//   jobs -> job_steps -> trace_run, trace_warnings                                        for all files
+//   jobs -> gloo_groups -> job_steps -> trace_run, trace_warnings                           for all files
 
 #pragma once
 
@@ -27,12 +27,8 @@ std::vector<Job> jobs_among(std::vector<RankTrace>& traces);
 /// How long after the end of one trace the other begins. It is negative if they overlap.
 double seconds_apart(const RankTrace& one, const RankTrace& other);
 
-}  // namespace profiler
-
 // Puts the steps of a job's traces on one clock and under one numbering, and serves them as a Timeline's
 // tables.
-
-namespace profiler {
 
 /// One rank's steps over all the cycles, in seconds since the job's first event.
 struct RankSteps {
@@ -68,6 +64,10 @@ struct JobSteps {
   std::size_t step_count() const { return ranks.begin()->second.steps.size(); }
 };
 
+/// Gives each call its group where Gloo does not say it, and clears RankTrace::groups_unknown if that
+/// succeeds.
+void find_gloo_groups(const Cycle& cycle);
+
 /// Moves the steps out of the job's traces.
 JobSteps join_steps(const Job& job);
 
@@ -76,19 +76,11 @@ bool collectives_agree(const JobSteps& job);
 
 std::shared_ptr<const TableStore> tables_of(JobSteps job, const Schema& schema);
 
-}  // namespace profiler
-
-namespace profiler {
-
 /// What the traces lack, and what the profiler did to them. `run` is complete but for its timeline.
 std::vector<Warning> trace_warnings(const Run& run, const Job& job, const JobSteps& steps);
 
-}  // namespace profiler
-
-namespace profiler {
-
 /// One run for each job that the traces are of.
-std::vector<Run> runs_in_traces(std::vector<RankTrace> traces);
+std::vector<Run> runs_in_traces(std::vector<RankTrace> traces, const std::optional<Mesh>& layout = {});
 
 }  // namespace profiler
 

@@ -135,7 +135,7 @@ void warn_of_communication(const Run& run, const Traces& traces, const JobSteps&
         {"no_collectives", "the traced steps hold no collective, so communication is not timed"});
   } else if (in_any(&RankTrace::groups_unknown)) {
     warnings.push_back(
-        {"unknown_groups",
+        {Flaw::unknown_groups,
          "the job has sub-groups, but the traces do not say which ranks each collective joined, so "
          "waiting cannot be told from transfer"});
   } else if (!collectives_agree(steps)) {

@@ -24,7 +24,13 @@ class TracedWork {
   /// kernels, which a new PyTorch may change.
   Json identity() const;
 
+  /// Equal for ranks that applied layers of the same shapes equally often in each of their `steps`.
+  std::string layers_id(std::size_t steps) const;
+  double product_flops() const { return product_flops_; }
+
  private:
+  std::size_t layer_calls_ = 0;
+  double product_flops_ = 0;
   std::set<std::uint32_t> names_;
   std::set<std::uint32_t> weight_shapes_;
   std::optional<std::pair<double, std::int64_t>> first_layer_;  ///< When it ran, and its input's first size.

@@ -1,4 +1,4 @@
-"""Notices collectives that pass the hooks by, as those of DTensor and of compiled code do.
+"""Notices collectives that pass the hooks by, as those of an extension in C++ do.
 
 Each process group counts its collectives. Over the first steady steps, that count is set against the calls seen.
 """
@@ -41,7 +41,7 @@ class Audit:
             if any((self.count(group) or 0) > count for group, count in self.expected.items()):
                 recording.warn(
                     "collectives_unseen",
-                    "some collectives were issued from C++, as DTensor's and compiled code's are, so their time is "
-                    "in the phase that issued them and not in agg",
+                    "some collectives were issued from C++, past PyTorch's operators, so their time is in the phase "
+                    "that issued them and not in agg",
                 )
             self.abandon()

@@ -13,7 +13,7 @@ import torch
 from .audit import Audit
 from .ddp import Reducers
 from .gpu_marks import GpuMarks
-from .marks import ASYNC_CALL, BLOCKING_CALL, BUCKET_CALL, CALL_END, DRAIN, LEAVE, WAIT
+from .marks import ASYNC_CALL, BLOCKING_CALL, BUCKET_CALL, CALL_END, DRAIN, LEAVE, MESSAGE_CALL, WAIT
 from .patching import Function, is_compiling, wrap
 from .recording import Recording
 
@@ -31,6 +31,9 @@ METHODS = {
 BLOCKING_METHODS = ("monitored_barrier", "_broadcast_coalesced")
 MOST_CONTROL_BYTES = 256
 MOST_UNAWAITED = 10_000
+
+# Whether it is sent, and the rank of its other end within the group, if that is known.
+Message = tuple[bool, int | None]
 
 
 def bytes_in(value: Any) -> int:
@@ -51,7 +54,7 @@ class Collectives:
         self.reducers = reducers
         self.audit = Audit(recording)
         self.identities = itertools.count(1)
-        self.routes: dict[tuple[str, str, str], int | None] = {}
+        self.routes: dict[tuple[str, str, str, Message | None], int | None] = {}
         # By the address of a Work: its call's kind and identity. Holding the Work would keep its tensors alive.
         self.unawaited: dict[int, tuple[float, int]] = {}
         self.follows_streams = False
@@ -78,24 +81,29 @@ class Collectives:
 
         return wrapper
 
-    def route_of(self, group: Any, op: str, size: int, is_bucket: bool) -> int | None:
+    def route_of(self, group: Any, op: str, size: int, is_bucket: bool, message: Message | None) -> int | None:
         """Nothing for a group of one rank, which communicates with nobody."""
         purpose = "unknown"
         if size <= MOST_CONTROL_BYTES and not is_bucket:
             purpose = "control"
+        elif message:
+            purpose = "activations"
         elif self.recording.in_backward and op in ("all_reduce", "reduce_scatter"):
             purpose = "gradients"
         elif op == "all_gather" and "sharding.mode" in self.recording.description.learned:
             purpose = "parameters"
-        key = (group.group_name, op, purpose)
+        key = (group.group_name, op, purpose, message)
         if key not in self.routes:
-            self.routes[key] = self.add_route(group, op, purpose)
+            self.routes[key] = self.add_route(group, op, purpose, message)
         return self.routes[key]
 
-    def add_route(self, group: Any, op: str, purpose: str) -> int | None:
+    def add_route(self, group: Any, op: str, purpose: str, message: Message | None) -> int | None:
         if group.size() == 1 or group not in dist.distributed_c10d._world.pg_group_ranks:
             return None
         route: dict[str, Any] = {"message": "route", "op": op, "purpose": purpose, "group": "world", "ranks": []}
+        route |= {"to": -1, "from": -1}
+        if message and message[1] is not None:
+            route["to" if message[0] else "from"] = dist.get_global_rank(group, message[1])
         if group is not dist.group.WORLD:
             route |= {"group": f"group {group.group_name}", "ranks": dist.get_process_group_ranks(group)}
         return self.recording.add_route(route)
@@ -105,13 +113,15 @@ class Collectives:
         recording = self.recording
         return get_ident() == recording.thread or (recording.in_backward and torch._C._current_graph_task_id() != -1)
 
-    def begin(self, op: str, group: Any, args: tuple[Any, ...], blocks: bool) -> tuple[float, int] | None:
+    def begin(self, op: str, group: Any, size: int, blocks: bool, message: Message | None) -> tuple[float, int] | None:
         recording = self.recording
         followed = self.follows_this_thread()
         if not followed and not self.reducers.watching:  # A comm hook may go on in the group's own threads.
             return None
         kind = ASYNC_CALL
-        if blocks and followed:
+        if message:
+            kind = MESSAGE_CALL
+        elif blocks and followed:
             if recording.marks.on_step_queue():
                 kind = BLOCKING_CALL
             else:
@@ -121,8 +131,7 @@ class Collectives:
             # The engine calls this when all gradients are computed, just before the reducer's own call that waits.
             with contextlib.suppress(RuntimeError):
                 torch.autograd.Variable._execution_engine.queue_callback(self.note_drain)
-        size = max(map(bytes_in, args[:2]), default=0)
-        route = self.route_of(group, op, size, kind == BUCKET_CALL)
+        route = self.route_of(group, op, size, kind == BUCKET_CALL, message)
         if route is None:
             return None
         identity = next(self.identities)
@@ -139,12 +148,13 @@ class Collectives:
         """A collective whose end is not marked here ends with the script's wait for it."""
         kind, identity = call
         if not isinstance(work, dist.Work):
-            self.note_end(identity)
+            if kind != MESSAGE_CALL:  # NCCL gives one Work for a whole batch of messages.
+                self.note_end(identity)
             return
         if len(self.unawaited) > MOST_UNAWAITED:
             self.unawaited.clear()
         self.unawaited[id(work)] = call
-        if kind == BLOCKING_CALL or method in METHODS["exchange"].split():
+        if kind in (BLOCKING_CALL, MESSAGE_CALL):
             return
         if not isinstance(self.recording.marks, GpuMarks) and not is_on_gpu(args):
             with contextlib.suppress(RuntimeError):  # Some kinds of work have no future.
@@ -180,7 +190,12 @@ class Collectives:
             call = work = counted = None
             try:
                 options = kwargs.get("opts", args[-1] if args else None)
-                call = self.begin(op, group, args, blocks or not getattr(options, "asyncOp", True))
+                # Of an all-to-all, what the rank receives. That shows how many tokens its experts get.
+                size = max(map(bytes_in, args[: 1 if op == "all_to_all" else 2]), default=0)
+                message = None
+                if op == "exchange":
+                    message = method == "send", args[1] if len(args) > 2 else None
+                call = self.begin(op, group, size, blocks or not getattr(options, "asyncOp", True), message)
                 counted = self.audit.count(group) if self.audit.expected else None
             except Exception as error:
                 recording.fail(error)

@@ -5,6 +5,7 @@ import torch
 from .annotations import Annotations
 from .collectives import Collectives
 from .ddp import Reducers
+from .functional import FunctionalCollectives
 from .loop import Loop
 from .models import Models
 from .patching import is_compiling, keep_package_from_compiler
@@ -19,4 +20,6 @@ def install(annotations: Annotations) -> None:
     Loop(recording, models, reducers).install()
     if torch.distributed.is_available():
         reducers.install()
-        Collectives(recording, reducers).install()
+        collectives = Collectives(recording, reducers)
+        collectives.install()
+        FunctionalCollectives(collectives).install()

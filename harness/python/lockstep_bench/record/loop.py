@@ -11,6 +11,7 @@ import torch
 
 from .batches import loaded_samples
 from .ddp import Reducers
+from .flops import FlopCount
 from .marks import BACKWARD, EXHAUSTED, GRADIENT_WORK, LEAVE, LOAD, OPEN_LOADER, UPDATE
 from .models import Models
 from .patching import Function, attach, detachable, is_compiling, wrap
@@ -25,11 +26,13 @@ class Loop:
         self.recording = recording
         self.models = models
         self.reducers = reducers
+        self.flops = FlopCount(recording)
         self.updating = False
         self.has_optimizer = False
         self.passes_at_first_update: dict[int, int] = {}  # By optimizer.
 
     def install(self) -> None:
+        self.flops.install()
         wrap("__iter__", self.around_iter, dataloader.DataLoader)
         wrap("__next__", self.around_next, dataloader._BaseDataLoaderIter)
         wrap("backward", self.around_backward, torch.autograd)
@@ -113,7 +116,10 @@ class Loop:
                 recording.mark(LEAVE, BACKWARD)
                 recording.busy, recording.in_backward = was_busy, False
                 recording.passes += 1
-                if recording.passes >= (MOST_PASSES_BEFORE_OPENING if self.has_optimizer else 2):
+                if not recording.knows_a_step and recording.passes >= (
+                    MOST_PASSES_BEFORE_OPENING if self.has_optimizer else 2
+                ):
+                    self.flops.finish(is_one_step=False)
                     recording.knows_a_step = True
                 if monotonic() > recording.flush_due_s:
                     recording.flush()
@@ -163,9 +169,12 @@ class Loop:
         recording = self.recording
         if optimizer in self.passes_at_first_update or len(self.passes_at_first_update) > MOST_PASSES_BEFORE_OPENING:
             recording.knows_a_step = True
+            self.flops.finish(is_one_step=optimizer in self.passes_at_first_update)
             passes = recording.passes - self.passes_at_first_update.get(optimizer, recording.passes)
             if passes > 0 and len(self.passes_at_first_update) == 1:
                 recording.description.learned["train.accumulate"] = passes
+        elif not self.passes_at_first_update:
+            self.flops.restart()
         self.passes_at_first_update[optimizer] = recording.passes
 
 

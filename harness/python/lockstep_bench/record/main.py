@@ -1,6 +1,7 @@
 """The command python -m lockstep_bench.record."""
 
 import argparse
+import math
 import sys
 import traceback
 from pathlib import Path
@@ -19,7 +20,7 @@ EXAMPLE = """example:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="python -m lockstep_bench.record",
-        usage="%(prog)s [--output DIR] [--tag TEXT]... [--warmup-steps N] [-m] SCRIPT [ARG]...",
+        usage="%(prog)s [--output DIR] [--tag TEXT]... [--warmup-steps N] [--peak-tflops X] [-m] SCRIPT [ARG]...",
         description="Runs a PyTorch training script unchanged, and records its steps for the analyzer.",
         epilog=EXAMPLE,
         formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -29,6 +30,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--tag", action="append", metavar="TEXT", help="a label for the run in the analyzer's tables")
     parser.add_argument(
         "--warmup-steps", type=int, default=3, metavar="N", help="first steps that are not steady (default: 3)"
+    )
+    parser.add_argument(
+        "--peak-tflops", type=float, metavar="X", help="of one worker, for the MFU (default: the GPU's data sheet)"
     )
     parser.add_argument("-m", dest="is_module", action="store_true", help="SCRIPT is a module's name, as for python -m")
     # torch.distributed.launch puts this first, and means it for the script.
@@ -41,6 +45,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("name the training script to run")
     if arguments.warmup_steps < 0:
         parser.error("--warmup-steps must not be negative")
+    if arguments.peak_tflops is not None and not 0 < arguments.peak_tflops < math.inf:
+        parser.error("--peak-tflops must be a positive number")
     if not arguments.is_module and not Path(arguments.command[0]).exists():
         parser.error(f"{arguments.command[0]}: no such file; for a module, put -m before its name")
     return arguments
@@ -66,7 +72,9 @@ def main() -> None:
     arguments = parse_arguments()
     script, *words = arguments.command
     output = arguments.output or Path("results", Path(script).name.removesuffix(".py"))
-    recording = Recording(output, Description(script, words, arguments.warmup_steps, arguments.tag))
+    recording = Recording(
+        output, Description(script, words, arguments.warmup_steps, arguments.tag, arguments.peak_tflops)
+    )
     annotations.current = named = annotations.Annotations(recording)
 
     def install_hooks() -> None:

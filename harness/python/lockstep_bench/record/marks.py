@@ -26,11 +26,12 @@ from typing import Any, Protocol
     BLOCKING_CALL,
     ASYNC_CALL,
     BUCKET_CALL,
+    MESSAGE_CALL,
     CALL_END,
     METRIC,
     TEST_METRIC,
     SAMPLES,
-) = map(float, range(21))
+) = map(float, range(22))
 EXHAUSTED = -1.0
 WIDTH = 7
 

@@ -92,12 +92,12 @@ class Models:
             kind = None
         if kind is None:
             return original(module, *args, **kwargs)
-        recording.busy = True
-        recording.mark(kind, 0, samples)
+        recording.busy, recording.in_forward = True, kind == FORWARD
+        recording.mark(kind, id(module), samples)
         try:
             return original(module, *args, **kwargs)
         finally:
-            recording.busy = False
+            recording.busy = recording.in_forward = False
             if kind != FORWARD:
                 recording.mark(RETURNED)
                 if monotonic() > recording.flush_due_s:

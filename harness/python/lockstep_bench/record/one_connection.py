@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .gpu_marks import STEP_KINDS, GpuMarks, Row
-from .marks import ASYNC_CALL, BACKWARD, BUCKET_CALL, CALL_END, LEAVE, LOAD, NAMED, UPDATE, HostMarks
+from .marks import ASYNC_CALL, BACKWARD, BUCKET_CALL, CALL_END, LEAVE, LOAD, MESSAGE_CALL, NAMED, UPDATE, HostMarks
 
 # A script without an optimizer may never be seen to wait.
 MOST_MARKS_WITHOUT_EVENT = 100_000
@@ -46,7 +46,7 @@ class OneConnectionMarks(GpuMarks):
             self.record_waiting_marks(stream)
         elif kind in (*STEP_KINDS, LOAD, NAMED):
             self.disown("phases", "phases_untimed", PHASES_UNTIMED)
-        if kind in (ASYNC_CALL, BUCKET_CALL):
+        if kind in (ASYNC_CALL, BUCKET_CALL, MESSAGE_CALL):
             self.running[subject] = kind
             self.disown("communication", "communication_untimed", COMMUNICATION_UNTIMED)
 

@@ -69,6 +69,29 @@ def attach(name: str, hook: Function) -> None:
     setattr(torch.optim, f"_lockstep_{name}", hook)
 
 
+def below_dispatcher(library: Any, name: str, make_kernel: Callable[[Function], Function]) -> None:
+    """Wraps an operator for callers in C++ and in compiled graphs too. One that this PyTorch lacks is left out.
+
+    The wrapper sits after autograd and after tensor subclasses, so it sees each rank's plain tensors. Both it and
+    the function that it is made from take the dispatcher's keys first.
+    """
+    packet, _, overload = name.partition(".")
+    operator = getattr(getattr(getattr(torch.ops, library.ns), packet, None), overload or "default", None)
+    if operator is None or torch._C._dispatch_has_kernel_for_dispatch_key(f"{library.ns}::{name}", "BackendSelect"):
+        return
+    later_keys = torch._C._dispatch_keyset_full_after(torch._C.DispatchKey.BackendSelect)
+
+    def go_on(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return operator.redispatch(keys & later_keys, *args, **kwargs)
+
+    library.impl(name, make_kernel(go_on), "BackendSelect", with_keyset=True)
+
+
+def is_real(tensor: Any) -> bool:
+    """A compiler runs operators on tensors without data."""
+    return not tensor.is_meta and not hasattr(tensor, "fake_mode")
+
+
 def wrap(name: str, make_wrapper: Callable[[Function], Function], *owners: Any) -> None:
     """Replaces the function in each module or class that has it. One that this PyTorch lacks is left out."""
     owners = tuple(owner for owner in owners if hasattr(owner, name))

@@ -52,6 +52,7 @@ class Recording:
         # Where the script is. The hooks keep these up to date.
         self.thread = get_ident()  # The one that trains. Others, such as a prefetcher's, are not followed.
         self.busy = False  # In a loader, a model or a backward pass, where other models are only parts of it.
+        self.in_forward = False  # Of a model that is being trained.
         self.in_backward = False
         self.evaluating = False
         self.passes = 0

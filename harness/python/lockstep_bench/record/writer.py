@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 PROGRAM = "lockstep-journal"
-PROTOCOL = "--marks-1"
+PROTOCOL = "--marks-2"
 MARKS_FRAME, MESSAGE_FRAME = 0, 1
 SEND_PATIENCE_S = 0.02  # A writer that is stuck, as on a dead file server, may cost the training this at each try.
 MOST_UNSENT_BYTES = 64 << 20
