@@ -13,7 +13,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["torch", "torch._dynamo", "torch.distributed.fsdp"])
+FORKS.set_forkserver_preload(
+    [
+        "torch",
+        "torch._dynamo",
+        "torch.distributed.fsdp",
+        "torch.distributed.pipelining",
+        "torch.distributed.tensor.parallel",
+    ]
+)
 HERE = Path(__file__).parent
 
 
@@ -46,6 +54,10 @@ class Ended:
     @property
     def losses(self):
         return losses_in(self.text)
+
+    @property
+    def reports(self):
+        return [json.loads(report) for report in re.findall(r'\{"rank".*?\}', self.text)]
 
     @property
     def warnings(self):

@@ -33,6 +33,7 @@ class Operation:
     to: int = -1
     source: int = -1
     micro_batch: int = 0
+    bytes: float = 0
 
 
 @dataclass
@@ -40,6 +41,7 @@ class Rank:
     place: dict
     groups: dict = field(default_factory=lambda: {"world": []})
     steps: list = field(default_factory=list)  # Each is a list of operations.
+    host: str = ""  # Without one, it has a host of its own.
 
 
 def visits_of(operations, step_s):
@@ -69,7 +71,7 @@ def tables_of(rank, steps_s):
             times = {"enqueue_s": call.start_s, "start_s": call.start_s, "end_s": call.end_s}
             collectives.append(
                 {"step": step, "group": list(rank.groups).index(call.group), "sequence": sequences[call.group]}
-                | {"op": OPS.index(call.name), "bucket": 0, "bytes": 0, "to": call.to, "from": call.source}
+                | {"op": OPS.index(call.name), "bucket": 0, "bytes": call.bytes, "to": call.to, "from": call.source}
                 | {name: began_s + seconds for name, seconds in times.items()}
                 | {"hidden": call.end_s - call.start_s - exposed_s}
             )
@@ -95,15 +97,16 @@ def write_archive(folder, mesh, ranks):
     path = Path(folder, f"metrics_nccl-{len(ranks)}.zip")
     steps_s = [max(each.end_s for own in step for each in own) for step in zip(*(r.steps for r in ranks), strict=True)]
     config = {"task": "train", "model": "gpt", "backend": "nccl", "script.name": "train.py"}
-    start = {"event": "start", "run_id": uuid.uuid4().hex, "workers": len(ranks), "hosts": len(ranks), "config": config}
+    start = {"event": "start", "run_id": uuid.uuid4().hex, "workers": len(ranks), "config": config}
     with zipfile.ZipFile(path, "w") as archive:
         for number, rank in enumerate(ranks):
             tables = tables_of(rank, steps_s)
             groups = [{"name": name, "ranks": members} for name, members in rank.groups.items()]
             summary = {
-                "schema": {"phases": PHASES, "metrics": [], "groups": groups, "mesh": mesh, "place": rank.place},
+                "schema": {"phases": PHASES, "metrics": [], "groups": groups}
+                | ({"mesh": mesh, "place": rank.place} if mesh else {}),
                 "events": [
-                    start | {"rank": number, "host": f"host{number}", "unix_s": 1.8e9, "environment": {}},
+                    start | {"rank": number, "host": rank.host or f"host{number}", "unix_s": 1.8e9, "environment": {}},
                     {"event": "finish", "status": "complete"},
                 ],
                 "totals": totals_of(tables["steps"]),

@@ -12,25 +12,35 @@ namespace lockstep {
 namespace {
 
 /// In the order in which a gap lists them.
-constexpr std::array paced_causes = {Cause::compute,        Cause::data_loading, Cause::waiting_straggler,
-                                     Cause::waiting_jitter, Cause::transfer,     Cause::communication_unsplit,
-                                     Cause::encoding,       Cause::fixed_cost};
+constexpr std::array paced_causes = {
+    Cause::compute,         Cause::data_loading,   Cause::waiting_straggler,
+    Cause::stage_imbalance, Cause::work_imbalance, Cause::pipeline_bubble,
+    Cause::waiting_jitter,  Cause::transfer,       Cause::communication_unsplit,
+    Cause::encoding,        Cause::fixed_cost};
 
 /// Books the steady seconds in collectives as transfer and as waiting.
 void split_collectives(const Run& run, double collective_s, Account& account) {
   std::map<Cause, double>& seconds = account.pace;
   const RunRanks& ranks = compare_ranks(run);
-  if (!ranks.waiting) {
+  const bool has_stages = run.mesh()[Axis::pipeline] > 1;
+  const auto harm = [](const Straggler& each) { return std::pair(each.cost_s, each.pace.total_excess_s); };
+  if (!ranks.stragglers.empty() && ranks.waiting)
+    account.straggler = std::ranges::max(ranks.stragglers, {}, harm);
+  if (!ranks.waiting || (has_stages && !ranks.replays)) {
     seconds[Cause::communication_unsplit] = collective_s;
     return;
   }
-  const double steps = run.ranks.front().steady.steps;
-  seconds[Cause::transfer] = std::min(collective_s, ranks.waiting->critical_transfer_s * steps);
-  const double wait_s = collective_s - seconds[Cause::transfer];
-  const auto harm = [](const Straggler& each) { return std::pair(each.cost_s, each.pace.total_excess_s); };
-  if (!ranks.stragglers.empty()) account.straggler = std::ranges::max(ranks.stragglers, {}, harm);
-  seconds[Cause::waiting_straggler] = std::min(wait_s, ranks.straggler_wait_s * steps);
-  seconds[Cause::waiting_jitter] = wait_s - seconds[Cause::waiting_straggler];
+  const Replays replays = ranks.replays.value_or(Replays());
+  double left_s = collective_s;
+  const auto book = [&](Cause cause, double in_step_s) {
+    left_s -= seconds[cause] = std::min(left_s, in_step_s * run.ranks.front().steady.steps);
+  };
+  book(Cause::transfer, has_stages ? replays.transfer_s : ranks.waiting->critical_transfer_s);
+  book(Cause::waiting_straggler, replays.straggler_s);
+  if (has_stages) book(Cause::stage_imbalance, replays.stage_imbalance_s);
+  if (has_stages) book(Cause::pipeline_bubble, replays.bubble_s);
+  if (replays.equal_work_gain_s) book(Cause::work_imbalance, replays.work_imbalance_s);
+  seconds[Cause::waiting_jitter] = left_s;
 }
 
 /// Books the steady seconds of all the communication phases, whose parts are recorded only together.

@@ -224,7 +224,8 @@ Explanations explain_scaling(const Study& study) {
     const bool stands_alone =
         first.is_users_script() && (baseline == nullptr || is_baseline || first.workers == 1);
     if (!stands_alone && (is_baseline || first.workers == 1)) continue;
-    if (stands_alone && first.workers != 1 && !first.times_communication()) {
+    if (first.has(Flaw::unknown_layout) ||
+        (stands_alone && first.workers != 1 && !first.times_communication())) {
       result.outcomes.emplace_back(UntimedCommunication{&first});
       continue;
     }

@@ -17,9 +17,12 @@ enum class Cause : std::uint8_t {
   encoding,
   fixed_cost,
   launch_bound,
+  pipeline_bubble,
+  stage_imbalance,
   transfer,
   waiting_jitter,
   waiting_straggler,
+  work_imbalance,
   // These belong to the run as a whole.
   extra_epochs,
   warm_up,
@@ -127,7 +130,8 @@ struct NoSteadySteps {
   const Run* run = nullptr;
 };
 
-/// A finding: a user's job without a baseline, whose own work cannot be told from its communication.
+/// A finding: a user's job without a baseline, whose own work cannot be told from its communication, or any
+/// whose layout is unknown.
 struct UntimedCommunication {
   const Run* run = nullptr;
 };

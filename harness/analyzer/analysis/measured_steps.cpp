@@ -13,7 +13,10 @@ namespace {
 
 /// Bounds a replay's time and memory, whatever the run's size.
 constexpr std::size_t most_operations = 400'000;
-constexpr double greatest_replay_error = 0.03;
+
+/// A replay lacks the time in which a rank is ready but not yet running. That is 5% where ranks share
+/// processors.
+constexpr double greatest_replay_error = 0.1;
 
 /// Stretches of steps from all over the run.
 StepNumbers sample_of(const Run& run, const StepNumbers& steps, const MeetingsByChannel& channels) {
@@ -69,7 +72,7 @@ void assign_lanes(std::span<MetCall> calls, bool on_gpu) {
 class MeasuredSteps::Writer {
  public:
   Writer(MeasuredSteps& steps, std::vector<StepOperation>& operations, int rank)
-      : steps_(steps), operations_(operations), rank_(operations, rank) {}
+      : steps_(steps), rank_(operations, rank) {}
 
   void add_step(std::size_t step, std::span<const Interval> visits, std::span<MetCall> calls) {
     assign_lanes(calls, steps_.run_->setup.device == "cuda");
@@ -81,27 +84,27 @@ class MeasuredSteps::Writer {
     std::ranges::sort(events);
     started_.resize(calls.size());
     auto event = events.begin();
+    std::size_t issued = 0;
     for (const Interval& visit : visits) {
       const bool communicates = steps_.run_->schema.phases[visit.phase].role == PhaseRole::communication;
       // The two are timed apart, so a visit may seem to end just before the collective that ends it.
       const double slack_s =
           1e-6 * (1 + visit.end_s - visits.front().start_s) + 0.01 * (visit.end_s - visit.start_s);
       const double end_s = visit.end_s + (communicates ? slack_s : 0);
-      const std::size_t first = operations_.size();
       double now_s = visit.start_s;
       const auto advance = [&](double to_s) {
         const double seconds = std::clamp(to_s, now_s, std::max(now_s, visit.end_s)) - now_s;
         now_s += seconds;
         if (communicates) await_ended();
         const bool idles = communicates && !running_.empty() && *running_.begin() <= end_s;
-        if (seconds > 0 && !idles) rank_.work(step * steps_.phases_ + visit.phase, seconds);
+        if (seconds > 0 && !idles) rank_.work(steps_.subject_of(step, visit.phase, issued), seconds);
       };
       for (; event != events.end() && (event->first <= end_s || &visit == &visits.back()); ++event) {
         advance(event->first);
         take(calls[event->second / 2], event->second);
+        issued += 1 - event->second % 2;
       }
       advance(visit.end_s);
-      note_shares_from(first);
     }
     await_ended();
   }
@@ -125,17 +128,7 @@ class MeasuredSteps::Writer {
     for (const std::size_t call : std::exchange(ended_, {})) rank_.wait(call);
   }
 
-  void note_shares_from(std::size_t first) {
-    const auto own_s = [](const StepOperation& each) { return each.lane == 0 ? each.amount : 0; };
-    double visit_s = 0;
-    for (std::size_t at = first; at < operations_.size(); ++at) visit_s += own_s(operations_[at]);
-    steps_.share_of_visit_.resize(operations_.size());
-    for (std::size_t at = first; at < operations_.size() && visit_s > 0; ++at)
-      steps_.share_of_visit_[at] = own_s(operations_[at]) / visit_s;
-  }
-
   MeasuredSteps& steps_;
-  std::vector<StepOperation>& operations_;
   RankWriter rank_;
   std::vector<std::size_t> started_;  ///< By call, its operation.
   std::multiset<double> running_;     ///< When those will end that have been issued.
@@ -163,11 +156,11 @@ std::optional<MeasuredSteps> MeasuredSteps::of_timeline(const Run& run, const St
     for (const auto& [channel, own] : calls_by_channel(run, run.ranks[place], sample)) {
       const auto& [first, transfer_s] = sampled.at(channel);
       for (std::size_t at = 0; at < own.size(); ++at)
-        calls[place].push_back({own[at], first + at, 0, transfer_s.at(at)});
+        calls[place].push_back({own[at], first + at, 0, std::min(transfer_s.at(at), own[at].seconds())});
     }
   });
 
-  MeasuredSteps measured(run, sample.size(), run.schema.phases.size());
+  MeasuredSteps measured(run, sample.size());
   std::vector<StepOperation> operations;
   std::map<std::tuple<std::string_view, Op, CollectivePurpose, int>, std::size_t> kinds;
   double measured_s = 0;
@@ -189,9 +182,12 @@ std::optional<MeasuredSteps> MeasuredSteps::of_timeline(const Run& run, const St
       writer.add_step(step, std::ranges::equal_range(visits[place], sample[step], {}, &Interval::step),
                       std::ranges::equal_range(calls[place], sample[step], {}, &MetCall::step));
   }
+  measured.kind_is_message_.resize(kinds.size());
+  for (const auto& [kind, number] : kinds)
+    measured.kind_is_message_[number] = std::get<Op>(kind) == Op::exchange;
   measured.take(std::move(operations));
   measured_s /= static_cast<double>(sample.size() * run.ranks.size());
-  if (!(std::abs(measured.unchanged_s() - measured_s) <= greatest_replay_error * measured_s))
+  if (!(std::abs(measured.with({}).step_s - measured_s) <= greatest_replay_error * measured_s))
     return std::nullopt;
   return measured;
 }
@@ -208,18 +204,21 @@ MeasuredSteps MeasuredSteps::of_means(const Run& run, const Paces& paces) {
                           .meeting = 0,
                           .amount = std::max(0.0, run.step_s.value_or(0) - longest_s)}));
   }
-  MeasuredSteps measured(run, 1, 1);
+  MeasuredSteps measured(run, 1);
+  measured.subject_of(0, 0, 0);
   measured.take(std::move(operations));
   return measured;
 }
 
+std::size_t MeasuredSteps::subject_of(std::size_t step, std::size_t phase, std::size_t calls_before) {
+  return pieces_.try_emplace({phase, calls_before}, pieces_.size()).first->second * steps_ + step;
+}
+
 void MeasuredSteps::take(std::vector<StepOperation> operations) {
-  work_s_.assign(run_->ranks.size(), std::vector<double>(steps_ * phases_));
+  work_s_.assign(run_->ranks.size(), std::vector<double>(steps_ * pieces_.size()));
   for (const StepOperation& each : operations) {
-    seconds_.push_back(each.amount);
-    if (each.lane == 0) work_s_[each.rank][each.subject] += each.amount;
+    if (each.lane == 0 && each.amount > 0) work_s_[each.rank][each.subject] += each.amount;
   }
-  share_of_visit_.resize(operations.size());
   graph_ = StepGraph(std::move(operations));
 }
 
@@ -232,69 +231,35 @@ double MeasuredSteps::replay(const std::vector<double>& seconds) const {
   return (mean(graph_.replay(seconds_of, once_s)) - mean(once_s)) / static_cast<double>(steps_);
 }
 
-double MeasuredSteps::even_s() const {
-  const std::vector<StepOperation>& operations = graph_.operations();
-  std::vector<double> phase_s(phases_);
-  std::vector<double> visits(phases_);
-  std::map<std::size_t, std::vector<double>> transfers_s;
-  for (std::size_t at = 0; at < operations.size(); ++at) {
-    const StepOperation& each = operations[at];
-    if (each.kind == StepOperation::Kind::collective) transfers_s[each.subject].push_back(each.amount);
-    if (each.lane == 0) phase_s[each.subject % phases_] += each.amount;
-    visits[each.subject % phases_] += share_of_visit_[at];
-  }
-  for (auto& [kind, seconds] : transfers_s) seconds = {median(seconds)};
-  std::vector<double> seconds = seconds_;
-  for (std::size_t at = 0; at < operations.size(); ++at) {
-    const std::size_t subject = operations[at].subject;
-    if (operations[at].kind == StepOperation::Kind::collective) seconds[at] = transfers_s[subject].front();
-    if (share_of_visit_[at] > 0)
-      seconds[at] = share_of_visit_[at] * phase_s[subject % phases_] / visits[subject % phases_];
-  }
-  return replay(seconds);
-}
+MeasuredSteps::Outcome MeasuredSteps::with(const Change& change) const {
+  using enum Change::Transfers;
+  Work work_s = work_s_;
+  for (const std::vector<std::size_t>& peers : run_->peers()) mend(peers, change.mended, work_s);
+  if (change.even_stages) level_stages(work_s);
+  if (change.even_work) level_work(work_s);
 
-// A rank loses its usual excess over its peers in each phase, and its stalls, but keeps its scatter.
-MeasuredSteps::Gain MeasuredSteps::gain_by_mending(const std::vector<std::size_t>& places) const {
-  constexpr double stall_distances = 4.5;  // Three standard deviations.
-  const std::vector<std::vector<std::size_t>> stages = run_->peers();
-  std::vector<std::vector<double>> mended_s = work_s_;
-  std::vector<std::vector<double>> usual_s(stages.size(), std::vector<double>(steps_ * phases_));
-  for (std::size_t stage = 0; stage < stages.size(); ++stage) {
-    std::vector<std::size_t> others;
-    std::ranges::set_difference(stages[stage], places, std::back_inserter(others));
-    if (others.empty()) others = stages[stage];
-    std::vector<double> seconds(others.size());
-    for (std::size_t subject = 0; subject < usual_s[stage].size(); ++subject) {
-      std::ranges::transform(others, seconds.begin(),
-                             [&](std::size_t peer) { return work_s_[peer][subject]; });
-      usual_s[stage][subject] = median(seconds);
+  std::map<std::size_t, std::vector<double>> usual_s;
+  for (const StepOperation& each : graph_.operations()) {
+    if (change.transfers == usual && each.kind == StepOperation::Kind::collective)
+      usual_s[each.subject].push_back(each.amount);
+  }
+  for (auto& [kind, seconds] : usual_s) seconds = {median(seconds)};
+
+  Outcome outcome;
+  std::vector<double> seconds;
+  for (const StepOperation& each : graph_.operations()) {
+    double& own_s = seconds.emplace_back(each.amount);
+    if (each.kind == StepOperation::Kind::collective) {
+      if (change.transfers == usual) own_s = usual_s[each.subject].front();
+      if (change.transfers == free || (change.transfers == free_messages && kind_is_message_[each.subject]))
+        own_s = 0;
+    } else if (each.lane == 0 && each.amount > 0) {
+      own_s *= work_s[each.rank][each.subject] / work_s_[each.rank][each.subject];
+      outcome.work_s += own_s / static_cast<double>(steps_ * work_s.size());
     }
   }
-  for (const std::size_t place : places) {
-    const std::vector<double>& peers_s = usual_s[run_->ranks[place].place[Axis::pipeline]];
-    for (std::size_t phase = 0; phase < phases_; ++phase) {
-      std::vector<double> excess_s;
-      for (std::size_t subject = phase; subject < steps_ * phases_; subject += phases_)
-        excess_s.push_back(work_s_[place][subject] - peers_s[subject]);
-      const double middle_s = median(excess_s);
-      std::vector<double> distances_s;
-      for (const double seconds : excess_s) distances_s.push_back(std::abs(seconds - middle_s));
-      const double stall_s = stall_distances * median(distances_s);
-      for (std::size_t step = 0; step < steps_; ++step) {
-        double& seconds = mended_s[place][step * phases_ + phase];
-        seconds = std::max(0.0, seconds - std::max(middle_s, excess_s[step] - stall_s));
-      }
-    }
-  }
-  std::vector<double> seconds = seconds_;
-  for (std::size_t at = 0; at < seconds.size(); ++at) {
-    const StepOperation& each = graph_.operations()[at];
-    if (each.lane == 0 && each.amount > 0)
-      seconds[at] *= mended_s[each.rank][each.subject] / work_s_[each.rank][each.subject];
-  }
-  return {std::max(0.0, unchanged_s() - replay(seconds)),
-          (sum(seconds_) - sum(seconds)) / static_cast<double>(steps_ * work_s_.size())};
+  outcome.step_s = replay(seconds);
+  return outcome;
 }
 
 }  // namespace lockstep

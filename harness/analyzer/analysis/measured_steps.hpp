@@ -20,37 +20,59 @@ class MeasuredSteps {
   /// step is not known, or hosts set the pace. Every rank must have a Pace.
   static MeasuredSteps of_means(const Run& run, const Paces& paces);
 
-  double unchanged_s() const { return replay(seconds_); }
+  struct Change {
+    enum class Transfers : std::uint8_t {
+      measured,
+      usual,  ///< The median of each kind of collective.
+      free_messages,
+      free,
+    };
 
-  /// With the mean duration for each visit to a phase, and the median for each kind of collective.
-  double even_s() const;
-
-  struct Gain {
-    double step_s = 0;
-    double work_s = 0;  ///< The part that is less work for the average rank. The rest is less waiting.
+    /// These ranks, by their rising places in Run::ranks, are as fast as their peers, but no steadier.
+    std::vector<std::size_t> mended = {};
+    bool even_stages = false;  ///< Each stage does the mean stage's work.
+    bool even_work = false;    ///< Within a stage, each rank does the same in each step.
+    Transfers transfers = Transfers::measured;
   };
 
-  /// If the ranks at these rising places in Run::ranks were as fast as their peers, but no steadier.
-  Gain gain_by_mending(const std::vector<std::size_t>& places) const;
+  struct Outcome {
+    double step_s = 0;
+    double work_s = 0;  ///< Of the average rank.
+
+    double idle_s() const { return step_s - work_s; }
+  };
+
+  Outcome with(const Change& change) const;
 
  private:
   class Writer;
 
-  MeasuredSteps(const Run& run, std::size_t steps, std::size_t phases)
-      : run_(&run), steps_(steps), phases_(phases) {}
+  /// By rank and subject.
+  using Work = std::vector<std::vector<double>>;
+
+  MeasuredSteps(const Run& run, std::size_t steps) : run_(&run), steps_(steps) {}
+  std::size_t subject_of(std::size_t step, std::size_t phase, std::size_t calls_before);
   void take(std::vector<StepOperation> operations);
   double replay(const std::vector<double>& seconds) const;
 
+  /// By phase, the subjects of a step.
+  std::vector<std::vector<std::size_t>> subjects_in(std::size_t step) const;
+  std::vector<std::vector<std::size_t>> stages() const;
+  void mend(const std::vector<std::size_t>& peers, const std::vector<std::size_t>& slow, Work& work_s) const;
+  void level_stages(Work& work_s) const;
+  void level_work(Work& work_s) const;
+
   const Run* run_;
   std::size_t steps_;
-  std::size_t phases_;
 
-  /// An `amount` is in seconds. The `subject` of work is step * phases_ + phase; that of a collective is its
+  /// A piece of a step is the work in one phase after so many collectives, which peers have in common.
+  std::map<std::pair<std::size_t, std::size_t>, std::size_t> pieces_;
+
+  /// An `amount` is in seconds. The `subject` of work is piece * steps_ + step; that of a collective is its
   /// kind.
   StepGraph graph_;
-  std::vector<double> seconds_;              ///< By operation, as is the next.
-  std::vector<double> share_of_visit_;       ///< For work on lane 0.
-  std::vector<std::vector<double>> work_s_;  ///< By rank and subject.
+  std::vector<bool> kind_is_message_ = {false};
+  Work work_s_;
 };
 
 }  // namespace lockstep

@@ -17,9 +17,12 @@ std::string model_key(const Run& run) { return join({run.source, run.backend, ru
 }  // namespace
 
 SpeedupBaselines::SpeedupBaselines(const Study& study) {
+  // DDP always overlaps, so for a script that is the plain way.
   const auto qualifies = [&](const Run& run) {
     return run.workers == study.baseline_workers && is_finished_training(run) &&
-           variant_of(run) == "allreduce";
+           !run.has(Flaw::unknown_layout) &&
+           (variant_of(run) == "allreduce" ||
+            (run.is_users_script() && run.setup.aggregation.method == "allreduce"));
   };
   for (const Case& each : cases_of(runs_where(study.candidates(), qualifies)))
     candidates_.push_back({each, settings_of(each.first())});

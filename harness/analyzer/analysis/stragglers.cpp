@@ -132,6 +132,110 @@ Pace pace_from(const Run& run, const Worker& worker, const std::vector<Excess>& 
   return pace;
 }
 
+/// By peer, a measure of the work that it is given: the tokens routed to its experts, its samples, or its
+/// FLOPs.
+std::vector<double> loads_of(const Run& run, const StepNumbers& steps, const std::vector<std::size_t>& peers,
+                             bool are_stages) {
+  std::vector<double> loads(peers.size());
+  const bool has_experts = run.mesh()[Axis::expert] > 1;
+  for_each_in_parallel(peers.size(), [&](std::size_t peer) {
+    const Worker& worker = run.ranks[peers[peer]];
+    if (!has_experts) loads[peer] = are_stages ? worker.step_flops : worker.steady.samples;
+    if (!has_experts) return;
+    for (const Collective& call : run.timeline().collectives(worker.rank, among(steps)))
+      loads[peer] += call.op == Op::all_to_all ? call.bytes : 0;
+  });
+  // Half of all those bytes are the ranks' own tokens, on their way back.
+  const double own = has_experts ? mean(loads) / 2 : 0;
+  for (double& load : loads) load -= own;
+  return loads;
+}
+
+/// Clears a rank whose excess its work accounts for.
+void allow_for_load(const Run& run, const StepNumbers& steps, const std::vector<std::size_t>& peers,
+                    Paces& paces) {
+  constexpr double least_load_ratio = 1.05;
+  constexpr double unseen_stage_share = 0.15;  // Stages with the same layers still differ, as by the loss.
+  if (std::ranges::none_of(peers, [&](std::size_t peer) { return paces[peer]->straggler; })) return;
+  const bool are_stages =
+      run.ranks[peers.front()].place[Axis::pipeline] != run.ranks[peers.back()].place[Axis::pipeline];
+  const std::vector<double> loads = loads_of(run, steps, peers, are_stages);
+  for (std::size_t peer = 0; peer < peers.size(); ++peer) {
+    Pace& pace = *paces[peers[peer]];
+    if (!pace.straggler) continue;
+    std::vector<double> others = loads;
+    others.erase(others.begin() + static_cast<std::ptrdiff_t>(peer));
+    const double ratio = median(others) > 0 ? loads[peer] / median(others) : 1;
+    const double usual_s = pace.own_work_s - pace.total_excess_s;
+    const PhaseRole role = run.schema.phases[pace.slow_phase].role;
+    const double allowed_share =
+        (ratio >= least_load_ratio && role == PhaseRole::compute ? 1.2 * (ratio - 1) : 0) +
+        (are_stages ? unseen_stage_share : 0);
+    // Only the first and the last stage need to load anything.
+    const bool loads_alone =
+        are_stages && role == PhaseRole::data && std::ranges::any_of(peers, [&](std::size_t other) {
+          return run.ranks[other].steady.phases[pace.slow_phase].seconds == 0;
+        });
+    pace.against_stages = are_stages;
+    if (!loads_alone && (allowed_share == 0 || pace.total_excess_s > allowed_share * usual_s)) continue;
+    pace.straggler = false;
+    pace.overloaded = !are_stages;
+  }
+}
+
+/// What is left of each value after its rank's mean and its step's.
+Blocks interactions(Blocks values) {
+  for (std::vector<double>& rank : values) {
+    const double centre = mean(rank);
+    for (double& value : rank) value -= centre;
+  }
+  for (std::size_t step = 0; step < values.front().size(); ++step) {
+    double centre = 0;
+    for (const std::vector<double>& rank : values) centre += rank[step] / static_cast<double>(values.size());
+    for (std::vector<double>& rank : values) rank[step] -= centre;
+  }
+  return values;
+}
+
+/// Of each value of `one` with the value of `other` that is `lag` steps later.
+double sum_of_products(const Blocks& one, const Blocks& other, std::size_t lag = 0) {
+  double total = 0;
+  for (std::size_t rank = 0; rank < one.size(); ++rank) {
+    for (std::size_t step = 0; step + lag < one[rank].size(); ++step)
+      total += one[rank][step] * other[rank][step + lag];
+  }
+  return total;
+}
+
+bool work_varies_among(const Run& run, const StepNumbers& steps, const std::vector<std::size_t>& peers) {
+  constexpr double least_correlation = 0.6;
+  constexpr double least_deviation_share = 0.05;
+  const std::vector<std::vector<std::size_t>> parts = compute_parts(run.schema);
+  if (parts.size() != 2 || peers.size() < 2 || steps.size() < fewest_blocks) return false;
+  std::array<Blocks, 2> passes = {Blocks(peers.size(), std::vector<double>(steps.size())),
+                                  Blocks(peers.size(), std::vector<double>(steps.size()))};
+  double whole_s = 0;
+  for (std::size_t peer = 0; peer < peers.size(); ++peer) {
+    const PhaseSeries work = own_work_in_steps(run, run.ranks[peers[peer]], steps);
+    for (const std::size_t pass : {0, 1}) {
+      std::vector<double>& own = passes.at(pass)[peer];
+      for (const std::size_t phase : parts[pass])
+        std::ranges::transform(own, work[phase], own.begin(), std::plus());
+      whole_s += mean(own) / static_cast<double>(peers.size());
+    }
+  }
+  const Blocks forward = interactions(passes[0]);
+  const Blocks backward = interactions(passes[1]);
+  const auto freedom = static_cast<double>((peers.size() - 1) * (steps.size() - 1));
+  const double shared = sum_of_products(forward, backward);
+  const double correlation =
+      shared / std::sqrt(sum_of_products(forward, forward) * sum_of_products(backward, backward));
+  return correlation > std::max(least_correlation,
+                                least_spreads / std::sqrt(freedom + least_spreads * least_spreads)) &&
+         2 * std::sqrt(shared / freedom) > least_deviation_share * whole_s &&
+         sum_of_products(backward, forward, 1) < shared / 2;
+}
+
 void judge_peers(const Run& run, const StepNumbers& steps, const std::vector<std::size_t>& peers,
                  Paces& paces) {
   const std::size_t fewest = run.is_profiled() ? fewest_profiled_blocks : fewest_blocks;
@@ -166,15 +270,25 @@ void judge_peers(const Run& run, const StepNumbers& steps, const std::vector<std
   for (std::size_t peer = 0; peer < peers.size(); ++peer)
     paces[peers[peer]].emplace(pace_from(run, run.ranks[peers[peer]], by_rank[peer])).own_work_s =
         own_work_s[peer];
+  if (run.is_users_script()) allow_for_load(run, steps, peers, paces);
 }
 
 }  // namespace
 
 Paces judge_ranks(const Run& run, const StepNumbers& steps) {
   Paces paces(run.ranks.size());
-  if (run.ranks.empty() || !run.times_communication()) return paces;
+  if (run.ranks.empty() || !run.times_communication() || run.has(Flaw::unknown_layout)) return paces;
   for (const std::vector<std::size_t>& peers : run.peers()) judge_peers(run, steps, peers, paces);
   return paces;
+}
+
+bool work_varies_between_peers(const Run& run, const StepNumbers& steps) {
+  constexpr std::size_t most_steps = 256;
+  const StepNumbers some(steps.begin(),
+                         steps.begin() + static_cast<std::ptrdiff_t>(std::min(steps.size(), most_steps)));
+  return std::ranges::any_of(run.peers(), [&](const std::vector<std::size_t>& peers) {
+    return work_varies_among(run, some, peers);
+  });
 }
 
 }  // namespace lockstep

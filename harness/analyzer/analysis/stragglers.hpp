@@ -13,7 +13,9 @@ struct Pace {
   std::size_t slow_phase = 0;  ///< For a straggler, a place in the schema's phases.
   double excess_s = 0;         ///< In a step: in the slow phase or, if uniform or spread, in all.
   double total_excess_s = 0;
-  double own_work_s = 0;  ///< The mean.
+  double own_work_s = 0;    ///< The mean.
+  bool overloaded = false;  ///< It is slower, but no more than its greater share of the work accounts for.
+  bool against_stages = false;  ///< Its peers are other stages with the same layers.
 };
 
 /// A finding: this rank is steadily slower than its peers.
@@ -28,5 +30,9 @@ struct Straggler {
 /// timed apart, since a rank that waits then looks as slow as the one that it waits for.
 using Paces = std::vector<std::optional<Pace>>;
 Paces judge_ranks(const Run& run, const StepNumbers& steps);
+
+/// Whether peers get unequal work from step to step. A long sequence slows a rank in both passes of its step
+/// and not in the next. Jitter strikes one pass, and a slow spell lasts.
+bool work_varies_between_peers(const Run& run, const StepNumbers& steps);
 
 }  // namespace lockstep

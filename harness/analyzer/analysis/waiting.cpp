@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/parallel.hpp"
+#include "core/stats.hpp"
 
 namespace lockstep {
 namespace {
@@ -38,19 +39,90 @@ std::size_t size_of_channel(const Run& run, const Channel& channel) {
 /// several peers does not say whom it waited for.
 bool add_member(Meetings& meetings, std::size_t size, std::size_t place,
                 const std::vector<Collective>& calls) {
+  // Ranks may have begun to count at different points of their set-up.
+  const auto key = [&](const Collective& call) {
+    return std::pair(call.step, call.sequence - calls.front().sequence);
+  };
+  if (const auto [to, from] = calls.front().peers; to != from && is_between_two(calls.front().peers))
+    (to == MessagePeers::none ? meetings.receives : meetings.sends) = calls;
   if (meetings.members.empty()) {
-    for (const Collective& call : calls) meetings.steps_and_sequences.emplace_back(call.step, call.sequence);
+    for (const Collective& call : calls) meetings.steps_and_sequences.push_back(key(call));
     meetings.transfer_s.assign(calls.size(), INFINITY);
   }
   meetings.members.push_back(place);
   if (calls.size() != meetings.transfer_s.size()) return false;
   for (std::size_t at = 0; at < calls.size(); ++at) {
-    if (meetings.steps_and_sequences[at] != std::pair(calls[at].step, calls[at].sequence) ||
-        (calls[at].op == Op::exchange && size > 2))
+    if (meetings.steps_and_sequences[at] != key(calls[at]) || (calls[at].op == Op::exchange && size > 2))
       return false;
     meetings.transfer_s[at] = std::min(meetings.transfer_s[at], calls[at].seconds());
   }
   return true;
+}
+
+/// A send may end before its data has arrived, or be waited for much later, so it times no transfer. The time
+/// from its start to the receive's end does, once the two clocks are aligned. That is done in each step as
+/// NTP does it, by taking the quickest message in either direction to have been equally quick.
+void time_messages_by_both_ends(MeetingsByChannel& channels) {
+  struct Quickest {
+    double gap_s = INFINITY;
+    double receive_s = INFINITY;
+  };
+  std::map<std::tuple<int, int, std::int64_t>, Quickest> quickest;  // By sender, receiver and step.
+  const auto for_each_message = [&](const auto& visit) {
+    for (auto& [channel, meetings] : channels) {
+      for (std::size_t at = 0; at < std::min(meetings.sends.size(), meetings.receives.size()); ++at) {
+        const Collective& send = meetings.sends[at];
+        const Collective& receive = meetings.receives[at];
+        visit(quickest[{channel.sender, send.peers.to, send.step}],
+              quickest[{send.peers.to, channel.sender, send.step}], receive.end_s - send.start_s, receive,
+              meetings.transfer_s[at]);
+      }
+    }
+  };
+  for_each_message(
+      [](Quickest& own, Quickest& /*back*/, double gap_s, const Collective& receive, double /*transfer_s*/) {
+        own = {std::min(own.gap_s, gap_s), std::min(own.receive_s, receive.seconds())};
+      });
+  for_each_message(
+      [](Quickest& own, Quickest& back, double gap_s, const Collective& receive, double& transfer_s) {
+        const double least_s =
+            std::max(0.0, std::min({(own.gap_s + back.gap_s) / 2, own.receive_s, back.receive_s}));
+        if (std::isfinite(back.gap_s)) transfer_s = std::min(receive.seconds(), least_s + gap_s - own.gap_s);
+        // A receive that was posted early may have been done long before the step asked for it.
+        if (receive.hidden_s > receive.exposed_s())
+          transfer_s = std::min(transfer_s, std::max(least_s, receive.exposed_s()));
+      });
+  for (auto& [channel, meetings] : channels) meetings.sends = meetings.receives = std::vector<Collective>();
+}
+
+/// A message is transfer only for the end that it held up. `shared_s` has the transfer of every other
+/// channel.
+void split_by_axis(const Run& run, const StepNumbers& steps, const MeetingsByChannel& channels,
+                   const std::map<Channel, double>& shared_s, Waiting& waiting) {
+  const auto count = static_cast<double>(steps.size());
+  waiting.by_axis.resize(run.ranks.size());
+  for_each_in_parallel(run.ranks.size(), [&](std::size_t place) {
+    for (const auto& [channel, calls] : calls_by_channel(run, run.ranks[place], steps)) {
+      std::map<Op, Waiting::Split> by_op;
+      double own_s = 0;
+      for (std::size_t at = 0; at < calls.size(); ++at) {
+        const double transfer_s =
+            std::min(calls[at].exposed_s(), channels.at(channel).transfer_s[at]) / count;
+        by_op[calls[at].op].wait_s += calls[at].exposed_s() / count;
+        by_op[calls[at].op].transfer_s += transfer_s;
+        own_s += transfer_s;
+      }
+      const bool is_shared = shared_s.contains(channel);
+      if (!is_shared) waiting.rank_transfer_s[place] += own_s;
+      for (const auto& [op, own] : by_op) {
+        const double transfer_s =
+            is_shared && own_s > 0 ? own.transfer_s * shared_s.at(channel) / own_s : own.transfer_s;
+        Waiting::Split& split = waiting.by_axis[place][axis_of(run, channel, op).value_or(LayoutAxis()).name];
+        split = {split.wait_s + std::max(0.0, own.wait_s - transfer_s), split.transfer_s + transfer_s};
+      }
+    }
+  });
+  waiting.transfer_s = mean(waiting.rank_transfer_s);
 }
 
 /// By channel and step: how much of the transfers held up the member that they held up least. A step that
@@ -110,6 +182,30 @@ void wait_on_bounding_queues(const Run& run, Waiting& waiting) {
 
 }  // namespace
 
+std::optional<LayoutAxis> axis_of(const Run& run, const Channel& channel, Op op) {
+  const Mesh mesh = run.mesh();
+  const auto place_of = [&](int rank) {
+    const auto found = std::ranges::lower_bound(run.ranks, rank, {}, &Worker::rank);
+    return found != run.ranks.end() && found->rank == rank ? found->place : mesh.place_of(rank);
+  };
+  std::vector<LayoutAxis> spanned;
+  for (const LayoutAxis& each : layout_axes) {
+    const auto coordinate = [&](int rank) {
+      return each.axis == Axis::replicate ? mesh.replica_of(place_of(rank)) : place_of(rank)[each.axis];
+    };
+    const bool differs =
+        channel.ranks.empty() ? mesh.size_of(each) > 1 : std::ranges::any_of(channel.ranks, [&](int rank) {
+          return coordinate(rank) != coordinate(channel.ranks.front());
+        });
+    if (differs && each.axis == Axis::expert && op == Op::all_to_all) return each;
+    if (differs && each.axis != Axis::expert) spanned.push_back(each);
+  }
+  // Gradients are reduced over the context's ranks along with the replicas.
+  if (spanned.size() == 2 && spanned[0].axis == Axis::replicate && spanned[1].axis == Axis::context)
+    spanned.pop_back();
+  return spanned.size() == 1 ? std::optional(spanned.front()) : std::nullopt;
+}
+
 StepNumbers common_steady_steps(const Run& run) {
   if (!run.has_steps() || !run.step_s) return {};
   std::optional<StepNumbers> common;
@@ -168,10 +264,14 @@ std::optional<Waiting> split_waiting(const Run& run, const StepNumbers& steps, M
   if (!all_meet || (channels.empty() && std::ranges::all_of(run.ranks, reports_exposed_time)))
     return std::nullopt;
 
+  time_messages_by_both_ends(channels);
+  const bool has_axes = run.mesh().splits_model();
+  std::map<Channel, double> shared_s;
   SecondsByStep exposed_s =
       partly_hidden.empty() ? SecondsByStep() : least_exposed_seconds(run, steps, channels);
   for (const auto& [channel, meetings] : channels) {
-    double transfer_s = 0;
+    if (has_axes && channel.sender != MessagePeers::none) continue;
+    double& transfer_s = shared_s[channel];
     if (partly_hidden.contains(channel)) {
       for (const auto& [step, seconds] : exposed_s[channel]) transfer_s += seconds / count;
     } else {
@@ -180,6 +280,7 @@ std::optional<Waiting> split_waiting(const Run& run, const StepNumbers& steps, M
     for (const std::size_t place : meetings.members) waiting.rank_transfer_s[place] += transfer_s;
     waiting.transfer_s += transfer_s * (static_cast<double>(meetings.members.size()) / run.workers);
   }
+  if (has_axes) split_by_axis(run, steps, channels, shared_s, waiting);
   waiting.transfers = first_ranks_transfers(run, steps, channels);
   for (std::size_t place = 0; place < run.ranks.size(); ++place)
     waiting.wait_s[place] = std::max(0.0, waiting.wait_s[place] - waiting.rank_transfer_s[place]);

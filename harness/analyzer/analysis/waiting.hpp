@@ -28,9 +28,16 @@ struct Meetings {
   std::vector<std::pair<std::int64_t, std::int64_t>> steps_and_sequences = {};
   std::vector<double> transfer_s = {};
   std::vector<std::size_t> members = {};  ///< Places in Run::ranks.
+
+  /// For messages that go one way: each as its two ends recorded it.
+  std::vector<Collective> sends = {};
+  std::vector<Collective> receives = {};
 };
 
 using MeetingsByChannel = std::map<Channel, Meetings>;
+
+/// The axis of the layout that a call serves. Nothing for a group that spans several, as the world may.
+std::optional<LayoutAxis> axis_of(const Run& run, const Channel& channel, Op op);
 
 /// The time in which collectives held up a steady step. Of those that run beside compute, such as prefetched
 /// gathers, only the transfer that holds up all of the channel's ranks counts as such.
@@ -46,6 +53,13 @@ struct Waiting {
   std::vector<double> wait_s = {};
   Transfers transfers =
       {};  ///< The first rank's whole transfers, hidden or not, by its group, operation and bytes.
+
+  struct Split {
+    double wait_s = 0;
+    double transfer_s = 0;
+  };
+  /// By rank and the name of a LayoutAxis, for a job that splits its model. The rest is under "".
+  std::vector<std::map<std::string_view, Split>> by_axis = {};
 
   /// The transfer that lengthens the step: that of the rank which the others wait for, less any that passes
   /// while a slower host issues further work.

@@ -19,8 +19,31 @@ struct RankFigures {
       {};  ///< In a launch-bound run, the time in which the GPU waits for any host.
   std::optional<Pace> pace = {};
   std::optional<double> cost_s = {};  ///< See Straggler.
+  std::map<std::string_view, Waiting::Split> by_axis = {};
 
   bool is_straggler() const { return pace && pace->straggler; }
+};
+
+/// What replays of a run's steps show. All times are of one step.
+struct Replays {
+  double unchanged_s = 0;
+
+  /// How much shorter a step gets. Each is absent where the run cannot have that fault, or does not.
+  std::optional<double> equal_work_gain_s = {};
+  std::optional<double> even_stages_gain_s = {};  ///< On top of that.
+  std::optional<double> even_s =
+      {};  ///< A pipeline's step with both, and with each collective's median transfer.
+
+  /// The average rank's idle time that goes as each cause is mended in turn, in this order.
+  double straggler_s = 0;
+  double work_imbalance_s = 0;
+  double stage_imbalance_s = 0;  ///< This and the rest are only for a pipeline.
+  double transfer_s = 0;
+  double bubble_s = 0;
+
+  double messages_s = 0;  ///< How much of the step the transfers between stages take.
+  int heaviest_stage = 0;
+  double heaviest_stage_ratio = 1;  ///< Its compute over that of the mean of the other stages.
 };
 
 struct RunRanks {
@@ -31,10 +54,7 @@ struct RunRanks {
   StepNumbers steps = {};  ///< The steady ones that all ranks recorded.
   std::optional<Waiting> waiting = {};
 
-  /// Steps as the replay gives them. A run is replayed only if it has a straggler or a pipeline.
-  std::optional<double> unchanged_s = {};
-  std::optional<double> even_s = {};  ///< Only for a pipeline.
-  double straggler_wait_s = 0;        ///< What the average rank would wait less, with all stragglers mended.
+  std::optional<Replays> replays = {};  ///< Only for a run with a straggler, unequal work or a pipeline.
 };
 
 /// It reads every rank's steps, so it is worked out once for a run, and all commands share it.

@@ -41,7 +41,16 @@ std::string describe_cause(const Explanation& explanation) {
     case Cause::transfer:
       return fmt::format("transfer: even the last rank to arrive spends {:.0f}% of a step in it. {}.",
                          percent, remedy_for_transfer(run, tried));
+    case Cause::pipeline_bubble:
+    case Cause::stage_imbalance:
+    case Cause::work_imbalance:
+      return describe_idle_cause(compare_ranks(run), largest.lost.cause);
     case Cause::communication_unsplit:
+      if (run.mesh()[Axis::pipeline] > 1)
+        return fmt::format(
+            "waiting for other stages, at {:.0f}% of a step. Its steps could not be replayed, so the bubble "
+            "cannot be told from uneven stages or from transfer; `analyzer workers` says why.",
+            percent);
       return fmt::format(
           "communication, at {:.0f}% of {}; these records cannot tell waiting from transfer. {} to split it.",
           percent, unit,
@@ -93,9 +102,12 @@ constexpr auto cause_names = std::to_array<CauseNames>({
     {"encoding", "encoding gradients"},
     {"fixed_cost", "the fixed cost of a step"},
     {"launch_bound", "GPUs waiting for their hosts"},
+    {"pipeline_bubble", "the pipeline's bubble"},
+    {"stage_imbalance", "uneven pipeline stages"},
     {"transfer", "network transfer"},
     {"waiting_jitter", "waiting for the last rank"},
     {"waiting_straggler", "waiting for a straggler"},
+    {"work_imbalance", "unequal work between ranks"},
     {"extra_epochs", "the number of epochs to the goal"},
     {"warm_up", "the first steps"},
     {"residual", "unaccounted time"},
@@ -103,6 +115,61 @@ constexpr auto cause_names = std::to_array<CauseNames>({
 static_assert(cause_names.size() == static_cast<std::size_t>(Cause::residual) + 1);
 
 }  // namespace
+
+std::string step_without(const RunRanks& ranks, double gain_s, double earlier_gain_s) {
+  const double step_s = ranks.run->step_s.value_or(0) - earlier_gain_s;
+  return fmt::format("a step would take {} instead of {}", step_text(step_s - gain_s), step_text(step_s));
+}
+
+std::optional<double> price_of(const RunRanks& ranks, Cause cause) {
+  if (!ranks.replays) return std::nullopt;
+  const Replays& replays = *ranks.replays;
+  if (cause == Cause::pipeline_bubble) return replays.even_s ? std::optional(replays.bubble_s) : std::nullopt;
+  return cause == Cause::stage_imbalance ? replays.even_stages_gain_s : replays.equal_work_gain_s;
+}
+
+std::string describe_idle_cause(const RunRanks& ranks, Cause cause) {
+  const Replays replays = ranks.replays.value_or(Replays());
+  const std::string price =
+      step_without(ranks, price_of(ranks, cause).value_or(0),
+                   cause == Cause::stage_imbalance ? replays.equal_work_gain_s.value_or(0) : 0);
+  if (cause == Cause::pipeline_bubble)
+    return fmt::format(
+        "the pipeline's bubble, in which even equal stages idle while it fills and drains: without it, {}. "
+        "Try more micro-batches in a step, or an interleaved schedule.",
+        price);
+  if (cause == Cause::work_imbalance) {
+    const bool has_experts = ranks.run->mesh()[Axis::expert] > 1;
+    return fmt::format(
+        "unequal work between ranks, as from {}, for which no host is at fault: with equal work, {}. {}.",
+        has_experts ? "popular experts" : "sequences of unequal length", price,
+        has_experts ? "Try a load-balancing loss, a capacity limit, or spreading the popular experts"
+                    : "Try packing or sorting the samples so that each rank gets as much");
+  }
+  const bool has_peers = std::ranges::any_of(ranks.ranks, [&](const RankFigures& rank) {
+    return rank.pace && rank.worker->place[Axis::pipeline] == replays.heaviest_stage;
+  });
+  return fmt::format(
+      "uneven stages: stage {} computes {:.2f} times as long as the others, and with even stages{}, {}. Move "
+      "layers from it to the other stages{}.",
+      replays.heaviest_stage, replays.heaviest_stage_ratio,
+      replays.equal_work_gain_s ? " on top of equal work" : "", price,
+      has_peers ? "" : "; no other rank is known to do its work, so its host's speed is not judged");
+}
+
+Names idle_findings(const RunRanks& ranks, const std::string& run_name, std::optional<Cause> but_for) {
+  constexpr double least_share = 0.05;
+  std::multimap<double, Cause, std::greater<>> priced;
+  for (const Cause cause : {Cause::pipeline_bubble, Cause::stage_imbalance, Cause::work_imbalance}) {
+    const double price_s = price_of(ranks, cause).value_or(0);
+    if (cause != but_for && price_s > least_share * ranks.run->step_s.value_or(0))
+      priced.emplace(price_s, cause);
+  }
+  Names findings;
+  for (const auto& [price_s, cause] : priced)
+    findings.push_back(fmt::format("{} loses time to {}", run_name, describe_idle_cause(ranks, cause)));
+  return findings;
+}
 
 std::string_view name_of(Cause cause) { return cause_names.at(static_cast<std::size_t>(cause)).key; }
 std::string_view cause_words(Cause cause) { return cause_names.at(static_cast<std::size_t>(cause)).words; }

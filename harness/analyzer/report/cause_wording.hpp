@@ -4,6 +4,7 @@
 
 #include "analyzer/analysis/explain.hpp"
 #include "analyzer/analysis/tried_settings.hpp"
+#include "analyzer/analysis/workers.hpp"
 #include "analyzer/report/labels.hpp"
 
 namespace lockstep {
@@ -13,6 +14,15 @@ std::string_view name_of(Cause cause);
 
 /// For people, such as "waiting for the last rank".
 std::string_view cause_words(Cause cause);
+
+/// "a step would take 23 ms instead of 46 ms"
+std::string step_without(const RunRanks& ranks, double gain_s, double earlier_gain_s = 0);
+
+/// For the bubble, uneven stages and unequal work: how much shorter a step would be without it; a clause with
+/// that price and the remedy; and a sentence for each that matters, the costliest first.
+std::optional<double> price_of(const RunRanks& ranks, Cause cause);
+std::string describe_idle_cause(const RunRanks& ranks, Cause cause);
+Names idle_findings(const RunRanks& ranks, const std::string& run_name, std::optional<Cause> but_for = {});
 
 /// One short sentence: how much the case lost, and to what.
 std::string explanation_headline(const Explanation& explanation, const Labels& labels);

@@ -45,6 +45,10 @@ void add_training_charts(Gallery& gallery);
 void add_worker_charts(Gallery& gallery);
 void add_network_charts(const Study& study, Gallery& gallery);
 
+/// For a pipeline with steady steps in their order, and for any job that splits its model.
+Json schedule_chart(const RunRanks& ranks, const std::string& name);
+Json mesh_chart(const RunRanks& ranks, const std::string& name);
+
 /// The spec of assets/charts/KIND.vl.json, with a title, the warnings of `runs` under that, and its rows.
 Json chart_spec(const std::string& kind, const std::string& title, const RunList& runs,
                 const std::vector<Json>& rows, const Json& patch = Json::object());

@@ -16,6 +16,7 @@ constexpr auto missing_evidence = std::to_array<MissingEvidence>({
     {Flaw::disturbed, Claim::speed},
     {Flaw::evaluation_unseen, Claim::speed},
     {Flaw::uneven_evaluation, Claim::speed},
+    {Flaw::unknown_layout, Claim::phases},
     {Flaw::graph_captured, Claim::phases},
     {Flaw::host_timed, Claim::phases},
     {Flaw::backward_unseen, Claim::phases},

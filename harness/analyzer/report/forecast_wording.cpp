@@ -49,7 +49,8 @@ std::string caveat_text(const ForecastCaveat& caveat, bool knows_bytes) {
       return fmt::format("the sizes of the model's tensors are unknown, so it counts as {} equal layers",
                          stand_in_layers);
     case fixed_sub_groups:
-      return "some collectives ran in sub-groups, which are taken to keep their size with more workers";
+      return "some collectives ran in sub-groups, which are taken to keep their size with more workers, "
+             "unless they join the replicas";
     case scaling_unknown:
       return "these runs do not show whether the batch grows with the workers, so it is taken to";
     case batch_ignored:
@@ -118,8 +119,10 @@ std::string unusable_text(const Run& run, Unusable reason) {
       return "it timed no steady steps or epochs";
     case Unusable::communication_not_timed:
       return "its communication was not timed apart from its compute";
-    case Unusable::model_parallel:
-      return "its ranks split the model, and only data parallelism is simulated";
+    case Unusable::unknown_layout:
+      return "its layout is unknown; give --layout";
+    case Unusable::pipeline_not_replayed:
+      return "its pipeline could not be replayed; `analyzer workers` says why";
     case Unusable::sweep_without_use:
       break;
   }

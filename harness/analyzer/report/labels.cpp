@@ -117,6 +117,18 @@ Names Labels::settings_of_name(const Run& run, bool with_hosts, bool in_words) c
 std::string Labels::text(const Run& run) const {
   const std::string hosts =
       shows("hosts") && run.setup.hosts ? " on " + count_of(*run.setup.hosts, "host") : "";
+  if (const Mesh mesh = run.mesh(); mesh.splits_model()) {
+    Names parts;
+    for (const LayoutAxis& axis : layout_axes) {
+      if (mesh.size_of(axis) > 1) parts.push_back(fmt::format("{} {}", axis.name, mesh.size_of(axis)));
+    }
+    for (const std::string& setting :
+         shortened(settings_of_name(run, /*with_hosts=*/false, /*in_words=*/true))) {
+      if (std::ranges::count(parts, setting) == 0 && setting != run.model) parts.push_back(setting);
+    }
+    return fmt::format("{} with {}{}{}", run.model.empty() ? "the job" : run.model,
+                       count_of(run.workers, "worker"), hosts, in_brackets(parts));
+  }
   return (run.backend.empty() && run.workers > 0 ? "the run with " : "") + backend_and_workers(run) + hosts +
          in_brackets(shortened(settings_of_name(run, /*with_hosts=*/false, /*in_words=*/true)));
 }

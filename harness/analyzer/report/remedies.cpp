@@ -105,6 +105,21 @@ std::string remedy_for_jitter(const Run& run, const TriedSettings& tried) {
 }
 
 std::string remedy_for_transfer(const Run& run, const TriedSettings& tried) {
+  static const std::map<std::string_view, const char*> by_axis = {
+      {"tp",
+       "Most of it is tensor parallelism's. Try a smaller tp, within one host, or more pipeline stages in "
+       "its place"},
+      {"pp",
+       "Most of it is between stages. Try splitting where the activations are small, or fewer interleaved "
+       "chunks"},
+      {"cp", "Most of it is context parallelism's. Try a smaller cp, within one host"},
+      {"ep", "Most of it is the experts' all-to-all. Try a smaller ep, within one host"}};
+  std::map<std::string_view, double> axes_s;
+  for (const RankFigures& rank : compare_ranks(run).ranks) {
+    for (const auto& [axis, split] : rank.by_axis) axes_s[axis] += split.transfer_s;
+  }
+  const auto most = std::ranges::max_element(axes_s, {}, [](const auto& each) { return each.second; });
+  if (most != axes_s.end() && by_axis.contains(most->first)) return by_axis.at(most->first);
   if (run.is_users_script() && is_sharded(run))
     return try_one_of({larger_batch(run, tried), {"a 16-bit reduce_dtype"}, {"sharding only within a host"}});
   if (run.is_users_script())

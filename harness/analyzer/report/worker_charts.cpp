@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "analyzer/report/cause_wording.hpp"
 #include "analyzer/report/charts.hpp"
 #include "analyzer/report/tables.hpp"
 
@@ -64,12 +65,21 @@ void add_rank_charts(const Run& run, const std::string& name, bool plotted, Gall
                fmt::format("{} of {} ranks, with every straggler.", ranks.size(), compared.ranks.size()));
     gallery.charts.push_back({fmt::format("{}_{}", kind, slug(name)), "workers", spec, name, false, plotted});
   };
+  if (run.mesh()[Axis::pipeline] > 1 && run.training().detail == Detail::timeline &&
+      run.times_communication() && !compared.steps.empty())
+    gallery.charts.push_back(
+        {"schedule_" + slug(name), "workers", schedule_chart(compared, name), name, false, plotted});
+  if (run.mesh().splits_model() && run.times_communication())
+    gallery.charts.push_back(
+        {"mesh_" + slug(name), "workers", mesh_chart(compared, name), name, false, plotted});
   add("ranks", run.has_steps() ? "Milliseconds a step" : "Seconds an epoch", phase_cells(run, ranks));
   explain_phases(gallery.charts.back().spec, {&run});
   if (!compared.waiting)
     annotate(gallery.charts.back().spec, "These records cannot tell waiting from transfer.");
   add("waiting", "Waiting against transfer", waiting_bars(ranks));
-  if (plotted) std::ranges::move(straggler_findings(compared, name), std::back_inserter(gallery.findings));
+  if (!plotted) return;
+  std::ranges::move(straggler_findings(compared, name), std::back_inserter(gallery.findings));
+  std::ranges::move(idle_findings(compared, name), std::back_inserter(gallery.findings));
 }
 
 }  // namespace

@@ -58,19 +58,32 @@ JobGraphs planned_graphs(const PlanInputs& model, const SyncSettings& sync, Clus
   return job;
 }
 
+Cluster group_on(const ObservedCall& call, Cluster cluster) {
+  if (!call.group) return cluster;
+  const int per_host = cluster.per_host();
+  int workers = call.group->workers;
+  // A group that spanned hosts has as few ranks on each again.
+  int on_a_host = call.group->hosts > 1 && !call.joins_replicas ? std::min(per_host, call.group->per_host())
+                                                                : per_host / call.stride;
+  if (call.joins_replicas) {
+    workers = static_cast<int>(
+        std::max<std::int64_t>(1, std::int64_t{workers} * cluster.workers / call.measured_workers));
+    on_a_host = per_host >= call.measured_workers ? per_host * call.group->workers / call.measured_workers
+                                                  : std::min(on_a_host, call.group->workers);
+  }
+  if (workers >= cluster.workers) return cluster;
+  Cluster among = cluster_of(workers, std::max(1, on_a_host));
+  among.hosts = std::min(among.hosts, cluster.hosts);
+  return among;
+}
+
 JobGraphs observed_graphs(const std::vector<ObservedCall>& calls, Cluster cluster) {
   std::vector<StepOperation> operations;
   RankWriter rank(operations);
   TransmissionList list;
   const auto work = [&](Work kind, double share) { rank.work(static_cast<std::size_t>(kind), share); };
   const auto sent = [&](const ObservedCall& call) {
-    Cluster among = cluster;
-    if (call.group && call.group->workers < cluster.workers) {
-      // A group that spanned hosts has as few ranks on each again.
-      const int per_host = call.group->hosts > 1 ? call.group->per_host() : cluster.per_host();
-      among = cluster_of(call.group->workers, std::min(per_host, cluster.per_host()));
-      if (among.hosts > cluster.hosts) among.hosts = cluster.hosts;
-    }
+    const Cluster among = group_on(call, cluster);
     const double bytes = call.bytes * (call.grows_with_workers ? among.workers : 1);
     return list.place_of(cluster.within(among).carrying(name_of(call.op), bytes));
   };
@@ -108,6 +121,13 @@ JobGraphs observed_graphs(const std::vector<ObservedCall>& calls, Cluster cluste
 }  // namespace
 
 JobGraphs graphs_on(const SimulatedJob& job, Cluster cluster) {
+  if (cluster.workers % job.replica_workers != 0)
+    throw InputError("a replica of this job takes {} workers, and {} is no multiple of that",
+                     job.replica_workers, cluster.workers);
+  if (job.most_workers > 0 && cluster.workers > job.most_workers)
+    throw InputError(
+        "the job has one replica, and the size of its gradients is unknown; record it with two to predict "
+        "more");
   return job.model ? planned_graphs(*job.model, job.sync, cluster) : observed_graphs(job.observed, cluster);
 }
 

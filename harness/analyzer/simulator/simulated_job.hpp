@@ -42,6 +42,11 @@ struct ObservedCall {
   double per_step = 1;                ///< Below 1 for one that comes only every few steps.
   std::optional<Cluster> group = {};  ///< For a sub-group, which is taken to keep its size and its links.
 
+  /// How far apart the sub-group's ranks are, among how many workers.
+  int stride = 1;
+  int measured_workers = 1;
+  bool joins_replicas = false;  ///< Then the sub-group grows instead, in proportion to the workers.
+
   /// The pass that it runs beside, and how far through that it can begin. Unset if it blocks the step.
   std::optional<Work> beside = {};
   double ready = 1;
@@ -74,6 +79,8 @@ struct SimulatedJob {
   std::optional<PlanInputs> model = {};  ///< Its Plan under `sync` gives the collectives.
   SyncSettings sync = {};
   std::vector<ObservedCall> observed = {};  ///< Replayed if there is no `model`.
+  int replica_workers = 1;                  ///< The workers must be a multiple of this.
+  int most_workers = 0;                     ///< If not 0, nothing says what further replicas would send.
   LogSpread step_spread = {};               ///< Of the whole step, where its parts were not measured apart.
 };
 

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "analyzer/analysis/cases.hpp"
+#include "analyzer/analysis/workers.hpp"
 
 namespace lockstep {
 namespace {
@@ -30,9 +31,10 @@ std::optional<Unusable> why_unusable(const Run& run) {
     return Unusable::distorted;
   if (run.is<CollectiveTrials>() || run.is<StepTableRow>()) return std::nullopt;
   if (!is_training(run) || run.ranks.empty() || !(measured_seconds(run) > 0)) return Unusable::no_steady_time;
-  if (run.mesh().replica_size() > 1) return Unusable::model_parallel;
+  if (run.has(Flaw::unknown_layout)) return Unusable::unknown_layout;
   if (!run.times_communication() || run.training().untimed != Untimed::nothing)
     return Unusable::communication_not_timed;
+  if (run.mesh()[Axis::pipeline] > 1 && !compare_ranks(run).replays) return Unusable::pipeline_not_replayed;
   return std::nullopt;
 }
 
@@ -41,6 +43,9 @@ std::string evidence_key(const Run& run) {
   for (const auto& [key, value] : settings_of(run)) {
     if (role_of(key) == Role::workload && key != "workers") workload[key] = value;
   }
+  const Mesh mesh = run.mesh();
+  if (mesh.replica_size() > 1)
+    workload["layout"] = dump_json({mesh[Axis::tensor], mesh[Axis::context], mesh[Axis::pipeline]});
   if (knows_batch(run)) workload.erase("train.batch_size");
   return dump_json({run.backend, run.setup.machine, run.setup.threads.value_or(0)}) + key_of(workload);
 }

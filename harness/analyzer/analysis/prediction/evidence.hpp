@@ -10,7 +10,8 @@ enum class Unusable : std::uint8_t {
   distorted,   ///< It is oversubscribed, injected or of a debug build.
   no_steady_time,
   communication_not_timed,
-  model_parallel,
+  unknown_layout,
+  pipeline_not_replayed,
   sweep_without_use,  ///< No job here has its back end and device, and messages of a known size.
 };
 

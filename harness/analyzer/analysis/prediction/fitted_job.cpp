@@ -175,7 +175,9 @@ SimulatedJob own_job(const Evidence& evidence, const RunProfile& profile) {
   SimulatedJob job{.compute = profile.compute,
                    .model = profile.plan,
                    .sync = profile.sync,
-                   .observed = profile.traffic.calls};
+                   .observed = profile.traffic.calls,
+                   .replica_workers = profile.run->mesh().replica_size(),
+                   .most_workers = profile.most_workers};
   job.compute.work[Work::coding] += lone_communication_s(evidence);
   take_jitter({&profile}, job.jitter);
   // What a local method sends with one worker, or before it first mixes, is not what it sends.

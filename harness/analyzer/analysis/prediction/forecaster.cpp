@@ -123,7 +123,7 @@ std::optional<PredictedPoint> Forecaster::point_of(const JobRequest& request, co
   PredictedPoint point{request.cluster, {}, *step};
   if (workers == 1 && request.sync == SyncSettings()) {
     point.speedup = point.speedup_low = point.speedup_high = 1;
-  } else if (shows_lone_step()) {
+  } else if (shows_lone_step() && evidence_.sample().mesh().replica_size() == 1) {
     const double ideal_s = evidence_.strong() ? lone_step_s(request.sync, request.batch * workers)
                                               : workers * lone_step_s(request.sync, request.batch);
     point.speedup = ideal_s / step->seconds;

@@ -19,6 +19,7 @@ struct CallKind {
   double bytes = 0;
   int bucket = 0;
   CollectivePurpose purpose = CollectivePurpose::unknown;
+  MessagePeers peers = {};
   int repeat = 0;  ///< How many alike came before it in its step.
 
   auto operator<=>(const CallKind&) const = default;
@@ -30,10 +31,20 @@ struct CallSightings {
   bool was_hidden = false;
 };
 
-/// A Transmission of one of the first rank's groups, without its operation and its bytes.
-Transmission measured_group(const Run& run, std::size_t group) {
+/// Of one of the first rank's groups or, for a pipeline's message, of that rank and the next stage's.
+std::vector<int> members_in_call(const Run& run, std::size_t group, Op op) {
+  const Worker& first = run.ranks.front();
+  if (op != Op::exchange || run.mesh()[Axis::pipeline] == 1) return first.groups.at(group).ranks;
+  MeshPlace place = first.place;
+  place[Axis::pipeline] = (place[Axis::pipeline] + 1) % run.mesh()[Axis::pipeline];
+  const auto next = std::ranges::find(run.ranks, place, &Worker::place);
+  return {first.rank, next == run.ranks.end() ? first.rank + 1 : next->rank};
+}
+
+/// A Transmission among those, without its operation and its bytes.
+Transmission measured_group(const Run& run, std::size_t group, Op op) {
   const Cluster world = cluster_of(run);
-  const std::vector<int>& ranks = run.ranks.front().groups.at(group).ranks;
+  const std::vector<int> ranks = members_in_call(run, group, op);
   if (ranks.empty() || std::ssize(ranks) >= run.workers) return {"", 0, world};
   std::set<std::string> hosts;
   for (const Worker& worker : run.ranks) {
@@ -41,8 +52,11 @@ Transmission measured_group(const Run& run, std::size_t group) {
   }
   const auto size = static_cast<int>(ranks.size());
   const bool named = std::ssize(run.ranks) == run.workers && !hosts.empty() && !hosts.contains("");
-  return world.within(named ? Cluster{size, static_cast<int>(hosts.size())}
-                            : cluster_of(size, world.per_host()));
+  return world.within(
+      named ? Cluster{size, static_cast<int>(hosts.size())}
+            : cluster_of(size,
+                         std::max(1, world.per_host() / std::max(1, std::abs(ranks.back() - ranks.front()) /
+                                                                        std::max(1, size - 1)))));
 }
 
 /// A GPU's host enqueues ahead of it, so only the start says when the GPU had come that far.
@@ -72,7 +86,8 @@ std::map<CallKind, CallSightings> sight_calls(const Run& run, const std::vector<
   std::map<CallKind, CallSightings> kinds;
   std::map<CallKind, std::pair<std::int64_t, int>> last_seen;  // Its step, and how often in that.
   for (const Collective& call : run.timeline().collectives(worker.rank, among(numbers))) {
-    CallKind kind{call.group, call.op, call.bytes > 0 ? call.bytes : 0, call.bucket, call.purpose};
+    CallKind kind{call.group,  call.op,      call.bytes > 0 ? call.bytes : 0,
+                  call.bucket, call.purpose, call.peers};
     auto& [step, count] = last_seen[kind];
     if (std::exchange(step, call.step) != call.step) count = 0;
     kind.repeat = count++;
@@ -85,19 +100,35 @@ std::map<CallKind, CallSightings> sight_calls(const Run& run, const std::vector<
 }
 
 ObservedCall observed_call(const Run& run, const CallKind& kind, const CallSightings& seen, double steps) {
-  const Cluster group = measured_group(run, kind.group).among;
+  const Cluster group = measured_group(run, kind.group, kind.op).among;
   const bool gathers_parts =
       kind.op == Op::all_gather && !is_sharded(run) && kind.purpose != CollectivePurpose::parameters;
   ObservedCall call{.op = kind.op,
                     .bytes = gathers_parts ? kind.bytes / group.workers : kind.bytes,
                     .grows_with_workers = gathers_parts,
                     .per_step = static_cast<double>(seen.ready.size()) / steps};
-  if (group.workers < run.workers) call.group = group;
+  const Mesh mesh = run.mesh();
+  const std::vector<int> ranks = members_in_call(run, kind.group, kind.op);
+  const std::optional<LayoutAxis> axis = axis_of(run, {"", ranks}, kind.op);
+  const bool splits_replica = axis && axis->axis != Axis::replicate && axis->axis != Axis::expert;
+  if (group.workers < run.workers || splits_replica) call.group = group;
+  if (ranks.size() > 1) call.stride = std::max(1, std::abs(ranks[1] - ranks[0]));
+  call.measured_workers = run.workers;
+  // More workers make more replicas. Shards grow only in a job that has no other way to.
+  const auto is_of_another_replica = [&](const Worker& worker) {
+    return std::ranges::count(ranks, worker.rank) > 0 &&
+           worker.place[Axis::replicate] != run.ranks.front().place[Axis::replicate];
+  };
+  const bool has_copies = mesh[Axis::replicate] > 1 && mesh[Axis::replicate] < mesh.replicas();
+  call.joins_replicas =
+      run.schema.mesh && axis && axis->axis == Axis::replicate &&
+      (has_copies ? std::ranges::any_of(run.ranks, is_of_another_replica) : group.workers >= mesh.replicas());
   // A lone worker hides nothing, since it sends nothing. The model needs activations before it can go on.
   const bool would_hide = (overlaps_communication(run) || run.setup.sharding == "full") &&
                           kind.purpose != CollectivePurpose::activations &&
                           kind.purpose != CollectivePurpose::control;
   const double ready = median(seen.ready);
+  if (splits_replica) return call;
   if (seen.was_hidden || (would_hide && (ready >= 0 || is_sharded(run)))) {
     call.beside = ready < 0 ? Work::forward : Work::backward;
     call.ready = std::max(0.0, ready);
@@ -142,7 +173,7 @@ MeasuredTransmissions measured_times(const Run& run, const std::map<CallKind, Ca
   MeasuredTransmissions times;
   for (const auto& [size, total] : sizes) {
     const auto [group, op, bytes] = size;
-    const Transmission sent = measured_group(run, group).carrying(name_of(op), bytes);
+    const Transmission sent = measured_group(run, group, op).carrying(name_of(op), bytes);
     transfer_s += total.seconds / steps;
     if (sent.among.workers > 1 && bytes > 0 && total.seconds > 0)
       times.push_back({sent, total.seconds / total.count});

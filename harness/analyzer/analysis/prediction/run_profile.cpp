@@ -122,6 +122,41 @@ void separate_decoding(const Run& run, JobCompute& compute) {
   compute.decode_s_per_worker = decode_s / run.workers;
 }
 
+/// A stage idles for as long as the others work, and any message on the way from the first to the last holds
+/// up all. So the replay says how much idle time a step has, and how many messages follow each other.
+void add_pipeline(const Run& run, RunProfile& profile) {
+  const RunRanks& ranks = compare_ranks(run);
+  double own_messages_s = 0;
+  for (const auto& [size, total] : ranks.waiting.value().transfers)
+    own_messages_s +=
+        std::get<Op>(size) == Op::exchange ? total.seconds / static_cast<double>(ranks.steps.size()) : 0;
+  const double messages_s = ranks.replays.value().messages_s;
+  for (ObservedCall& call : profile.traffic.calls) {
+    if (call.op == Op::exchange) call.per_step *= divide(messages_s, own_messages_s).value_or(1);
+  }
+  double transfer_s = messages_s;
+  for (const auto& [axis, split] : ranks.ranks.front().by_axis)
+    transfer_s += axis == "pp" ? 0 : split.transfer_s;
+  StepWork& work = profile.compute.work;
+  work[Work::forward] += std::max(0.0, profile.step_s - work.total_s() - transfer_s);
+  profile.jitter.clear();
+}
+
+/// A job of one replica reduces no gradients. With more, each rank would reduce its own part of them.
+void add_further_replicas(const Run& run, RunProfile& profile) {
+  const Mesh mesh = run.mesh();
+  if (!run.model_facts.parameters || !profile.traffic.knows_bytes) {
+    profile.most_workers = run.workers;
+    return;
+  }
+  constexpr double gradient_bytes = 4;
+  profile.traffic.calls.push_back(
+      {.bytes = gradient_bytes * *run.model_facts.parameters / mesh[Axis::tensor] / mesh[Axis::pipeline],
+       .group = Cluster{mesh[Axis::context], 1},
+       .measured_workers = run.workers,
+       .joins_replicas = true});
+}
+
 }  // namespace
 
 bool counts_steps(const Run& run) { return run.has_steps() || run.is<StepTableRow>(); }
@@ -181,6 +216,8 @@ RunProfile profile_of(const Run& run, bool strong) {
   for (double& seconds : profile.jitter) seconds /= work.total_s();
   add_both_queues(run, profile);
   separate_decoding(run, profile.compute);
+  if (run.mesh()[Axis::pipeline] > 1) add_pipeline(run, profile);
+  if (run.workers > 1 && run.mesh().replicas() == 1) add_further_replicas(run, profile);
   if (profile.plan) work[Work::update] /= share_of_update(*profile.plan);
   return profile;
 }

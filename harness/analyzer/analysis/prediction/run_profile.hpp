@@ -39,6 +39,7 @@ struct RunProfile {
   std::vector<double> jitter = {};  ///< A rank's own work in a step less the usual, as a share of that.
   double running_share = 1;  ///< On the CPU, the share of its passes in which a worker had a processor.
   bool has_straggler = false;
+  int most_workers = 0;  ///< See SimulatedJob.
   std::optional<PlanInputs> plan = {};
   ObservedTraffic traffic = {};  ///< Without records of collectives, one call of an unknown size.
 };

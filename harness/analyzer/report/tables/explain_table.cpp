@@ -75,6 +75,9 @@ void tell_outcome(Table& table, const Labels& labels, const Explanation& explana
       largest && (largest->is_stragglers_own || largest->lost.cause == Cause::waiting_straggler);
   if (explanation.straggler && !names_straggler)
     table.add_finding(fmt::format("{}: {}.", name, describe_straggler(*explanation.straggler)));
+  for (const std::string& finding :
+       idle_findings(compare_ranks(run), name, largest ? std::optional(largest->lost.cause) : std::nullopt))
+    table.add_finding(finding);
   if (explanation.baseline != nullptr && run.has_steps() && !counts_samples(run) &&
       !run.identity.workload.contains("train.batch_size"))
     table.warn(name + " records no batch size, so each rank is taken to have the baseline's batch");
@@ -91,7 +94,9 @@ void tell_outcome(Table& table, const Labels& labels, const NoBaseline& missing)
 }
 
 void tell_outcome(Table& table, const Labels& labels, const UntimedCommunication& lacking) {
-  table.warn(labels.text(*lacking.run) + " cannot be explained: its communication is not timed");
+  table.warn(labels.text(*lacking.run) + " cannot be explained: " +
+             (lacking.run->has(Flaw::unknown_layout) ? "its layout is unknown; give --layout"
+                                                     : "its communication is not timed"));
 }
 
 void tell_outcome(Table& table, const Labels& labels, const NoSteadySteps& lacking) {

@@ -116,6 +116,15 @@ Table run_table(const RunListing& listing) {
       .add({"source"}, of_listed_run(&Run::source))
       .add({"model"}, of_listed_run(&Run::model))
       .add(row_label("status"), [](const ListedRun& row) { return name_of(row.run->status); });
+  const bool any_splits =
+      std::ranges::any_of(listing.runs, [](const Run* run) { return run->mesh().splits_model(); });
+  for (const LayoutAxis& axis : layout_axes) {
+    columns.add({std::string(axis.name), Unit::plain, !any_splits}, of_listed_run([axis](const Run& run) {
+                  return run.is<Training>() && run.workers > 0 && !run.has(Flaw::unknown_layout)
+                             ? Json(run.mesh().size_of(axis))
+                             : Json();
+                }));
+  }
   add_fact({"parameters", Unit::count}, of_listed_run(&Run::model_facts, &ModelFacts::parameters));
   columns.add(essential("samples_per_s", Unit::number), of_listed_run(&Run::samples_per_s))
       .add(essential("tokens_per_s", Unit::number),

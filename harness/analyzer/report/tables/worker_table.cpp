@@ -1,5 +1,6 @@
 #include "analyzer/report/tables.hpp"
 
+#include "analyzer/report/cause_wording.hpp"
 #include "analyzer/report/columns.hpp"
 #include "analyzer/report/run_warnings.hpp"
 #include "analyzer/report/wording.hpp"
@@ -41,6 +42,35 @@ Columns<RankFigures> rank_columns(const Labels& labels) {
   return columns;
 }
 
+/// For the axes that some job has, if that splits its model.
+void add_axis_columns(Columns<RankFigures>& columns, const RunList& runs) {
+  if (std::ranges::any_of(runs, [](const Run* run) { return run->mesh()[Axis::pipeline] > 1; }))
+    columns.add(essential("stage"), [](const RankFigures& row) { return row.worker->place[Axis::pipeline]; });
+  for (const LayoutAxis& axis : layout_axes) {
+    if (std::ranges::none_of(runs, [&](const Run* run) {
+          return run->mesh().splits_model() && run->mesh().size_of(axis) > 1;
+        }))
+      continue;
+    for (const auto& [name, part] : {std::pair("wait_s", &Waiting::Split::wait_s),
+                                     std::pair("transfer_s", &Waiting::Split::transfer_s)}) {
+      columns.add({fmt::format("{}_{}", axis.name, name), Unit::number},
+                  [axis, part](const RankFigures& row) {
+                    return row.by_axis.contains(axis.name) ? cell(row.by_axis.at(axis.name).*part) : Json();
+                  });
+    }
+  }
+}
+
+/// A slow rank that the rest of the step hides is no answer to why a job is slow.
+bool matters(const Straggler& straggler) {
+  constexpr double least_share = 0.01;
+  const std::vector<Straggler>& all = compare_ranks(*straggler.run).stragglers;
+  const double least_s = least_share * straggler.run->step_s.value_or(0);
+  // Ranks that are equally slow hide each other.
+  return !straggler.cost_s || straggler.cost_s >= least_s ||
+         (all.size() > 1 && compare_ranks(*straggler.run).replays->straggler_s >= least_s);
+}
+
 /// For runs on GPUs.
 void add_queue_columns(Columns<RankFigures>& columns) {
   columns
@@ -75,9 +105,23 @@ void warn_of_what_ranks_lack(Table& table, const RunRanks& ranks, const std::str
                ": no phase holds its communication, so a slow rank cannot be told from one that waits");
     return;
   }
-  if (!ranks.judged)
+  const bool has_stages = run.mesh()[Axis::pipeline] > 1;
+  if (!ranks.judged && run.mesh()[Axis::pipeline] == run.workers) {
+    table.warn(name +
+               ": each stage has one rank and no two are known to have the same layers, so a slow host would "
+               "look like a heavy stage");
+  } else if (!ranks.judged && !run.has(Flaw::unknown_layout)) {
     table.warn(name + ": too few ranks or steady steps are recorded to tell whether one is slow");
+  }
+  if (ranks.waiting && has_stages && !ranks.replays)
+    table.warn(name +
+               ": a replay of its steps does not give their measured time, so nothing is priced; ranks that "
+               "share processors cause this");
   if (ranks.waiting) return;
+  if (has_stages)
+    return table.warn(name +
+                      ": waiting and transfer cannot be told apart, which takes every rank's records, and a "
+                      "receive in the same step for each send");
   table.warn(run.has_steps()
                  ? name +
                        ": waiting and transfer cannot be told apart, which takes steady steps of "
@@ -109,19 +153,27 @@ std::string describe_straggler(const Straggler& straggler) {
   const std::string phase = phase_text(run->schema.phases[pace.slow_phase].name);
   const std::string rank =
       fmt::format("rank {}{}", worker->rank, worker->host.empty() ? "" : " on " + worker->host);
+  const char* peers = pace.against_stages               ? "the stages with the same layers"
+                      : run->mesh()[Axis::pipeline] > 1 ? "the others of its stage"
+                                                        : "the others";
+  const std::string price =
+      cost_s ? "; with it as fast as they are, " + step_without(compare_ranks(*run), *cost_s) : "";
   if (worker->queues) {
-    return fmt::format("{} takes {:.2f} ms a step longer than the others {}", rank, 1000 * pace.excess_s,
-                       describe_slow_queue(straggler, phase));
+    return fmt::format("{} takes {:.2f} ms a step longer than {} {}{}", rank, 1000 * pace.excess_s, peers,
+                       describe_slow_queue(straggler, phase), price);
   }
-  return fmt::format("{} takes {:.1f} ms {} longer than the others {}", rank, 1000 * pace.excess_s,
-                     run->has_steps() ? "a step" : "an epoch",
+  return fmt::format("{} takes {:.1f} ms {} longer than {} {}{}", rank, 1000 * pace.excess_s,
+                     run->has_steps() ? "a step" : "an epoch", peers,
                      pace.uniform ? "across all its compute, as a throttled or shared processor does"
-                                  : (pace.spread ? "over several phases, most of all " : "in ") + phase);
+                                  : (pace.spread ? "over several phases, most of all " : "in ") + phase,
+                     price);
 }
 
 Names straggler_findings(const RunRanks& ranks, const std::string& run_name) {
+  std::vector<Straggler> costliest_first = ranks.stragglers;
+  std::ranges::stable_sort(costliest_first, std::greater(), &Straggler::cost_s);
   Names findings;
-  for (const Straggler& straggler : ranks.stragglers) {
+  for (const Straggler& straggler : costliest_first) {
     if (findings.size() < named_stragglers)
       findings.push_back(fmt::format("{}: {}.", run_name, describe_straggler(straggler)));
   }
@@ -139,32 +191,45 @@ Table worker_table(const std::vector<RunRanks>& compared) {
   Columns<RankFigures> columns = rank_columns(labels);
   if (std::ranges::any_of(rows, [](const RankFigures& row) { return row.worker->queues.has_value(); }))
     add_queue_columns(columns);
-  if (std::ranges::any_of(runs, [](const Run* run) { return run->mesh()[Axis::pipeline] > 1; }))
-    columns.add(essential("stage"), [](const RankFigures& row) { return row.worker->place[Axis::pipeline]; });
+  add_axis_columns(columns, runs);
   Table table = columns.table_of(rows);
+  Names headlines;
+  const RunRanks* blamed = nullptr;
   for (const RunRanks& each : compared) {
     const std::string name = labels.text(*each.run);
     for (const std::string& finding : straggler_findings(each, name)) table.add_finding(finding);
+    if (const auto first = std::ranges::max_element(each.stragglers, {}, &Straggler::cost_s);
+        first != each.stragglers.end() && matters(*first)) {
+      headlines.push_back(straggler_findings(each, name).front());
+      if (blamed == nullptr) blamed = &each;
+    }
     warn_of_what_ranks_lack(table, each, name);
   }
   const auto could_tell = [](const RunRanks& each) { return each.judged || each.run->workers == 1; };
-  if (!table.findings.empty()) {
-    table.answer(Names(table.findings).front());
+  if (!headlines.empty()) {
+    table.answer(headlines.front());
     table.answer(table.findings.empty()
                      ? "Check that host, or run without it."
                      : "Check that host, and those of the other slow ranks under the table.");
+  } else if (!table.findings.empty()) {
+    table.answer("No slow rank lengthens the step; those under the table cost almost nothing.");
   } else if (std::ranges::any_of(compared, could_tell)) {
-    table.answer("No rank was found to be steadily slower than the others.");
+    const bool all_alike =
+        std::ranges::none_of(runs, [](const Run* run) { return run->mesh().splits_model(); });
+    table.answer(all_alike ? "No rank was found to be steadily slower than the others."
+                           : "No rank was found to be steadily slower than those that do the same work.");
   } else if (!compared.empty()) {
     table.answer("These records cannot show whether a rank is slow; the warnings say why.");
   }
-  table.answer(describe_waiting(compared, labels));
+  table.answer(describe_waiting(blamed == nullptr ? compared : std::vector{*blamed}, labels));
   for (const RunRanks& each : compared) {
-    if (each.even_s)
-      table.add_finding(
-          fmt::format("{}: a replay of its steps takes {} a step, and {} with every stage, rank and "
-                      "micro-batch equally fast.",
-                      labels.text(*each.run), step_text(*each.unchanged_s), step_text(*each.even_s)));
+    for (const std::string& finding : idle_findings(each, labels.text(*each.run)))
+      compared.size() == 1 ? table.answer(finding) : table.add_finding(finding);
+    if (each.replays && each.replays->even_s)
+      table.add_finding(fmt::format(
+          "{}: a replay of its steps takes {} a step, and {} with every stage, rank, micro-batch and "
+          "transfer equally fast.",
+          labels.text(*each.run), step_text(each.replays->unchanged_s), step_text(*each.replays->even_s)));
   }
   open_with_doubts(table, runs_where(runs, [](const Run& run) { return run.workers != 1; }), Claim::phases);
   add_validity_warnings(table, runs);
