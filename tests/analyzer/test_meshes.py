@@ -124,6 +124,16 @@ def test_a_slow_rank_that_costs_nothing_is_no_headline():
     assert "run without it" not in said
 
 
+def test_one_long_pause_does_not_hide_a_steady_straggler():
+    def steps_of(rank):
+        for step in range(16):
+            work_s = [0.1 + 0.001 * (step % 3) + (step == 5), 0.14 + 0.001 * (step % 4)]
+            yield [Operation("forward", 0, work_s[rank]), Operation("all_reduce", work_s[rank], max(work_s) + SEND_S)]
+
+    path = write_archive("job", None, [Rank({}, steps=list(steps_of(rank))) for rank in range(2)])
+    assert [row["straggler"] for row in analyze("workers", path)] == [False, True]
+
+
 def test_the_order_of_the_stages_is_found_from_the_messages():
     _, ranks = pipeline([[0.1] * 3] * 2)
     for rank in ranks:

@@ -4,6 +4,7 @@ Layers sleep in place of most of their work, so that four ranks do not contend f
 """
 
 import argparse
+import gc
 import json
 import os
 import random
@@ -218,6 +219,7 @@ def main():
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-2)
     data = torch.randn(arguments.steps * BATCH_SIZE, WIDTH, generator=torch.Generator().manual_seed(replica))
     batches = zip(data.split(BATCH_SIZE)) if arguments.no_loader else DataLoader(TensorDataset(data), BATCH_SIZE)
+    gc.freeze()  # A full collection pauses a rank for half a second, at a step that differs between launches.
     lengths, losses, ends_s = random.Random(replica), [], []
     with profiling(arguments) as step_done:
         for (inputs,) in batches:

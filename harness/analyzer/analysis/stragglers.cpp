@@ -74,6 +74,18 @@ struct Excess {
   bool clear = false;
 };
 
+/// In a short run a block is a step or two, and one long pause of any rank would drown a steady excess.
+std::vector<double> without_pauses(std::vector<double> values) {
+  constexpr double most_distances = 12;  // Eight standard deviations.
+  if (values.size() < block_count) return values;
+  const double middle = median(values);
+  std::vector<double> distances;
+  for (const double value : values) distances.push_back(std::abs(value - middle));
+  const double reach = most_distances * median(distances);
+  for (double& value : values) value = std::clamp(value, middle - reach, middle + reach);
+  return values;
+}
+
 /// Clear means beyond the noise between blocks, beyond the spread between ranks, and large enough to matter.
 std::vector<Excess> judge_blocks(const Blocks& blocks, double floor_s, double alpha) {
   const Blocks differences = excesses(blocks);
@@ -87,7 +99,7 @@ std::vector<Excess> judge_blocks(const Blocks& blocks, double floor_s, double al
   const double needed_s = std::max(floor_s, least_spreads * spread_s);
   std::vector<Excess> result;
   for (std::size_t rank = 0; rank < blocks.size(); ++rank) {
-    const Estimate estimate = estimate_mean(differences[rank]);
+    const Estimate estimate = estimate_mean(without_pauses(differences[rank]));
     result.push_back({typical[rank], typical[rank] >= needed_s && estimate.value > estimate.margin(alpha)});
   }
   return result;

@@ -60,8 +60,7 @@ Worker worker_of(int rank, const Job& job, const JobSteps& steps, bool times_col
     worker.host = trace.host;
     worker.gpu = trace.gpu_name;
     if (!trace.steps.empty() && trace.work.has_shapes()) {
-      worker.layers_id =
-          fmt::format("{} {}", trace.work.layers_id(trace.steps.size()), trace.parameter_tensors);
+      worker.layers_id = trace.work.layers_id(trace.steps.size());
       worker.step_flops = trace.work.product_flops() / static_cast<double>(trace.steps.size());
     }
     if (trace.gpu) add_activity(worker.gpu_activity, std::move(*trace.gpu));

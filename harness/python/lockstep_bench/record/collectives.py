@@ -183,6 +183,7 @@ class Collectives:
     def around_call(self, op: str, method: str, original: Function) -> Function:
         recording = self.recording
         blocks = method in BLOCKING_METHODS
+        compares_two = op in ("all_gather", "reduce_scatter", "broadcast")  # The whole array is their output or input.
 
         def wrapper(group: Any, /, *args: Any, **kwargs: Any) -> Any:
             if is_compiling() or not recording.active:
@@ -191,7 +192,9 @@ class Collectives:
             try:
                 options = kwargs.get("opts", args[-1] if args else None)
                 # Of an all-to-all, what the rank receives. That shows how many tokens its experts get.
-                size = max(map(bytes_in, args[: 1 if op == "all_to_all" else 2]), default=0)
+                size = bytes_in(args[0]) if args else 0
+                if compares_two and len(args) > 1:
+                    size = max(size, bytes_in(args[1]))
                 message = None
                 if op == "exchange":
                     message = method == "send", args[1] if len(args) > 2 else None

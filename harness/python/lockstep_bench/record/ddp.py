@@ -32,6 +32,7 @@ class Reducers:
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
         self.relays: WeakKeyDictionary[Any, tuple[Any, Any]] = WeakKeyDictionary()  # A model's group, and its relay.
+        self.has_relays = False  # Even an empty weak dictionary is slow to go through in every step.
         self.watching = False
         self.relaying = False
 
@@ -50,6 +51,7 @@ class Reducers:
             try:
                 if hasattr(model, "reducer") and model.process_group.size() > 1:
                     self.relays[model] = model.process_group, make_relay(model.process_group, self)
+                    self.has_relays = True
                     self.recording.description.learned["aggregation.overlap"] = True
             except Exception as error:
                 self.recording.fail(error)

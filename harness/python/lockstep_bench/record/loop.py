@@ -108,7 +108,7 @@ class Loop:
             recording.thread = get_ident()
             was_busy, recording.busy, recording.in_backward = recording.busy, True, True
             recording.mark(BACKWARD)
-            watched = self.reducers.watch()
+            watched = self.reducers.watch() if self.reducers.has_relays else []
             try:
                 return original(*args, **kwargs)
             finally:
