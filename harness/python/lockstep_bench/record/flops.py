@@ -44,7 +44,7 @@ class FlopCount:
 
     def install(self) -> None:
         """The dispatcher's table must not change while another thread uses it, so this comes before the script."""
-        self.library = torch.library.Library("aten", "IMPL")
+        self.library = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
         formulas = dict.fromkeys(PRODUCTS.split(), product_flops) | {"convolution": convolution_flops}
         formulas |= {f"_scaled_dot_product_{kind}": attention_flops for kind in ATTENTIONS}
         for name, formula in formulas.items():

@@ -1,9 +1,9 @@
 """Hooks on the functional collectives, which DTensor and compiled graphs issue from C++."""
 
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
-import torch.distributed as dist
+from torch._C._distributed_c10d import _resolve_process_group
 
 import torch
 
@@ -45,7 +45,10 @@ class FunctionalCollectives:
         self.recording = collectives.recording
         self.unawaited: dict[int, int] = {}  # By the storage of a result, its call's identity.
         # The hooks last as long as these.
-        self.libraries = [torch.library.Library(name, "IMPL") for name in ("_c10d_functional", "_dtensor")]
+        self.libraries = [
+            torch.library.Library(name, "IMPL")  # type: ignore[no-untyped-call]
+            for name in ("_c10d_functional", "_dtensor")
+        ]
 
     def install(self) -> None:
         functional, dtensor = self.libraries
@@ -65,7 +68,7 @@ class FunctionalCollectives:
                 if recording.active and all(map(is_real, tensors_in(args[0]))):
                     group = args[-1]
                     if isinstance(group, str):
-                        group = dist.distributed_c10d._resolve_process_group(group)
+                        group = _resolve_process_group(cast(Any, group))
                     message = (name == "isend", args[1]) if op == "exchange" else None
                     call = collectives.begin(op, group, whole_bytes(name, args), blocks, message)
                     counted = collectives.audit.count(group) if collectives.audit.expected else None
