@@ -218,7 +218,9 @@ void place_in_usual_order(Run& run, Mesh mesh) {
   const std::int64_t fixed = std::int64_t{mesh.replica_size()} * mesh[Axis::expert];
   if (run.workers % fixed != 0 ||
       (mesh[Axis::replicate] > 0 && mesh[Axis::replicate] != run.workers / mesh.replica_size()))
-    throw InputError("{}: --layout does not fit its {} workers", run.path, run.workers);
+    throw InputError(
+        "{}: --layout does not fit its {} workers, which must be dp * tp * pp * cp, with ep dividing dp",
+        run.path, run.workers);
   mesh[Axis::replicate] = static_cast<int>(run.workers / fixed);
   run.schema.mesh = mesh;
   for (Worker& worker : run.ranks) worker.place = mesh.place_of(worker.rank);

@@ -108,6 +108,14 @@ def test_uneven_stages_cost_what_the_job_gains_with_even_ones():
     assert "stage 2 computes 4.00 times as long" in run("analyzer", "workers", path).stdout
 
 
+def test_a_slow_rank_that_costs_more_than_the_bubble_is_the_headline():
+    path = write_archive("job", *pipeline([[0.1, 0.1], [0.132, 0.1]]))
+    causes = causes_in_a_step(path)
+    (cost_s,) = (row["cost_s"] for row in analyze("workers", path) if row["straggler"])
+    assert causes["waiting_straggler"] < causes["pipeline_bubble"] < cost_s
+    assert "to waiting for a straggler." in run("analyzer", "explain", path).stdout.splitlines()[0]
+
+
 def test_a_slow_rank_that_costs_nothing_is_no_headline():
     healthy = [[0.4, 0.1]] * 2
     mesh, ranks = pipeline([*healthy, [0.4, 0.1]])

@@ -87,6 +87,16 @@ std::optional<Straggler> lasting_straggler(const AccountedRepeat& shown, const A
   return 2 * times > std::ssize(repeats) ? shown.account.straggler : std::nullopt;
 }
 
+/// The waiting for it, and its own excess, which is booked apart. Together they are at most its price.
+double lost_to_straggler(const Straggler& straggler, const AccountedRepeat& repeat, const Gap& gap) {
+  const Run& run = *repeat.run;
+  const double steps =
+      divide(repeat.account.total_s - repeat.account.warmup_s, run.step_s.value_or(0)).value_or(0);
+  return std::min(
+      seconds_lost_to(Cause::waiting_straggler, gap) + steps * straggler.pace.total_excess_s / run.workers,
+      steps * straggler.cost_s.value_or(0));
+}
+
 /// Fills in the times, the gain and the largest cause, but for that cause's evidence.
 Explanation combine_repeats(const Case& each, const AccountedRepeats& repeats) {
   const auto typical = std::ranges::find(repeats, &each.typical(), &AccountedRepeat::run);
@@ -104,6 +114,11 @@ Explanation combine_repeats(const Case& each, const AccountedRepeats& repeats) {
   explanation.largest = LargestCause{.lost = loss,
                                      .straggler = straggler,
                                      .is_stragglers_own = straggler && makes_up_most_of(*straggler, loss)};
+  if (!straggler || explanation.largest->is_stragglers_own || loss.cause == Cause::waiting_straggler)
+    return explanation;
+  if (const double whole_s = lost_to_straggler(*straggler, shown, explanation.gap); whole_s > loss.seconds)
+    explanation.largest = LargestCause{
+        .lost = {Cause::waiting_straggler, whole_s}, .straggler = straggler, .includes_stragglers_own = true};
   return explanation;
 }
 

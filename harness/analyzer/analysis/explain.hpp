@@ -88,6 +88,7 @@ struct LargestCause {
   double slowdown = 0;       ///< A worker's time in this cause for a sample, over the baseline's.
   std::optional<Straggler> straggler = {};  ///< Only one that was slow in most of the repeats.
   bool is_stragglers_own = false;  ///< Whether most of it is the straggler's slow phase, and not all ranks'.
+  bool includes_stragglers_own = false;  ///< Whether it is the largest only with the straggler's own excess.
 };
 
 /// Another case with the same workload and workers, the winner of `choice`, is clearly faster than `own`.

@@ -1,6 +1,7 @@
 #include "analyzer/commands/command.hpp"
 #include "analyzer/formats/exports.hpp"
 #include "analyzer/report/wording.hpp"
+#include "core/text.hpp"
 
 namespace lockstep {
 namespace {

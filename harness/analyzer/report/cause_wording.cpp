@@ -31,7 +31,8 @@ std::string describe_cause(const Explanation& explanation) {
       if (!largest.straggler)
         return "waiting for a straggler, but not the same one in most launches, so no one host is at fault. "
                "Look for other jobs on the hosts; `analyzer workers` names the slow rank of each launch.";
-      return fmt::format("waiting for a straggler: {}. Check that host, or run without it.",
+      return fmt::format("waiting for a straggler{}: {}. Check that host, or run without it.",
+                         largest.includes_stragglers_own ? ", together with that rank's own extra time" : "",
                          describe_straggler(*largest.straggler));
     case Cause::waiting_jitter:
       return fmt::format(
@@ -167,7 +168,7 @@ Names idle_findings(const RunRanks& ranks, const std::string& run_name, std::opt
   }
   Names findings;
   for (const auto& [price_s, cause] : priced)
-    findings.push_back(fmt::format("{} loses time to {}", run_name, describe_idle_cause(ranks, cause)));
+    findings.push_back(fmt::format("In {}, time is lost to {}", run_name, describe_idle_cause(ranks, cause)));
   return findings;
 }
 

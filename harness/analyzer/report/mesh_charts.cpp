@@ -5,6 +5,7 @@
 #include "analyzer/analysis/workers.hpp"
 #include "analyzer/report/charts.hpp"
 #include "core/stats.hpp"
+#include "core/text.hpp"
 
 namespace lockstep {
 namespace {

@@ -228,7 +228,7 @@ Table worker_table(const std::vector<RunRanks>& compared) {
     if (each.replays && each.replays->even_s)
       table.add_finding(fmt::format(
           "{}: a replay of its steps takes {} a step, and {} with every stage, rank, micro-batch and "
-          "transfer equally fast.",
+          "transfer at the mean speed.",
           labels.text(*each.run), step_text(each.replays->unchanged_s), step_text(*each.replays->even_s)));
   }
   open_with_doubts(table, runs_where(runs, [](const Run& run) { return run.workers != 1; }), Claim::phases);
