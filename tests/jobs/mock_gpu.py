@@ -114,6 +114,7 @@ def mock_cuda():
     ctypes.CDLL = lambda _name: SimpleNamespace(cuStreamCreate=lambda _handle, flags: 0 if flags == 1 else 1)
     dist.Work.get_future = future_of
     beneath_recorder(dist.ProcessGroup.allreduce, launch_collective)
+    beneath_recorder(dist.ProcessGroup.allgather, lambda group, _whole, *rest: launch_collective(group, *rest))
     beneath_recorder(dist.Work.wait, wait_for_nccl)
     annotations.current.recording.note_device(torch.device("cuda", 0))
 
@@ -125,7 +126,7 @@ def forward(*_):
     ready = reached_on(Cuda.compute)
     with on_stream(Cuda.side):
         Cuda.side.wait_event(ready)
-        dist.all_reduce(torch.ones(1000))
+        dist.all_gather([torch.ones(500), torch.ones(500)], torch.ones(500))
     Cuda.compute.launch(FORWARD_S)
     Cuda.compute.wait_event(reached_on(Cuda.side))
 

@@ -192,7 +192,8 @@ def test_the_reduction_of_the_norm_is_seen_when_sharded_gradients_are_clipped():
 def test_a_sub_group_an_asynchronous_call_and_a_send():
     archive = recorded("own_collectives", workers=2)
     calls = calls_in(archive, 5)
-    assert [calls[name].tolist() for name in ("op", "bytes", "group")] == [[0, 5], [4000, 2000], [1, 0]]
+    # A message just before a step's work belongs to that step, as a pipeline's first receive does.
+    assert [calls[name].tolist() for name in ("op", "bytes", "group")] == [[5, 0], [2000, 4000], [0, 1]]
     assert archive.worker(0)["schema"]["groups"][1]["ranks"] == [0, 1]
     fast, slow = analyze("workers", "out")
     assert fast["wait_s"] > PAUSE_S / 2 > slow["wait_s"]

@@ -127,7 +127,7 @@ std::string setting_text(const std::string& key, const Json& value) {
   static const Phrases units = {
       {"aggregation.bucket_mb", " MiB"}, {"aggregation.period", " steps"}, {"inject.delay_ms", " ms"}};
   if (value == true) return setting_words(key);
-  if (value == "") return "no " + setting_words(key);
+  if (value.is_string() && as_text(value).empty()) return "no " + setting_words(key);
   if (key == "link_gbps" && value.is_number()) return fmt::format("links of {} Gbit/s", exact(value));
   if (role_of(key) == Role::folder) return fs::weakly_canonical(as_text(value)).filename().string();
   return fmt::format("{} {}{}", setting_words(key), value.is_number_float() ? exact(value) : as_text(value),
