@@ -100,11 +100,12 @@ def test_a_planted_fault_fails_its_check(name, plant, message):
 
 
 @pytest.mark.exhaustive
+@pytest.mark.timed  # On a busy machine, a sound check may outlast its limit too.
 def test_a_hang_is_ended_with_all_it_started_and_hides_nothing_else():
     plant = {"when": "phase=init", "do": "hang", "pid_file": str(Path("pid").resolve())}
     _, results = check("cpu,delay.init,delay.end,gloo", plant, status=3)
     assert "it hung" in results["delay.init"]["detail"]
-    assert [results[name]["status"] for name in ("gloo", "delay.end")] == ["passed"] * 2
+    assert [results[name]["status"] for name in ("gloo", "delay.end")] == ["passed"] * 2, results
     assert list(results)[-1] == "delay.end"
     assert not psutil.pid_exists(int(Path("pid").read_text()))
 
