@@ -102,24 +102,17 @@ std::optional<double> ratio(double top, double bottom) {
 
 void add_figures(Run& run, Training& training) {
   double total_s = 0;
-  double samples = 0;
   double step_s = 0;
-  double step_samples = 0;
   for (const Worker& worker : run.ranks) {
     total_s = std::max(total_s, worker.warmup.seconds + worker.steady.seconds);
     // Per step, since the journals of a killed run end at different steps.
     step_s = std::max(step_s, ratio(worker.steady.seconds, worker.steady.steps).value_or(0));
-    if (!run.counts(worker)) continue;
-    samples += worker.warmup.samples + worker.steady.samples;
-    step_samples += ratio(worker.steady.samples, worker.steady.steps).value_or(0);
   }
   for (std::size_t phase = 0; total_s > 0 && phase < run.schema.phases.size(); ++phase)
     training.phase_s.emplace_back(step_s > 0 ? run.steady_phase_s(phase) : run.warmup_phase_s(phase));
   if (total_s > 0) run.total_s = total_s;
   if (step_s > 0) run.step_s = step_s;
-  if (std::ssize(run.ranks) != run.workers || samples == 0 || run.has(Flaw::unknown_layout)) return;
-  run.samples = samples;
-  run.samples_per_s = ratio(step_samples, step_s);
+  run.add_throughput();
 }
 
 /// The greatest over ranks of a field, added up over a kind of event.

@@ -62,27 +62,52 @@ struct GroupTraffic {
   double reduced_in_forward = 0;
   double gathered_in_forward = 0;
   double reduced_later = 0;
+  double returned_later =
+      0;  ///< In calls of a size that the forward pass reduced, as activations' gradients are.
+  double reduced_otherwise = 0;  ///< Later, and in other sizes.
+  std::set<double> forward_sizes = {};
   int forward_reductions = 0;
   bool scatters_later = false;
-  bool routes_in_forward = false;
+  std::vector<double> routed_in_forward = {};  ///< In each all-to-all.
 
   void add(const Collective& call, bool in_forward) {
     const bool reduces = call.op == Op::all_reduce || call.op == Op::reduce_scatter;
     if (call.bytes <= most_scalar_bytes) return;
     if (reduces) (in_forward ? reduced_in_forward : reduced_later) += call.bytes;
     if (reduces && in_forward) ++forward_reductions;
+    if (reduces && in_forward && !std::isnan(call.bytes)) forward_sizes.insert(call.bytes);
+    if (!in_forward && !std::isnan(call.bytes) && forward_sizes.contains(call.bytes)) {
+      returned_later += call.bytes;
+    } else if (reduces && !in_forward) {
+      reduced_otherwise += call.bytes;
+    }
     if (call.op == Op::all_gather && in_forward) gathered_in_forward += call.bytes;
     scatters_later = scatters_later || (call.op == Op::reduce_scatter && !in_forward);
-    routes_in_forward = routes_in_forward || (call.op == Op::all_to_all && in_forward);
+    if (call.op == Op::all_to_all && in_forward) routed_in_forward.push_back(call.bytes);
   }
 
-  /// Split layers reduce their activations, and about as much again on the way back. Replicas reduce far
-  /// more after the forward pass than within it.
-  bool splits_layers() const { return reduced_in_forward > 0 && reduced_later <= 3 * reduced_in_forward; }
-  bool may_split_layers() const {
+  /// Whether its ranks average all that they train, and so hold the same layers.
+  bool averages(const Worker& worker) const {
+    constexpr double nearly_all = 0.9;
+    return worker.gradient_bytes > 0 && reduced_otherwise >= nearly_all * worker.gradient_bytes;
+  }
+
+  /// Around each attention, a split sequence is exchanged there and back, in the queries' size and the keys'.
+  bool may_split_sequences() const {
+    std::set<double> sizes;
+    for (const double bytes : routed_in_forward) sizes.insert(std::isnan(bytes) ? 0 : bytes);
+    return routed_in_forward.size() % 2 == 0 && sizes.size() <= 2 && sizes.size() < routed_in_forward.size();
+  }
+
+  /// Split layers reduce their activations, then those activations' gradients, and hardly anything else.
+  bool splits_layers() const {
+    return reduced_in_forward > 0 && 4 * returned_later >= reduced_in_forward &&
+           10 * reduced_otherwise <= reduced_in_forward;
+  }
+  bool may_split_layers(const Worker& worker) const {
     if (std::isnan(reduced_in_forward)) return forward_reductions > 1;
-    return (reduced_in_forward > 0 && reduced_later <= 10 * reduced_in_forward) ||
-           (!scatters_later && reduced_later > 0 && reduced_later <= 2 * gathered_in_forward);
+    if (reduced_in_forward > 0 && !(reduced_later > 10 * reduced_in_forward)) return !averages(worker);
+    return !scatters_later && reduced_later > 0 && reduced_later <= 2 * gathered_in_forward;
   }
 };
 
@@ -115,18 +140,30 @@ bool add_traffic(const Run& run, const Worker& worker, std::int64_t step, RankAx
   add_messages(worker, calls, axes);
   bool is_telling = !axes.partners.empty();
   for (const auto& [group, traffic] : groups) {
-    if (!traffic.may_split_layers() && !traffic.routes_in_forward && !traffic.scatters_later) continue;
+    if (!traffic.may_split_layers(worker) && traffic.routed_in_forward.empty() && !traffic.scatters_later)
+      continue;
     is_telling = true;
     const std::vector<int> ranks = members_of(run, worker.groups.at(group));
     const bool is_named = std::ranges::count(axes.ranks, ranks) > 0;
     const bool knows_group = !run.has(Flaw::unknown_groups);
-    if (traffic.may_split_layers() && !is_named && !axes.has_data_group_of_all &&
+    if (traffic.may_split_layers(worker) && !is_named && !axes.has_data_group_of_all &&
         axes.along(Axis::tensor).empty()) {
       if (!traffic.splits_layers() || !knows_group)
         throw UnknownLayout{"its forward pass has collectives that may be those of tensor parallelism"};
       offer(axes, Axis::tensor, ranks);
     } else if (knows_group && ranks != axes.along(Axis::tensor) && ranks != axes.along(Axis::context)) {
-      if (traffic.routes_in_forward) offer(axes, Axis::expert, ranks);
+      // Ranks that hold different experts cannot average all their gradients. Those that split a sequence do.
+      const auto averages_among_them = [&](const auto& other) {
+        return other.second.averages(worker) &&
+               std::ranges::includes(members_of(run, worker.groups.at(other.first)), ranks);
+      };
+      if (!traffic.routed_in_forward.empty() && axes.along(Axis::expert).empty()) {
+        if (traffic.may_split_sequences() &&
+            (worker.gradient_bytes == 0 || std::ranges::any_of(groups, averages_among_them)))
+          throw UnknownLayout{
+              "its forward pass has all-to-alls that may split sequences (cp) or route tokens (ep)"};
+        offer(axes, Axis::expert, ranks);
+      }
       if (traffic.scatters_later && std::ssize(ranks) < run.workers) offer(axes, Axis::shard, ranks);
     }
   }

@@ -1,6 +1,7 @@
 #include "record/run.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <ranges>
 
@@ -80,6 +81,19 @@ std::vector<std::vector<std::size_t>> Run::peers() const {
   std::erase_if(stages, [](const std::vector<std::size_t>& each) { return each.empty(); });
   for (std::vector<std::size_t>& each : stages) std::ranges::sort(each);
   return stages;
+}
+
+void Run::add_throughput() {
+  double all = 0;
+  double in_a_step = 0;
+  for (const Worker& worker : ranks) {
+    if (!counts(worker)) continue;
+    all += worker.warmup.samples + worker.steady.samples;
+    if (worker.steady.steps > 0) in_a_step += worker.steady.samples / worker.steady.steps;
+  }
+  if (std::ssize(ranks) != workers || all == 0 || has(Flaw::unknown_layout)) return;
+  samples = all;
+  if (step_s && std::isfinite(in_a_step)) samples_per_s = in_a_step / *step_s;
 }
 
 void Run::add_layout_to_identity() {

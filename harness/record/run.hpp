@@ -303,6 +303,9 @@ struct Run {
     return !schema.mesh || schema.mesh->speaks_for_replica(worker.place);
   }
 
+  /// Sets `samples` and `samples_per_s` from the ranks' totals and `step_s`, if all ranks are there.
+  void add_throughput();
+
   /// The sets of ranks that do the same work, as places in `ranks`. There is one for each pipeline stage, but
   /// stages of one rank are joined if their layers are the same.
   std::vector<std::vector<std::size_t>> peers() const;

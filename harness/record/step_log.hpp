@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include "record/journal.hpp"
 #include "record/step_times.hpp"
 #include "record/worker.hpp"
@@ -14,6 +15,7 @@ struct StepFacts {
   bool warmup = false;
   double learning_rate = 0;
   std::vector<double> metric_sums = {};  ///< One for each of the schema's metrics, over the step's samples.
+  double input_values = NAN;  ///< In the tensors that the model was given, if the writer counts them.
 };
 
 /// Declares a rank's schema, and writes its "steps", "intervals" and "collectives" tables; see

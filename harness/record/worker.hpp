@@ -115,7 +115,11 @@ struct Worker {
   /// Equal for ranks that hold layers of the same shapes and run the same forward pass. Empty if that is
   /// unknown.
   std::string layers_id = {};
-  double step_flops = 0;  ///< Of both passes, where they were counted.
+  double step_flops = 0;      ///< Of both passes, where they were counted.
+  double gradient_bytes = 0;  ///< Of its own parameters in a user's script, where they are known.
+
+  /// The most that its work may grow with, in a mean steady step and in any unit. 0 if that is unknown.
+  double load = 0;
 
   Totals warmup = {};
   Totals steady = {};

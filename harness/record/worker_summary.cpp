@@ -113,6 +113,12 @@ Worker WorkerSummary::to_worker(const Schema& schema) const {
                 .place = own.place,
                 .warmup = totals_from_json(member(totals, "warmup"), schema, place_),
                 .steady = totals_from_json(member(totals, "steady"), schema, place_)};
+  // Attention grows with the square of a sequence's length.
+  const double length =
+      number_at(member(totals, "steady"), "input_values").value_or(0) / worker.steady.samples;
+  if (worker.steady.samples > 0)
+    worker.load = worker.steady.samples / worker.steady.steps * std::max(1.0, length * length);
+  worker.gradient_bytes = number_at(last("setup"), "gradient_bytes").value_or(0);
   for (const Json& epoch : member(totals, "epochs"))
     worker.epochs.push_back({totals_from_json(epoch, schema, place_), number_at(epoch, "epoch").value_or(0)});
 

@@ -13,15 +13,15 @@ namespace lockstep {
 enum class MarkKind : std::uint8_t {
   open_loader,  ///< iter(loader): the dataset's identity.
   load,         ///< next(loader): the dataset's identity. Its `leave` has the samples, or `exhausted`.
-  backward,
-  update,         ///< optimizer.step(). Its `leave` has the optimizer's identity and its learning rate.
+  backward,     ///< 1 if it only adds the weights' gradients to an earlier pass, as zero-bubble schedules do.
+  update,       ///< optimizer.step(). Its `leave` has the optimizer's identity and its learning rate.
   gradient_work,  ///< Clipping or unscaling.
   named,          ///< A phase that the script names: the name's number.
   evaluation,     ///< An evaluation that the script announces.
   wait,           ///< The step waits for a collective that was issued earlier.
   leave,          ///< The kind that it ends, and what that kind says.
 
-  forward,        ///< A model is called to be trained: its identity, and the samples, as for the next two.
+  forward,        ///< A model is trained: its identity, the samples and their values, as for the next two.
   inference,      ///< A model is called in eval mode or without gradients, as a teacher is.
   test_forward,   ///< A model that is being trained is called in eval mode and without gradients.
   returned,       ///< One of the last two has returned.
@@ -65,6 +65,7 @@ struct Mark {
   }
   bool uses_loader() const { return kind == MarkKind::open_loader || kind == MarkKind::load; }
   bool exhausts_loader() const { return kind == MarkKind::load && amount == exhausted; }
+  bool begins_backward_pass() const { return kind == MarkKind::backward && subject == 0; }
   bool calls_model() const { return kind >= MarkKind::forward && kind <= MarkKind::test_forward; }
   bool issues_collective() const { return kind >= MarkKind::blocking_call && kind <= MarkKind::message_call; }
 };

@@ -48,7 +48,7 @@ double samples_given_to_model(std::span<const Mark> marks, bool is_first_step) {
     if (mark.leaves(MarkKind::update)) break;
   }
   // A stage's first step has a further call, which only finds the shapes of its messages.
-  const auto passes = static_cast<double>(std::ranges::count(marks, MarkKind::backward, &Mark::kind));
+  const auto passes = static_cast<double>(std::ranges::count_if(marks, &Mark::begins_backward_pass));
   const auto calls = static_cast<double>(std::ranges::count_if(marks, &Mark::calls_model));
   return is_stage && is_first_step && passes > 0 && calls > passes ? std::round(samples * passes / calls)
                                                                    : samples;
@@ -167,10 +167,12 @@ void ScriptLog::step(std::span<const Mark> marks, const Instant& end, bool lost_
                   .samples = samples_in(marks),
                   .warmup = warmup,
                   .learning_rate = NAN,
-                  .metric_sums = logged_means(marks, MarkKind::metric, schema_.metrics.size())};
+                  .metric_sums = logged_means(marks, MarkKind::metric, schema_.metrics.size()),
+                  .input_values = 0};
   for (double& metric : facts.metric_sums) metric *= facts.samples;
   for (const Mark& mark : marks) {
     if (mark.leaves(MarkKind::update) && std::isnan(facts.learning_rate)) facts.learning_rate = mark.detail;
+    if (mark.kind == MarkKind::forward) facts.input_values += mark.detail;
     if (steps_ <= steps_to_judge_by) seen_.insert(mark.kind);
   }
   check_for_unseen_evaluation(marks);

@@ -51,7 +51,8 @@ def test_every_real_trace_is_read_and_says_what_it_lacks(real_data):
         "rank-34": (300, usual | {"missing_ranks", "no_passes"}),
         "distrib": (None, usual | {"unknown_rank", "no_gpu_events"}),
     }
-    assert all(row["samples_per_s"] is None for row in rows)
+    samples = {Path(row["path"]).name[:7]: row["samples_per_s"] * row["step_s"] for row in rows if row["samples_per_s"]}
+    assert samples == pytest.approx({"dlrm-8-": 8 * 16, "mi250_m": 5})  # The others lack ranks or shapes.
     run("analyzer", "report", real_data / "traces", "--output", "report.html")
     assert len(page_data("report.html")["runs"]) == 6
 

@@ -124,6 +124,27 @@ def ddp(arguments, workers):
     return model, plain_step(nn.parallel.DistributedDataParallel(model)), RANK, workers
 
 
+def all_to_all(hidden):
+    return differentiable.all_to_all_single(torch.empty_like(hidden), hidden)
+
+
+def replicas_by_hand(exchange):
+    """Plain data parallelism, or a split sequence, whose forward pass has a collective on its activations."""
+
+    def build(arguments, workers):
+        model = blocks(1, 4 * arguments.work_s)
+        model[0].up.register_forward_hook(lambda _layer, _inputs, hidden: exchange(hidden))
+
+        def step(inputs):
+            loss = plain_step(model)(inputs)
+            dist.all_reduce_coalesced([parameter.grad for parameter in model.parameters()])
+            return loss
+
+        return model, step, RANK, workers
+
+    return build
+
+
 class Experts(nn.Module):
     """Each rank has one expert, which takes as long as it has tokens."""
 
@@ -186,11 +207,21 @@ LAYOUTS = {
     "hsdp": hsdp,
     "ddp": ddp,
     "experts": experts,
+    "reducing_replicas": replicas_by_hand(lambda hidden: differentiable.all_reduce(hidden.repeat(2, 1))[:BATCH_SIZE]),
+    "ulysses": replicas_by_hand(lambda hidden: all_to_all(all_to_all(hidden))),
     "gpipe": pipeline(pipelining.ScheduleGPipe),
     "1f1b": pipeline(pipelining.Schedule1F1B),
     "interleaved": pipeline(pipelining.ScheduleInterleaved1F1B, chunks=2),
+    "zero_bubble": pipeline(pipelining.ScheduleInterleavedZeroBubble, chunks=2),
     "1f1b_replicas": pipeline(pipelining.Schedule1F1B, replicas=2),
 }
+
+
+def pass_on(inputs):
+    operators, peers = torch.ops._c10d_functional, [(RANK + hop) % dist.get_world_size() for hop in (1, -1)]
+    tensors = [inputs, torch.empty_like(inputs)]
+    for each in operators.batch_p2p_ops(["isend", "irecv"], peers, [0, 0], tensors, dist.group.WORLD.group_name):
+        operators.wait_tensor(each)
 
 
 def parse_arguments():
@@ -201,10 +232,13 @@ def parse_arguments():
     parser.add_argument("--micro-batches", type=int, default=4)
     parser.add_argument("--slow-rank", type=int)
     parser.add_argument("--delay-s", type=float, default=0, help="once in each step's forward pass")
+    parser.add_argument("--alternate", type=int, help="the delay is on and off in turn, for this many steps each")
     parser.add_argument("--slowdown", type=float, default=1, help="of all its layers")
     parser.add_argument("--heavy-stage", type=int)
     parser.add_argument("--uneven-sequences", action="store_true")
+    parser.add_argument("--longer-on", type=int, help="the rank whose sequences are twice as long in every step")
     parser.add_argument("--popular-expert", action="store_true")
+    parser.add_argument("--pass-on", action="store_true", help="each batch to the next rank, as a compiled graph would")
     parser.add_argument("--no-loader", action="store_true")
     parser.add_argument("--compile", action="store_true")
     parser.add_argument("--profile", type=Path)
@@ -223,12 +257,16 @@ def main():
     lengths, losses, ends_s = random.Random(replica), [], []
     with profiling(arguments) as step_done:
         for (inputs,) in batches:
-            is_slow = arguments.slow_rank == RANK
+            is_slow = arguments.slow_rank == RANK and len(ends_s) // (arguments.alternate or arguments.steps) % 2 == 0
             Pace.factor = (arguments.slowdown if is_slow else 1) * (
                 lengths.uniform(0.3, 1.7) if arguments.uneven_sequences else 1
             )
             Pace.delay_s = arguments.delay_s * is_slow
-            loss = step(inputs).detach()
+            is_longer = arguments.longer_on == RANK
+            Pace.factor *= 1 + is_longer
+            loss = step(torch.stack([inputs] * 2, 1) if is_longer else inputs).detach()
+            if arguments.pass_on:
+                pass_on(inputs)
             optimizer.step()
             optimizer.zero_grad()
             losses.append(float(loss.to_local() if hasattr(loss, "to_local") else loss))
@@ -236,7 +274,7 @@ def main():
             step_done()
     step_s = (ends_s[-1] - ends_s[WARMUP_STEPS - 1]) / (len(ends_s) - WARMUP_STEPS)
     report = {"rank": RANK, "losses": losses, "step_s": step_s, "samples_per_s": replicas * BATCH_SIZE / step_s}
-    os.write(sys.stdout.fileno(), json.dumps(report).encode() + b"\n")
+    os.write(sys.stdout.fileno(), json.dumps(report | {"ends_s": ends_s}).encode() + b"\n")
     dist.barrier()
     dist.destroy_process_group()
 

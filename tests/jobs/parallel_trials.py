@@ -32,6 +32,15 @@ def own_step_s(ended):
     return statistics.mean(report["step_s"] for report in ended.reports)
 
 
+def gain_within_a_launch(layout, *flags):
+    """Two launches differ by a good part of the delay, so here blocks of steps with and without it take turns."""
+    length, pairs = 4, 5
+    blocks = 2 * pairs + 1  # The first is warm-up, and so is each block's first step.
+    ends_s = launch(layout, "plain", *flags, "--alternate", length, "--steps", blocks * length).reports[0]["ends_s"]
+    steps_s = [(ends_s[first + length - 1] - ends_s[first]) / (length - 1) for first in range(0, len(ends_s), length)]
+    return statistics.median(slow - healthy for healthy, slow in zip(steps_s[1::2], steps_s[2::2], strict=True))
+
+
 def trial(seed):
     """A healthy launch, and then one in which a random rank is delayed by 30 to 60 ms in each step."""
     layout, way = list(LAYOUTS)[seed // 2 % len(LAYOUTS)], WAYS[seed % 2]
@@ -39,7 +48,8 @@ def trial(seed):
     rank, delay_s = chance.randrange(LAYOUTS[layout][0]), chance.uniform(0.03, 0.06)
     common = ["--steps", 23, "--work-s", 0.008]
     healthy = launch(layout, way, *common, output=f"{seed}/healthy")
-    slow = launch(layout, way, *common, "--slow-rank", rank, "--delay-s", delay_s, output=f"{seed}/slow")
+    delayed = [*common, "--slow-rank", rank, "--delay-s", delay_s]
+    slow = launch(layout, way, *delayed, output=f"{seed}/slow")
     (row,) = analyze("runs", f"{seed}/healthy")
     own_rate = min(report["samples_per_s"] for report in healthy.reports)
     named = {each["rank"]: each["cost_s"] for each in analyze("workers", f"{seed}/slow") if each["straggler"]}
@@ -47,12 +57,12 @@ def trial(seed):
         "layout": layout,
         "way": way,
         "rank": rank,
-        "rate_error": (row["samples_per_s"] / own_rate if way == "recorded" else own_step_s(healthy) / row["step_s"])
-        - 1,
+        "rate_error": row["samples_per_s"] / own_rate - 1,
         "blames_healthy": any(each["straggler"] for each in analyze("workers", f"{seed}/healthy")),
         "named": list(named) == [rank],
         "price_s": named.get(rank),
-        "gain_s": own_step_s(slow) - own_step_s(healthy),
+        "gain_s": gain_within_a_launch(layout, *delayed),
+        "gain_between_launches_s": own_step_s(slow) - own_step_s(healthy),
     }
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from jobs.parallel_trials import LAYOUTS, WAYS, launch, own_step_s
-from support.programs import analyze, page_data, run
+from support.programs import Archive, analyze, page_data, run
 
 STEPS, BATCH_SIZE, WIDTH = 7, 16, 32
 QUICK = ["--steps", STEPS, "--work-s", 0]
@@ -42,10 +42,11 @@ def test_a_recorded_job_has_its_layout_its_samples_its_whole_model_and_its_own_r
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_a_traced_job_has_its_layout_and_its_waiting(layout):
+def test_a_traced_job_has_its_layout_its_samples_and_its_waiting(layout):
     launch(layout, "traced", "--steps", 13, "--work-s", 0.001)
     (row,) = analyze("runs", "out")
     assert (layout_of(row), row["warnings"]) == (LAYOUTS[layout][1], "profiler_overhead")
+    assert row["samples_per_s"] * row["step_s"] == pytest.approx(BATCH_SIZE * row["dp"])
     assert all(rank["wait_s"] is not None for rank in analyze("workers", "out"))
 
 
@@ -53,6 +54,39 @@ def test_a_traced_job_has_its_layout_and_its_waiting(layout):
 def test_groups_without_names_are_known_by_their_collectives(way):
     launch("tp_by_hand", way, "--steps", 13, "--work-s", 0.001, workers=4)
     assert layout_of(analyze("runs", "out")[0]) == [2, 2, 1, 1, 1]
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_replicas_that_reduce_activations_do_not_split_their_layers(way):
+    launch("reducing_replicas", way, *QUICK, workers=2)
+    (row,) = analyze("runs", "out")
+    assert layout_of(row) == [2, 1, 1, 1, 1]
+    assert row["samples_per_s"] * row["step_s"] == pytest.approx(2 * BATCH_SIZE)
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_all_to_alls_between_ranks_with_the_same_weights_are_not_taken_for_experts(way):
+    launch("ulysses", way, *QUICK, workers=2)
+    (row,) = analyze("runs", "out")
+    assert ("unknown_layout" in row["warnings"], row["samples_per_s"]) == (True, None)
+    (row,) = analyze("runs", "out", "--layout", "cp=2")
+    assert row["samples_per_s"] * row["step_s"] == pytest.approx(BATCH_SIZE)
+
+
+def test_both_halves_of_a_zero_bubble_backward_pass_are_backprop():
+    recorded = launch("zero_bubble", "recorded", "--steps", STEPS, "--no-loader", workers=2)
+    assert recorded.losses == launch("zero_bubble", "plain", *QUICK, "--no-loader", workers=2).losses
+    (row,) = analyze("runs", "out")
+    assert (row["pp"], row["samples"], row["warnings"]) == (2, STEPS * BATCH_SIZE, "loader_unseen")
+    archive = Archive(row["path"])
+    slept_s = 4 * 2 * 0.005  # In the backward passes of a rank's four micro-batches.
+    assert all(min(archive.table(rank=rank)["backprop"]) >= slept_s for rank in (0, 1))
+
+
+def test_a_batch_of_functional_messages_has_its_peers():
+    launch("ddp", "recorded", *QUICK, "--pass-on", workers=3)
+    sent = Archive(analyze("runs", "out")[0]["path"]).table("collectives", rank=1)
+    assert {(to, origin) for to, origin in zip(sent["to"], sent["from"], strict=True)} == {(-1, -1), (2, -1), (-1, 0)}
 
 
 @pytest.mark.parametrize("layout", ["gpipe", "interleaved"])
@@ -100,9 +134,16 @@ def test_a_pipeline_has_the_bubble_of_the_textbooks_and_a_heavy_stage_is_no_host
 
 
 @pytest.mark.timed
-@pytest.mark.parametrize(("layout", "flag"), [("ddp", "--uneven-sequences"), ("experts", "--popular-expert")])
-def test_unequal_work_is_no_host(layout, flag):
-    launch(layout, "recorded", flag, "--steps", 23, workers=4)
+@pytest.mark.parametrize(
+    ("layout", "flag", "way"),
+    [
+        ("ddp", "--uneven-sequences", "recorded"),
+        ("experts", "--popular-expert", "recorded"),
+        *(("ddp", "--longer-on=2", way) for way in WAYS),
+    ],
+)
+def test_unequal_work_is_no_host(layout, flag, way):
+    launch(layout, way, flag, "--steps", 23, workers=4)
     shares = causes()
     assert max(shares, key=shares.get) == "work_imbalance"
     assert not named()

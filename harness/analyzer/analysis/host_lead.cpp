@@ -169,7 +169,12 @@ std::optional<QueueHistory> queue_history(const Run& run, const Worker& worker) 
       double device_s = steps.phase_s[phase][row];
       const double issuing_s =
           host_s[phase].emplace_back(steps.host_s[phase][row] - (phase == 0 ? ring_wait_s : 0));
-      const double level_s = tracker.caught_up(leads_s[phase + 1], tolerance_s) ? device_s : 0;
+      // A script's loader runs on the host, so the GPU's time in it is idle, however late the GPU then
+      // starts.
+      const bool waits_for_loader =
+          run.is_users_script() && phases[phase].role == PhaseRole::data && device_s <= issuing_s;
+      const double level_s =
+          waits_for_loader || tracker.caught_up(leads_s[phase + 1], tolerance_s) ? device_s : 0;
       if (phases[phase].role != PhaseRole::communication) paced_s += level_s;
       if (phases[phase].role == PhaseRole::compute) {
         compute_s += device_s;

@@ -144,15 +144,15 @@ Pace pace_from(const Run& run, const Worker& worker, const std::vector<Excess>& 
   return pace;
 }
 
-/// By peer, a measure of the work that it is given: the tokens routed to its experts, its samples, or its
-/// FLOPs.
+/// By peer, a measure of the work that it is given: the tokens routed to its experts, its FLOPs, or its
+/// samples and their length.
 std::vector<double> loads_of(const Run& run, const StepNumbers& steps, const std::vector<std::size_t>& peers,
                              bool are_stages) {
   std::vector<double> loads(peers.size());
   const bool has_experts = run.mesh()[Axis::expert] > 1;
   for_each_in_parallel(peers.size(), [&](std::size_t peer) {
     const Worker& worker = run.ranks[peers[peer]];
-    if (!has_experts) loads[peer] = are_stages ? worker.step_flops : worker.steady.samples;
+    if (!has_experts) loads[peer] = are_stages ? worker.step_flops : worker.load;
     if (!has_experts) return;
     for (const Collective& call : run.timeline().collectives(worker.rank, among(steps)))
       loads[peer] += call.op == Op::all_to_all ? call.bytes : 0;

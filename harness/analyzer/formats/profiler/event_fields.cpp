@@ -152,6 +152,12 @@ std::vector<std::int64_t> EventFields::input_shape(std::size_t input) const {
   return shape;
 }
 
+std::optional<double> EventFields::input_bytes(std::size_t input) const {
+  const std::optional<double> elements = elements_in(item(argument(*this, "Input Dims"), input));
+  const std::optional<double> each = element_bytes(text_of(item(argument(*this, "Input type"), input)));
+  return elements && each ? std::optional(*elements * *each) : std::nullopt;
+}
+
 std::vector<int> EventFields::group_ranks() const {
   const std::int64_t size = integer_argument("Group size").value_or(0);
   if (size < 1 || size > limits::workers) return {};

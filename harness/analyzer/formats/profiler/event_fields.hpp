@@ -20,6 +20,7 @@ struct EventFields {
 
   /// Of one of an operator's inputs. Empty without record_shapes.
   std::vector<std::int64_t> input_shape(std::size_t input) const;
+  std::optional<double> input_bytes(std::size_t input) const;
 
   /// Empty if the arguments do not list the ranks of the collective's group, or list only some.
   std::vector<int> group_ranks() const;

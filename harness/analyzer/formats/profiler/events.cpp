@@ -51,6 +51,7 @@ class EventCollector {
 
   TraceEvents finish(Json members) && {
     events_.members = std::move(members);
+    events_.work.finish();
     const auto outer_first = [](const auto& event) { return std::pair(event.time.start, -event.time.end); };
     for (auto& [id, thread] : events_.threads) std::ranges::stable_sort(thread.markers, {}, outer_first);
     std::ranges::stable_sort(events_.collectives, {}, outer_first);

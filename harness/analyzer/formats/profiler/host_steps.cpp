@@ -82,8 +82,15 @@ struct MarkedPhases {
     update = periods_of(main, {optimizer});
     clear = periods_of(main, {zero_grad});
     evaluations = periods_of(main, {evaluation});
-    backward_passes = joined_passes(markers_anywhere(events, {backward, gradient}), main,
-                                    {step, loader, forward, optimizer, zero_grad});
+    // An interleaved pipeline runs the passes of two chunks in a row, with only a message between them.
+    Markers breaks = main;
+    for (const CollectiveEvent& call : events.collectives) {
+      if (call.kind == collective_call && call.facts.op == Op::exchange)
+        breaks.push_back({call.time, call.kind});
+    }
+    std::ranges::stable_sort(breaks, {}, start_of);
+    backward_passes = joined_passes(markers_anywhere(events, {backward, gradient}), breaks,
+                                    {step, loader, forward, optimizer, zero_grad, collective_call});
     // A backward pass runs some of the forward pass again under activation checkpointing.
     Markers parts;
     std::ranges::copy_if(main, std::back_inserter(parts), [&](const Marker& marker) {
@@ -219,15 +226,24 @@ void drop_unfinished_step(const MarkedPhases& marked, const Periods& work, HostS
 /// The end of an epoch asks a loader for a batch or two in vain, and an evaluation for more.
 void find_evaluations(const MarkedPhases& marked, std::vector<HostStep>& steps) {
   constexpr std::ptrdiff_t least_evaluated = 3;
-  const auto untrained = [&](const HostStep& step) {
-    return std::ssize(marked.load.touching(step.time)) -
-           std::ssize(marked.backward_passes.touching(step.time));
-  };
+  const auto untrained = [](const HostStep& step) { return step.batches - step.backward_passes; };
   if (steps.empty() || marked.backward_passes.empty()) return;
   const std::ptrdiff_t usual = std::max<std::ptrdiff_t>(0, untrained(std::ranges::min(steps, {}, untrained)));
   for (HostStep& step : steps)
     step.evaluates =
         untrained(step) >= usual + least_evaluated || !marked.evaluations.touching(step.time).empty();
+}
+
+/// FSDP's work after a pipeline's last message is marked as backward too, but runs no node of autograd's.
+Periods passes_through_the_model(const TraceEvents& events, const Periods& passes) {
+  Markers nodes = markers_anywhere(events, {HostEvent::backward});
+  std::erase_if(nodes, [](const Marker& marker) { return marker.number < 0; });
+  std::vector<Period> kept;
+  std::ranges::copy_if(passes, std::back_inserter(kept), [&](const Period& pass) {
+    const auto node = std::ranges::lower_bound(nodes, pass.start, {}, start_of);
+    return nodes.empty() || (node != nodes.end() && node->time.start < pass.end);
+  });
+  return Periods(std::move(kept));
 }
 
 std::size_t most_gradients_in_a_pass(const TraceEvents& events, const Periods& passes) {
@@ -278,10 +294,14 @@ HostSteps find_host_steps(const TraceEvents& events, const std::string& place) {
   if (found.steps.size() > limits::trace_steps)
     throw InputError("{}: has more than {} steps; profile fewer", place, limits::trace_steps);
   add_visits(marked, found.steps);
-  find_evaluations(marked, found.steps);
+  const Periods whole_passes = passes_through_the_model(events, marked.backward_passes);
   std::vector<double> passes;
-  for (const HostStep& step : found.steps)
-    passes.push_back(static_cast<double>(marked.backward_passes.touching(step.time).size()));
+  for (HostStep& step : found.steps) {
+    step.batches = std::ssize(marked.load.touching(step.time));
+    step.backward_passes = std::ssize(whole_passes.touching(step.time));
+    passes.push_back(static_cast<double>(step.backward_passes));
+  }
+  find_evaluations(marked, found.steps);
   if (!passes.empty()) found.passes_in_a_step = median(passes);
   return found;
 }

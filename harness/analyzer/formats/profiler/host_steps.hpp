@@ -20,6 +20,8 @@ struct HostStep {
   Period time = {};
   std::vector<Visit> visits = {};  ///< They tile the step. None is to the communication phase.
   bool evaluates = false;  ///< Whether it fetched several batches more than others that it did not train on.
+  std::int64_t batches = 0;  ///< That it asked a loader for.
+  std::int64_t backward_passes = 0;
 };
 
 /// What showed where one step ends and the next begins.

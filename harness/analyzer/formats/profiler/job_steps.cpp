@@ -119,7 +119,7 @@ class TraceTables : public TableStore {
     Row row = {{"step", step.number},
                {"warmup", job_.is_warmup(step)},
                {"epoch", 1},
-               {"samples", NAN},
+               {"samples", step.samples.value_or(NAN)},
                {"start_s", step.start_s},
                {"intervals", step.intervals.size()},
                {"collective", step.phase_s[static_cast<std::size_t>(TracePhase::communication)]}};

@@ -161,11 +161,22 @@ CollectivePurpose purpose_of(const CollectiveFacts& facts, TracePhase phase) {
   return reduces && phase == TracePhase::backward ? CollectivePurpose::gradients : CollectivePurpose::unknown;
 }
 
+/// How many batches of one size a step trains on, where that is sure. Two passes may share a batch, as in a
+/// GAN. The first and the last rank of a pipeline send twice in each pass, but once where the model ends.
+std::optional<double> micro_batches_in(const HostStep& host, const std::vector<CallClues>& calls) {
+  const std::int64_t passes = host.backward_passes;
+  const auto sends = std::ranges::count(calls, CollectiveFacts::Direction::send, &CallClues::direction);
+  const std::int64_t count = sends > 0 ? 2 * passes - sends : passes;
+  const bool is_sure = count > 0 && (sends > 0 ? passes % count == 0 : passes == 1 || passes == host.batches);
+  return is_sure ? std::optional(static_cast<double>(count)) : std::nullopt;
+}
+
 class StepBuilder {
  public:
   StepBuilder(const TraceEvents& events, const GpuQueue* gpu, const TracedCollectives& collectives,
               RankTrace& trace)
       : origin_(events.extent.start),
+        work_(events.work),
         gpu_(gpu),
         collectives_(collectives),
         groups_(events, trace),
@@ -197,6 +208,9 @@ class StepBuilder {
       add_interval(step, pass, visit.phase, left);
     }
     add_collectives(host, step);
+    const std::optional<double> batch_size = work_.batch_size_in(host.time);
+    const std::optional<double> micro_batches = micro_batches_in(host, step.clues);
+    if (batch_size && micro_batches) step.samples = *batch_size * *micro_batches;
     return step;
   }
 
@@ -251,6 +265,7 @@ class StepBuilder {
   }
 
   double origin_;
+  const TracedWork& work_;
   const GpuQueue* gpu_;
   const TracedCollectives& collectives_;
   GroupList groups_;
@@ -287,7 +302,7 @@ std::optional<RankTrace> read_rank_trace(const fs::path& path) {
                   .optimizer = events->optimizer,
                   .parameter_tensors = host.parameter_tensors,
                   .passes_in_a_step = host.passes_in_a_step,
-                  .work = events->work,
+                  .work = events->work.summary(host.steps.size()),
                   .events = events->count,
                   .badly_timed = events->badly_timed,
                   .is_sharded = events->is_sharded,

@@ -28,6 +28,7 @@ struct TracedStep {
   std::int64_t number = 0;
   bool evaluates = false;
   std::size_t lost_kernels = 0;
+  std::optional<double> samples = {};
   double start_s = 0;
   PhaseSeconds phase_s = {};
   PhaseSeconds host_s = {};
@@ -64,7 +65,7 @@ struct RankTrace {
   std::string optimizer = {};
   std::size_t parameter_tensors = 0;
   double passes_in_a_step = 0;
-  TracedWork work = {};
+  WorkSummary work = {};
   Names costly_options = {};  ///< Those of the profiler that were on, such as with_stack.
   std::size_t events = 0;
   std::size_t badly_timed = 0;

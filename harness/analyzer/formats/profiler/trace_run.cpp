@@ -59,19 +59,23 @@ Worker worker_of(int rank, const Job& job, const JobSteps& steps, bool times_col
     RankTrace& trace = *cycle.at(rank);
     worker.host = trace.host;
     worker.gpu = trace.gpu_name;
-    if (!trace.steps.empty() && trace.work.has_shapes()) {
-      worker.layers_id = trace.work.layers_id(trace.steps.size());
-      worker.step_flops = trace.work.product_flops() / static_cast<double>(trace.steps.size());
-    }
+    worker.layers_id = trace.work.layers_id;
+    worker.step_flops = trace.work.step_flops;
+    worker.load = trace.work.step_flops;
+    worker.gradient_bytes = trace.work.step_gradient_bytes / std::max(1.0, trace.passes_in_a_step);
     if (trace.gpu) add_activity(worker.gpu_activity, std::move(*trace.gpu));
   }
   for (Totals* totals : {&worker.warmup, &worker.steady}) {
     totals->phases.resize(trace_phase_count);
     if (times_collectives) totals->communication.emplace();
   }
+  const bool counts_samples = std::ranges::all_of(steps.ranks.at(rank).steps, [&](const TracedStep& step) {
+    return step.samples || steps.is_warmup(step);
+  });
   for (const TracedStep& step : steps.ranks.at(rank).steps) {
     Totals& totals = steps.is_warmup(step) ? worker.warmup : worker.steady;
     totals.steps += 1;
+    if (counts_samples) totals.samples += step.samples.value_or(0);
     totals.seconds += sum(step.phase_s);
     for (std::size_t phase = 0; phase < trace_phase_count; ++phase)
       totals.phases[phase].seconds += step.phase_s[phase];
@@ -136,9 +140,9 @@ void add_setup(Run& run, const Job& job, const JobSteps& steps) {
   run.identity.workload = {
       {"device", or_null(run.setup.device)},
       {"workload.parameter_tensors", first.parameter_tensors > 0 ? Json(first.parameter_tensors) : Json()}};
-  run.identity.workload.update(first.work.identity());
+  run.identity.workload.update(first.work.identity);
   if (first.passes_in_a_step > 1) run.identity.workload["workload.backward_passes"] = first.passes_in_a_step;
-  if (!first.work.has_shapes()) {
+  if (!first.work.has_shapes) {
     // The batch size may then differ between two worker counts, so neither is a baseline for the other.
     run.identity.workload["workload.world_size"] = run.workers;
     run.identity.workload["workload.gradient_bytes"] = gradient_bytes_in(steps);
@@ -212,6 +216,9 @@ Run run_of(const Job& job, std::string path, Names files, const std::optional<Me
         run.path, run.schema, tables_of(std::move(steps), run.schema), std::move(group_counts));
     find_mesh(run, named_groups(run, job), layout);
     run.add_layout_to_identity();
+    if (std::ranges::all_of(run.ranks,
+                            [&](const Worker& each) { return !run.counts(each) || each.steady.samples > 0; }))
+      run.add_throughput();
   }
   if (are_unmatched) keep_ranks_apart(run);
   return run;

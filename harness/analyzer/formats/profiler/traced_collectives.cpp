@@ -32,6 +32,10 @@ void add_kernels(const TraceEvents& events, std::vector<TracedCollective>& calls
   for (const CommunicationKernel& kernel : events.communication_kernels)
     launches.insert(events.launch_time(kernel.correlation).value_or(-HUGE_VAL));
   for (const CommunicationKernel& kernel : events.communication_kernels) {
+    // The host runs ahead, so a trace opens with kernels of the step before its first.
+    if (kernel.correlation >= 0 && !events.launches.empty() &&
+        kernel.correlation < events.launches.front().correlation)
+      continue;
     const std::optional<double> launch = events.launch_time(kernel.correlation);
     TracedCollective call{launch.value_or(kernel.time.start), kernel.time, kernel.facts, /*is_kernel=*/true};
     const auto end = std::ranges::upper_bound(described, call.issued, {},

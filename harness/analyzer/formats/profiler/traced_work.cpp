@@ -30,8 +30,16 @@ std::string checksum_text(const std::set<std::uint32_t>& checksums) {
 }  // namespace
 
 void TracedWork::add_operator(const EventFields& event) {
+  if (event.name == "torch::autograd::AccumulateGrad")
+    stored_gradient_bytes_ += event.input_bytes(0).value_or(0);
   if (!event.name.starts_with("aten::")) return;
-  if (!has_shapes()) add_bounded(names_, crc32_of(event.name));
+  if (event.name.starts_with("aten::_scaled_dot_product_") && !event.name.ends_with("backward")) {
+    constexpr std::size_t query_dimensions = 4;  // The batch, the heads, the sequence and a head's width.
+    const std::vector<std::int64_t> query = event.input_shape(0);
+    if (query.size() == query_dimensions && attended_batch_sizes_.size() < limits::trace_kernel_names)
+      attended_batch_sizes_.insert(query.front());
+  }
+  if (layer_calls_.empty()) add_bounded(names_, crc32_of(event.name));
   if (event.name == "aten::mm" || event.name == "aten::bmm" || event.name == "aten::addmm") {
     const std::size_t left = event.name == "aten::addmm" ? 1 : 0;
     const std::vector<std::int64_t> right = event.input_shape(left + 1);
@@ -43,22 +51,37 @@ void TracedWork::add_operator(const EventFields& event) {
   if (layer == layer_operators.end()) return;
   const std::vector<std::int64_t> input = event.input_shape(layer->input);
   if (input.empty()) return;
-  ++layer_calls_;
   add_bounded(weight_shapes_, crc32_of(event.input_shape(layer->weight)));
-  const double start = event.start.value_or(0);
-  if (!first_layer_ || start < first_layer_->first) first_layer_ = {start, input.front()};
+  const bool is_batch_first =
+      event.name == "aten::convolution" || (event.name == "aten::linear" && input.size() == 2);
+  layer_calls_.push_back(
+      {event.start.value_or(0), {input.front(), input.size() > 1 ? input[1] : 0}, is_batch_first});
+}
+
+void TracedWork::finish() { std::ranges::stable_sort(layer_calls_, {}, &LayerCall::start); }
+
+// Sequences may come as [batch, length] or as [length, batch]. Attention always has the batch first.
+std::optional<double> TracedWork::batch_size_in(Period step) const {
+  const auto first = std::ranges::lower_bound(layer_calls_, step.start, {}, &LayerCall::start);
+  if (first == layer_calls_.end() || first->start >= step.end) return std::nullopt;
+  const auto [outer, inner] = first->leading_sizes;
+  const bool is_outer = attended_batch_sizes_.contains(outer);
+  const bool is_inner = attended_batch_sizes_.contains(inner) && inner != outer;
+  if (first->is_batch_first) return static_cast<double>(outer);
+  return is_outer == is_inner ? std::nullopt : std::optional(static_cast<double>(is_outer ? outer : inner));
 }
 
 void TracedWork::add_kernel(std::string_view name) { add_bounded(names_, crc32_of(name)); }
 
-std::string TracedWork::layers_id(std::size_t steps) const {
-  return fmt::format("{} {}", checksum_text(weight_shapes_), layer_calls_ / steps);
-}
-
-Json TracedWork::identity() const {
-  if (!first_layer_) return {{"workload.operators", checksum_text(names_)}};
-  return {{"workload.layer_shapes", checksum_text(weight_shapes_)},
-          {"train.batch_size", first_layer_->second}};
+WorkSummary TracedWork::summary(std::size_t steps) const {
+  if (layer_calls_.empty()) return {.identity = {{"workload.operators", checksum_text(names_)}}};
+  steps = std::max<std::size_t>(steps, 1);
+  return {.identity = {{"workload.layer_shapes", checksum_text(weight_shapes_)},
+                       {"train.batch_size", layer_calls_.front().leading_sizes.front()}},
+          .has_shapes = true,
+          .layers_id = fmt::format("{} {}", checksum_text(weight_shapes_), layer_calls_.size() / steps),
+          .step_flops = product_flops_ / static_cast<double>(steps),
+          .step_gradient_bytes = stored_gradient_bytes_ / static_cast<double>(steps)};
 }
 
 }  // namespace lockstep::profiler

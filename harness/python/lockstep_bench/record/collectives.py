@@ -4,7 +4,7 @@ import contextlib
 import itertools
 from functools import partial
 from threading import get_ident
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch.distributed as dist
 
@@ -32,8 +32,10 @@ BLOCKING_METHODS = ("monitored_barrier", "_broadcast_coalesced")
 MOST_CONTROL_BYTES = 256
 MOST_UNAWAITED = 10_000
 
-# Whether it is sent, and the rank of its other end within the group, if that is known.
-Message = tuple[bool, int | None]
+
+class Message(NamedTuple):
+    is_sent: bool
+    peer: int | None  # The rank of its other end within the group, if that is known.
 
 
 def bytes_in(value: Any) -> int:
@@ -102,8 +104,8 @@ class Collectives:
             return None
         route: dict[str, Any] = {"message": "route", "op": op, "purpose": purpose, "group": "world", "ranks": []}
         route |= {"to": -1, "from": -1}
-        if message and message[1] is not None:
-            route["to" if message[0] else "from"] = dist.get_global_rank(group, message[1])
+        if message and message.peer is not None:
+            route["to" if message.is_sent else "from"] = dist.get_global_rank(group, message.peer)
         if group is not dist.group.WORLD:
             route |= {"group": f"group {group.group_name}", "ranks": dist.get_process_group_ranks(group)}
         return self.recording.add_route(route)
@@ -197,7 +199,7 @@ class Collectives:
                     size = max(size, bytes_in(args[1]))
                 message = None
                 if op == "exchange":
-                    message = method == "send", args[1] if len(args) > 2 else None
+                    message = Message(method == "send", args[1] if len(args) > 2 else None)
                 call = self.begin(op, group, size, blocks or not getattr(options, "asyncOp", True), message)
                 counted = self.audit.count(group) if self.audit.expected else None
             except Exception as error:

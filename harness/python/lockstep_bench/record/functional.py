@@ -1,13 +1,14 @@
 """Hooks on the functional collectives, which DTensor and compiled graphs issue from C++."""
 
 from functools import partial
+from itertools import cycle
 from typing import Any, cast
 
 from torch._C._distributed_c10d import _resolve_process_group
 
 import torch
 
-from .collectives import MOST_UNAWAITED, Collectives, bytes_in
+from .collectives import MOST_UNAWAITED, Collectives, Message, bytes_in
 from .marks import CALL_END, LEAVE, WAIT
 from .patching import Function, below_dispatcher, is_real
 
@@ -17,7 +18,7 @@ OPERATORS = {
     "reduce_scatter": "reduce_scatter_tensor reduce_scatter_tensor_out reduce_scatter_tensor_coalesced",
     "broadcast": "broadcast broadcast_",
     "all_to_all": "all_to_all_single",
-    "exchange": "isend irecv",
+    "exchange": "isend irecv batch_p2p_ops",
 }
 
 
@@ -37,6 +38,17 @@ def whole_bytes(name: str, args: tuple[Any, ...]) -> int:
     if name == "all_to_all_single" and len(args[1]) and len(args[0]):
         return size // len(args[0]) * int(sum(args[1]))
     return size
+
+
+def parts_of(name: str, args: tuple[Any, ...]) -> list[tuple[int, Message | None]]:
+    """The bytes of each collective or message that the operator starts."""
+    if name == "batch_p2p_ops":
+        kinds, peers, _tags, tensors = args[:4]
+        return [
+            (bytes_in(tensor), Message(kind == "isend", peer))
+            for kind, peer, tensor in zip(kinds, peers, tensors, strict=True)
+        ]
+    return [(whole_bytes(name, args), Message(name == "isend", args[1]) if name in ("isend", "irecv") else None)]
 
 
 class FunctionalCollectives:
@@ -60,28 +72,29 @@ class FunctionalCollectives:
 
     def around_call(self, op: str, name: str, original: Function) -> Function:
         recording, collectives = self.recording, self.collectives
-        blocks = name == "shard_dim_alltoall"
+        blocks, tensors_at = name == "shard_dim_alltoall", 3 if name == "batch_p2p_ops" else 0
 
         def kernel(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
-            call = counted = group = None
+            counted = group = None
+            identities: list[int] = []
             try:
-                if recording.active and all(map(is_real, tensors_in(args[0]))):
+                if recording.active and all(map(is_real, tensors_in(args[tensors_at]))):
                     group = args[-1]
                     if isinstance(group, str):
                         group = _resolve_process_group(cast(Any, group))
-                    message = (name == "isend", args[1]) if op == "exchange" else None
-                    call = collectives.begin(op, group, whole_bytes(name, args), blocks, message)
+                    calls = [collectives.begin(op, group, size, blocks, peer) for size, peer in parts_of(name, args)]
+                    identities = [call[1] for call in calls if call]
                     counted = collectives.audit.count(group) if collectives.audit.expected else None
             except Exception as error:
                 recording.fail(error)
             result = original(keys, *args, **kwargs)
             try:
-                if call and blocks:
-                    recording.mark(CALL_END, call[1])
-                elif call:
+                if identities and blocks:
+                    recording.mark(CALL_END, identities[0])
+                elif identities:
                     if len(self.unawaited) > MOST_UNAWAITED:
                         self.unawaited.clear()
-                    self.unawaited.update(dict.fromkeys(map(storage_of, tensors_in(result)), call[1]))
+                    self.unawaited.update(zip(map(storage_of, tensors_in(result)), cycle(identities)))
                 if counted is not None:
                     collectives.audit.account_for(group, counted)
             except Exception as error:

@@ -1,6 +1,8 @@
 """Hooks on the parts of a training loop: the loader, the backward pass and the optimizer."""
 
 import math
+import sys
+from functools import partial
 from threading import get_ident
 from time import monotonic
 from typing import Any
@@ -16,9 +18,11 @@ from .marks import BACKWARD, EXHAUSTED, GRADIENT_WORK, LEAVE, LOAD, OPEN_LOADER,
 from .models import Models
 from .patching import Function, attach, detachable, is_compiling, wrap
 from .recording import Recording
+from .script import AfterImport
 
 # The journal is opened after this many backward passes even if the optimizer has made no update.
 MOST_PASSES_BEFORE_OPENING = 1024
+PIPELINE_STAGES = "torch.distributed.pipelining.stage"
 
 
 class Loop:
@@ -36,6 +40,7 @@ class Loop:
         wrap("__iter__", self.around_iter, dataloader.DataLoader)
         wrap("__next__", self.around_next, dataloader._BaseDataLoaderIter)
         wrap("backward", self.around_backward, torch.autograd)
+        AfterImport(PIPELINE_STAGES, self.follow_split_backward).install()
         for name in ("clip_grad_norm_", "clip_grad_value_"):
             wrap(name, self.around_gradient_work, torch.nn.utils.clip_grad, torch.nn.utils)
         wrap("unscale_", self.around_gradient_work, torch.amp.GradScaler)
@@ -58,6 +63,12 @@ class Loop:
         optimizer: Any = torch.optim.Optimizer
         optimizer.__init__ = detachable(optimizer.__init__, "__init__")
         optimizer.profile_hook_step = staticmethod(detachable(optimizer.profile_hook_step, "profile_hook_step"))
+
+    def follow_split_backward(self) -> None:
+        """Zero-bubble schedules compute the gradients of a stage's inputs first, and those of its weights later."""
+        stages = sys.modules[PIPELINE_STAGES]
+        wrap("stage_backward_input", self.around_backward, stages)
+        wrap("stage_backward_weight", partial(self.around_backward, is_new_pass=False), stages)
 
     def around_iter(self, original: Function) -> Function:
         recording = self.recording
@@ -97,7 +108,7 @@ class Loop:
 
         return wrapper
 
-    def around_backward(self, original: Function) -> Function:
+    def around_backward(self, original: Function, is_new_pass: bool = True) -> Function:
         recording = self.recording
 
         def wrapper(*args: Any, **kwargs: Any) -> Any:
@@ -107,7 +118,7 @@ class Loop:
                 self.models.note_backward(args[0] if args else None)
             recording.thread = get_ident()
             was_busy, recording.busy, recording.in_backward = recording.busy, True, True
-            recording.mark(BACKWARD)
+            recording.mark(BACKWARD, not is_new_pass)
             watched = self.reducers.watch() if self.reducers.has_relays else []
             try:
                 return original(*args, **kwargs)
@@ -115,7 +126,7 @@ class Loop:
                 self.reducers.release(watched)
                 recording.mark(LEAVE, BACKWARD)
                 recording.busy, recording.in_backward = was_busy, False
-                recording.passes += 1
+                recording.passes += is_new_pass
                 if not recording.knows_a_step and recording.passes >= (
                     MOST_PASSES_BEFORE_OPENING if self.has_optimizer else 2
                 ):

@@ -4,6 +4,7 @@ A model is a module with parameters that is called from outside any other. The o
 so no class or instance of the script's changes, which pickling and copying would show.
 """
 
+import math
 import weakref
 from threading import get_ident
 from time import monotonic
@@ -13,7 +14,7 @@ from torch.nn import Module
 
 import torch
 
-from .batches import leading_size
+from .batches import first_shape
 from .marks import FORWARD, INFERENCE, RETURNED, TEST_FORWARD
 from .patching import Function, is_compiling, wrap
 from .recording import Recording
@@ -82,18 +83,19 @@ class Models:
         if torch._C._is_tracing() or torch.compiler.is_compiling():  # The script exports its model.
             return original(module, *args, **kwargs)
         try:
-            samples = leading_size(args) or leading_size(kwargs)
+            shape = first_shape(args)
+            shape = shape if shape[0] else first_shape(kwargs)
         except Exception:  # The arguments are the user's own types, and may do anything when they are looked at.
-            samples = 0
+            shape = (0,)
         try:
-            kind = self.kind_of_call(module, samples)
+            kind = self.kind_of_call(module, shape[0])
         except Exception as error:
             recording.fail(error)
             kind = None
         if kind is None:
             return original(module, *args, **kwargs)
         recording.busy, recording.in_forward = True, kind == FORWARD
-        recording.mark(kind, id(module), samples)
+        recording.mark(kind, id(module), shape[0], math.prod(shape))
         try:
             return original(module, *args, **kwargs)
         finally:
