@@ -8,7 +8,7 @@ data:
   synthetic_test_samples: 256
 
 train:
-  batch_size: 16 # sequences for each worker; by estimate, about 20 GB of GPU memory
+  batch_size: 16 # sequences for each worker; about 10 GB of GPU memory
   scaling: weak
   max_steps: 500
   warmup_steps: 10

@@ -1,6 +1,5 @@
 # ResNet-50 in bf16, sized to keep a large GPU busy. It is far too slow for a CPU.
-# By estimate, not measurement, an H100 needs at least 27 ms for a step that its host issues in 13.
-# docs/launch-bound.md explains the estimate.
+# docs/gpu.md has its speed on an H100.
 model: resnet50
 precision: bf16
 

@@ -1,6 +1,5 @@
 # WRN-28-10 in bf16, sized to keep a large GPU busy even at its peak rate. It is far too slow for a CPU.
-# By estimate, not measurement, an H100 needs at least 54 ms for a step that its host issues in 7.
-# docs/launch-bound.md explains the estimate.
+# docs/gpu.md has its speed on an H100.
 model: wrn-28-10
 precision: bf16
 

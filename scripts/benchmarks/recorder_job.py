@@ -27,6 +27,8 @@ from torch import nn
 STEP_S = 0.020
 BLOCK_STEPS = 12
 WIDTH = 256
+# Several ranks on a GPU would need one each.
+DEVICE = "cuda" if torch.cuda.is_available() and sys.argv[1] == "plain" else "cpu"
 
 
 def original_of(owner: Any, hook: Any) -> Any:
@@ -47,7 +49,7 @@ def hooks_in(*owners: Any) -> list[tuple[Any, str, Any, Any]]:
 
 
 def make_model(kind: str) -> nn.Module:
-    model = nn.Sequential(*(nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.ReLU()) for _ in range(4)))
+    model = nn.Sequential(*(nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.ReLU()) for _ in range(4))).to(DEVICE)
     if kind == "ddp":
         return nn.parallel.DistributedDataParallel(model)
     if kind == "fsdp2":
@@ -58,7 +60,7 @@ def make_model(kind: str) -> nn.Module:
 
 
 def block_timer(model: nn.Module, optimizer: torch.optim.Optimizer, batch_size: int) -> Callable[[], float]:
-    data: Any = [torch.randn(batch_size, WIDTH)] * 100_000
+    data: Any = [torch.randn(batch_size, WIDTH, device=DEVICE)] * 100_000
     batches = iter(DataLoader(data, batch_size=None))
 
     def mean_step_s() -> float:
@@ -67,6 +69,8 @@ def block_timer(model: nn.Module, optimizer: torch.optim.Optimizer, batch_size: 
             model(inputs).square().mean().backward()
             optimizer.step()
             optimizer.zero_grad()
+        if DEVICE == "cuda":
+            torch.cuda.synchronize()
         return (time.perf_counter() - began_s) / BLOCK_STEPS
 
     return mean_step_s
@@ -78,7 +82,7 @@ def main() -> None:
     model = make_model(sys.argv[1])
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
     batch_size = 256
-    for _ in range(8):  # Finds the batch that makes a step last STEP_S.
+    for _ in range(12):  # Finds the batch that makes a step last STEP_S.
         time_block = block_timer(model, optimizer, batch_size)
         size = torch.tensor(max(1, round(batch_size * STEP_S / time_block())))
         dist.broadcast(size, 0)
