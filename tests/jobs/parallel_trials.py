@@ -42,7 +42,7 @@ def gain_within_a_launch(layout, *flags):
 
 
 def trial(seed):
-    """A healthy launch, and then one in which a random rank is delayed by 30 to 60 ms in each step."""
+    """Three launches: healthy, with a random rank delayed by 30 to 60 ms in each step, and with both in turn."""
     layout, way = list(LAYOUTS)[seed // 2 % len(LAYOUTS)], WAYS[seed % 2]
     chance = random.Random(seed)
     rank, delay_s = chance.randrange(LAYOUTS[layout][0]), chance.uniform(0.03, 0.06)
