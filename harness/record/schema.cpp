@@ -20,9 +20,9 @@ constexpr std::array<std::string_view, 2> better_names = {"lower", "higher"};
 
 /// The format's own columns of the steps table, and its own fields of totals and evaluations.
 constexpr auto reserved_columns = std::to_array<std::string_view>(
-    {"step",       "epoch",   "samples",      "start_s",    "warmup",       "learning_rate", "encode",
-     "collective", "decode",  "hidden",       "sent_bytes", "input_values", "intervals",     "ring_wait",
-     "steps",      "seconds", "first_step_s", "event",      "at_s",         "batch_s"});
+    {"step", "epoch", "samples", "start_s", "warmup", "learning_rate", "encode", "collective", "decode",
+     "hidden", "sent_bytes", "intervals", "ring_wait", "steps", "seconds", "first_step_s", "event", "at_s",
+     "batch_s"});
 
 /// A column's name becomes part of a file's name in the archive, and other columns add a prefix to it.
 bool can_be_column(std::string_view name) {
@@ -212,6 +212,10 @@ bool Schema::meets_goal(double value_of_its_metric) const {
   const double slack = 1e-11 * std::abs(*goal->value);
   return metrics[*metric].better == Better::higher ? value_of_its_metric >= *goal->value - slack
                                                    : value_of_its_metric <= *goal->value + slack;
+}
+
+bool Schema::has_column(std::string_view column) const {
+  return place_of(metrics, &MetricInfo::column, column) || place_of(phases, &PhaseInfo::column, column);
 }
 
 void Schema::assign_columns() {

@@ -101,6 +101,9 @@ struct Schema {
   /// Gives each phase and metric a column of the steps table. That is its name where this is a plain word
   /// that no other column has, and otherwise a made-up one, so that a phase may be called "loss".
   void assign_columns();
+
+  /// Whether a phase or a metric is kept there. Format 2 let them take names that later columns have.
+  bool has_column(std::string_view column) const;
 };
 
 std::string_view name_of(PhaseRole role);

@@ -10,10 +10,10 @@ namespace {
 constexpr Column::Type wide = Column::Type::f64;
 
 std::vector<Column> step_columns(const Schema& schema, bool asynchronous) {
-  std::vector<Column> columns = {{"step", wide},  {"epoch"},         {"samples"},          {"start_s", wide},
-                                 {"warmup"},      {"learning_rate"}, {"encode"},           {"collective"},
-                                 {"decode"},      {"hidden"},        {"sent_bytes", wide}, {"intervals"},
-                                 {"input_values"}};
+  std::vector<Column> columns = {{"step", wide}, {"epoch"},         {"samples"},          {"start_s", wide},
+                                 {"warmup"},     {"learning_rate"}, {"encode"},           {"collective"},
+                                 {"decode"},     {"hidden"},        {"sent_bytes", wide}, {"intervals"}};
+  if (!schema.has_column("input_values")) columns.push_back({"input_values"});
   for (const MetricInfo& metric : schema.metrics) columns.push_back({metric.column});
   for (const std::string prefix : {"", "cpu_", "host_"}) {
     if (prefix == "host_" && !asynchronous) continue;
@@ -118,8 +118,8 @@ void StepLog::append(const StepFacts& facts, const StepTimes& times) {
           exposed[2],
           hidden_s,
           sent_bytes,
-          static_cast<double>(intervals),
-          facts.input_values};
+          static_cast<double>(intervals)};
+  if (!schema_.has_column("input_values")) row_.push_back(facts.input_values);
   for (std::size_t metric = 0; metric < schema_.metrics.size(); ++metric)
     row_.push_back(reduced(schema_.metrics[metric], facts.metric_sums.at(metric), facts.samples));
   row_.insert(row_.end(), times.device.begin(), times.device.end());

@@ -114,8 +114,9 @@ Worker WorkerSummary::to_worker(const Schema& schema) const {
                 .warmup = totals_from_json(member(totals, "warmup"), schema, place_),
                 .steady = totals_from_json(member(totals, "steady"), schema, place_)};
   // Attention grows with the square of a sequence's length.
-  const double length =
-      number_at(member(totals, "steady"), "input_values").value_or(0) / worker.steady.samples;
+  const std::optional<double> values =
+      schema.has_column("input_values") ? std::nullopt : number_at(member(totals, "steady"), "input_values");
+  const double length = values.value_or(0) / worker.steady.samples;
   if (worker.steady.samples > 0)
     worker.load = worker.steady.samples / worker.steady.steps * std::max(1.0, length * length);
   worker.gradient_bytes = number_at(last("setup"), "gradient_bytes").value_or(0);

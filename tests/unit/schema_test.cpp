@@ -34,14 +34,14 @@ void record_launch(Journal& journal) {
 
 /// Steps 1000, 1002 and 1004, each of 1 s of reading and 2 s of compute. A collective of 4 s blocks the
 /// compute of the last.
-Run speech_run(const Scratch& scratch) {
+Run speech_run(const Scratch& scratch, const Schema& schema = speech_schema()) {
   {
     Journal journal(scratch / "journal");
     record_launch(journal);
-    StepLog log(journal, speech_schema(), 0, true);
+    StepLog log(journal, schema, 0, true);
     SimulatedStream stream;
     double step = 998;
-    PhaseTimer timer(stream, speech_schema().phases, [&](const StepTimes& times) {
+    PhaseTimer timer(stream, schema.phases, [&](const StepTimes& times) {
       log.append({.step = step += 2, .epoch = 1, .samples = 4, .metric_sums = {12, 2}}, times);
     });
     timer.start();
@@ -81,6 +81,16 @@ TEST(Schema, AnyNamesSurviveTheArchive) {
   EXPECT_EQ(run.time_to_target_s, 13) << "0.2 is below the goal, and lower is better";
   EXPECT_EQ(run.ranks.at(0).groups, speech_schema().groups);
   EXPECT_FALSE(Members(scratch / "a.zip").has(mlbench_result_name));
+}
+
+TEST(Schema, AMetricMayHaveTheNameOfAColumnThatFormat2Lacks) {
+  const Scratch scratch;
+  Schema schema = speech_schema();
+  schema.metrics[0].name = "input_values";
+  const lockstep::Run run = speech_run(scratch, schema);
+  EXPECT_EQ(run.schema.metrics[0].column, "input_values");
+  EXPECT_THAT(run.epochs.at(0).metrics, testing::ElementsAre(3, 0.5));
+  EXPECT_EQ(run.ranks.at(0).load, 4) << "its samples, without a length";
 }
 
 TEST(Timeline, KeepsTheOrderOfPhasesAndFindsStepsByNumber) {
