@@ -1,4 +1,4 @@
-"""What the three training scripts share: their flags, the planted delay, the profiler and a small model."""
+"""What the training scripts share: their flags, the planted delay, the profiler and a small model."""
 
 import argparse
 import contextlib
@@ -42,17 +42,17 @@ def slow_collate(arguments):
 
 
 @contextlib.contextmanager
-def profiling(arguments):
+def profiling(arguments, activities=(torch.profiler.ProfilerActivity.CPU,), suffix=".json", record_shapes=True):
     """Gives the function to call after each step."""
     if not arguments.profile:
         yield lambda: None
         return
     arguments.profile.mkdir(parents=True, exist_ok=True)
     with torch.profiler.profile(
-        activities=[torch.profiler.ProfilerActivity.CPU],
+        activities=activities,
         schedule=torch.profiler.schedule(wait=2, warmup=1, active=arguments.steps - 3, repeat=1),
-        on_trace_ready=lambda done: done.export_chrome_trace(str(arguments.profile / f"rank{RANK}.json")),
-        record_shapes=True,
+        on_trace_ready=lambda done: done.export_chrome_trace(str(arguments.profile / f"rank{RANK}{suffix}")),
+        record_shapes=record_shapes,
     ) as profiler:
         yield profiler.step
 

@@ -4,7 +4,6 @@ It made the traces, recordings and dumps in tests/fixtures/h100. Over Gloo it ru
 """
 
 import argparse
-import contextlib
 import json
 import os
 import time
@@ -13,6 +12,7 @@ from pathlib import Path
 
 import torch.distributed as dist
 import torch.distributed.nn.functional as differentiable
+from job_parts import RANK, profiling
 from torch.distributed import pipelining
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
@@ -23,7 +23,7 @@ from torch.utils.data import DataLoader, TensorDataset
 import torch
 from torch import nn
 
-RANK, WORKERS = int(os.environ.get("RANK", "0")), int(os.environ.get("WORLD_SIZE", "1"))
+WORKERS = int(os.environ.get("WORLD_SIZE", "1"))
 HEAD_WIDTH, VOCABULARY, MICRO_BATCHES, WARMUP_STEPS = 64, 8192, 4, 3
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -96,20 +96,6 @@ def build(arguments):
     return model, step, RANK // tp, WORKERS // tp
 
 
-@contextlib.contextmanager
-def profiling(arguments):
-    if not arguments.profile:
-        yield lambda: None
-        return
-    arguments.profile.mkdir(parents=True, exist_ok=True)
-    with torch.profiler.profile(
-        schedule=torch.profiler.schedule(wait=WARMUP_STEPS - 1, warmup=1, active=arguments.steps - 3, repeat=1),
-        on_trace_ready=lambda done: done.export_chrome_trace(str(arguments.profile / f"rank{RANK}.json.gz")),
-        record_shapes=not arguments.no_shapes,
-    ) as profiler:
-        yield profiler.step
-
-
 def parse_arguments():
     parser = argparse.ArgumentParser()
     parser.add_argument("layout", choices=["alone", "ddp", "fsdp", "tp", "tp_fsdp", "1f1b", "experts"])
@@ -153,7 +139,7 @@ def main():
     data = TensorDataset(torch.randint(VOCABULARY, shape, generator=torch.Generator().manual_seed(replica)))
     loader = DataLoader(data, arguments.batch_size, collate_fn=collate, pin_memory=DEVICE == "cuda")
     losses, ends = [], []
-    with profiling(arguments) as step_done:
+    with profiling(arguments, torch.profiler.supported_activities(), ".json.gz", not arguments.no_shapes) as step_done:
         for number, tokens in enumerate(loader, 1):
             losses.append(step(tokens.to(DEVICE, non_blocking=True)).detach())
             optimizer.step()
