@@ -4,10 +4,13 @@
 #include <numeric>
 
 #include "core/error.hpp"
-#include "trainer/data/unpickler.hpp"
+#include "core/unpickler.hpp"
 
 namespace lockstep {
 namespace {
+
+constexpr PickleKind cifar_pickle{"a CIFAR pickle",
+                                  "use the binary version, which scripts/fetch-data downloads"};
 
 using Shape = std::vector<std::int64_t>;
 
@@ -125,19 +128,19 @@ bool append_labels(const Pickled& value, std::vector<std::int64_t>& labels) {
 PickledBatch parse_pickled_batch(std::string_view bytes, std::string_view labels_key,
                                  const std::string& place) {
   PickledValues storage;
-  const Pickled& batch = unpickle(bytes, place, storage);
+  const Pickled& batch = unpickle(bytes, place, cifar_pickle, storage);
   const auto entry = [&](std::string_view key) -> const Pickled& {
     const bool ordered = batch.is_call_of("OrderedDict");
     for (std::size_t at = ordered ? 2 : 0;
          (ordered || batch.kind == Pickled::Kind::dict) && at + 1 < batch.items.size(); at += 2) {
       if ((batch[at].is_call_of("encode") ? batch[at][1][0] : batch[at]).text == key) return batch[at + 1];
     }
-    refuse_pickle(place, fmt::format("no '{}'", key));
+    cifar_pickle.refuse(place, fmt::format("no '{}'", key));
   };
 
   PickledBatch result{planar_images(numpy_array(entry("data"))), {}};
   if (result.pixels.empty())
-    refuse_pickle(place, "data that is not an array of 32x32 colour images in bytes");
+    cifar_pickle.refuse(place, "data that is not an array of 32x32 colour images in bytes");
   const Pickled& labels = entry(labels_key);
   // One at a time, since a list could name the same large array a million times.
   const auto append_one = [&](const Pickled* label) {
@@ -146,7 +149,7 @@ PickledBatch parse_pickled_batch(std::string_view bytes, std::string_view labels
   };
   if (labels.kind == Pickled::Kind::sequence ? !std::ranges::all_of(labels.items, append_one)
                                              : !append_labels(labels, result.labels))
-    refuse_pickle(place, "labels that are not whole numbers");
+    cifar_pickle.refuse(place, "labels that are not whole numbers");
   return result;
 }
 

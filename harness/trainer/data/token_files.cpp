@@ -9,9 +9,9 @@
 #include "core/checksum.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
+#include "core/unpickler.hpp"
 #include "trainer/data/token_shard.hpp"
 #include "trainer/data/tokens.hpp"
-#include "trainer/data/unpickler.hpp"
 
 namespace lockstep {
 namespace {
@@ -119,7 +119,7 @@ std::optional<std::int64_t> vocabulary_in_meta_file(const fs::path& folder) {
   const std::string bytes = read_file(file, 16 * limits::mebibyte);
   try {
     PickledValues storage;
-    const Pickled& meta = unpickle(bytes, file.string(), storage);
+    const Pickled& meta = unpickle(bytes, file.string(), {"a pickle"}, storage);
     for (std::size_t key = 0; meta.kind == Pickled::Kind::dict && key < meta.items.size(); key += 2) {
       const std::int64_t size = meta[key + 1].number;
       if (meta[key].text == "vocab_size" && size >= 2 && size <= 1'048'576) return size;

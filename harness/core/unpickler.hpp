@@ -21,6 +21,9 @@ struct Pickled {
   /// An empty value where there is no such item.
   const Pickled& operator[](std::size_t index) const;
 
+  /// A dictionary's value, or an empty one.
+  const Pickled& at_key(std::string_view key) const;
+
   bool is_call_of(std::string_view name) const { return kind == Kind::call && (*this)[0].text == name; }
 };
 
@@ -30,13 +33,21 @@ struct PickledValues {
   std::deque<std::string> texts;
 };
 
+/// What a pickle was taken for, and how large one of that kind may be.
+struct PickleKind {
+  std::string_view name;  ///< As in "not a CIFAR pickle".
+  std::string_view remedy = {};
+  std::size_t most_values = 2'000'000;
+
+  [[noreturn]] void refuse(const std::string& place, const std::string& found) const;
+};
+
 /// Reads protocols 0 to 5. Nothing is called or imported, and a name that NumPy's arrays do not need is
 /// refused.
-const Pickled& unpickle(std::string_view bytes, const std::string& place, PickledValues& storage);
+const Pickled& unpickle(std::string_view bytes, const std::string& place, const PickleKind& kind,
+                        PickledValues& storage);
 
 /// The lowest 64 bits of a whole number whose lowest byte comes first.
 std::int64_t little_endian(std::string_view bytes, bool is_signed);
-
-[[noreturn]] void refuse_pickle(const std::string& place, const std::string& found);
 
 }  // namespace lockstep

@@ -1,9 +1,9 @@
-#include "trainer/data/unpickler.hpp"
+#include "core/unpickler.hpp"
 
 #include <algorithm>
 #include <charconv>
-#include <map>
 #include <set>
+#include <unordered_map>
 
 #include "core/error.hpp"
 #include "core/text.hpp"
@@ -11,16 +11,14 @@
 namespace lockstep {
 namespace {
 
-constexpr std::size_t most_pickled_values = 2'000'000;
-
 class Unpickler {
  public:
-  Unpickler(std::string_view bytes, const std::string& place, PickledValues& storage)
-      : rest_(bytes), place_(place), storage_(storage) {}
+  Unpickler(std::string_view bytes, const std::string& place, const PickleKind& kind, PickledValues& storage)
+      : rest_(bytes), place_(place), kind_(kind), storage_(storage) {}
 
   const Pickled& run() {
     for (char code = 0; (code = take(1)[0]) != '.';) {
-      if (++instructions_ > 2 * most_pickled_values) refuse("more instructions than the limit");
+      if (++instructions_ > 2 * kind_.most_values) refuse("more instructions than the limit");
       if (!push_value(code) && !push_line(code) && !push_container(code) && !keep_books(code)) {
         refuse(fmt::format("the instruction 0x{:02x}", static_cast<unsigned char>(code)));
       }
@@ -31,7 +29,7 @@ class Unpickler {
  private:
   using Kind = Pickled::Kind;
 
-  [[noreturn]] void refuse(const std::string& found) const { refuse_pickle(place_, found); }
+  [[noreturn]] void refuse(const std::string& found) const { kind_.refuse(place_, found); }
 
   bool push_value(char code) {
     switch (code) {
@@ -228,7 +226,7 @@ class Unpickler {
   std::int64_t whole(std::size_t bytes) { return little_endian(take(bytes), false); }
 
   bool push(Pickled value) {
-    if (storage_.values.size() == most_pickled_values) refuse("more values than the limit");
+    if (storage_.values.size() == kind_.most_values) refuse("more values than the limit");
     stack_.push_back(&storage_.values.emplace_back(std::move(value)));
     return true;
   }
@@ -261,11 +259,12 @@ class Unpickler {
 
   std::string_view rest_;
   const std::string& place_;
+  const PickleKind& kind_;
   PickledValues& storage_;
   std::size_t instructions_ = 0;
   std::vector<Pickled*> stack_;
   std::vector<std::size_t> marks_;
-  std::map<std::int64_t, Pickled*> memo_;
+  std::unordered_map<std::int64_t, Pickled*> memo_;
 };
 
 }  // namespace
@@ -273,6 +272,12 @@ class Unpickler {
 const Pickled& Pickled::operator[](std::size_t index) const {
   static const Pickled nothing;
   return index < items.size() ? *items[index] : nothing;
+}
+
+const Pickled& Pickled::at_key(std::string_view key) const {
+  std::size_t at = 0;
+  while (at < items.size() && (kind != Kind::dict || items[at]->text != key)) at += 2;
+  return (*this)[at + 1];
 }
 
 std::int64_t little_endian(std::string_view bytes, bool is_signed) {
@@ -283,14 +288,13 @@ std::int64_t little_endian(std::string_view bytes, bool is_signed) {
   return static_cast<std::int64_t>(value);
 }
 
-const Pickled& unpickle(std::string_view bytes, const std::string& place, PickledValues& storage) {
-  return Unpickler(bytes, place, storage).run();
+const Pickled& unpickle(std::string_view bytes, const std::string& place, const PickleKind& kind,
+                        PickledValues& storage) {
+  return Unpickler(bytes, place, kind, storage).run();
 }
 
-void refuse_pickle(const std::string& place, const std::string& found) {
-  throw InputError(
-      "{}: not a CIFAR pickle: it has {}; use the binary version, which scripts/fetch-data downloads", place,
-      found);
+void PickleKind::refuse(const std::string& place, const std::string& found) const {
+  throw InputError("{}: not {}: it has {}{}{}", place, name, found, remedy.empty() ? "" : "; ", remedy);
 }
 
 }  // namespace lockstep
