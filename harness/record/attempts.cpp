@@ -301,7 +301,7 @@ bool never_started(const Run& run) { return !run.complete() && !run.total_s; }
 const Run* unfinished_attempt(const RunList& attempts) {
   const Run* worst = nullptr;
   for (const Run* run : attempts) {
-    if (!run->complete() &&
+    if (!run->can_be_judged() &&
         (worst == nullptr || (run->status == Status::failed && worst->status != Status::failed)))
       worst = run;
   }

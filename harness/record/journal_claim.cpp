@@ -127,6 +127,12 @@ void JournalClaim::undo() {
   }
 }
 
+bool is_being_written(const fs::path& journal) {
+  constexpr auto clocks_apart = std::chrono::seconds(20);  // The file server's and this host's.
+  const std::optional<fs::file_time_type> heartbeat = last_heartbeat(heartbeat_file(journal));
+  return is_claimed_now(journal).value_or(heartbeat > fs::file_time_type::clock::now() - clocks_apart);
+}
+
 void refuse_running_launch(const Layout& layout, int rank, const std::string& run_id) {
   for (const Layout& repeat : layout.repeats()) {
     if (is_claimed(repeat.journal(rank, run_id))) throw still_running(repeat.journal(rank, run_id));

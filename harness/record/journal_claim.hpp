@@ -34,6 +34,9 @@ class JournalClaim {
   std::string replaced_;
 };
 
+/// Whether a launch that is still running holds the journal. It answers at once, and changes nothing.
+bool is_being_written(const fs::path& journal);
+
 /// Throws an InputError if a running launch writes that rank's journal of the run, in any repeat's folder.
 void refuse_running_launch(const Layout& layout, int rank, const std::string& run_id);
 

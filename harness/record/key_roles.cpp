@@ -87,6 +87,8 @@ const std::vector<KeyEntry>& key_entries() {
       {"source", {workload}},
       {"tp", {scale_out}},
       {"pp", {scale_out}},
+      {"vpp", {scale_out}},
+      {"recompute", {step}},
       {"cp", {scale_out}},
       {"ep", {scale_out}},
       {"workers", {workload}},

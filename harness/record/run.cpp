@@ -8,7 +8,8 @@
 namespace lockstep {
 namespace {
 
-constexpr std::array<std::string_view, 3> status_names = {"complete", "incomplete", "failed"};
+constexpr std::array<std::string_view, 5> status_names = {"complete", "running", "stalled", "incomplete",
+                                                          "failed"};
 
 constexpr std::array flaw_names = {
 #define FLAW(name) std::string_view(#name),
@@ -39,8 +40,10 @@ const Epoch* first_at_goal(const Run& run) {
 std::string_view name_of(Status status) { return status_names.at(static_cast<std::size_t>(status)); }
 
 Status status_named(std::string_view name) {
-  const auto* found = std::ranges::find(status_names, name);
-  return found == status_names.end() ? Status::incomplete : static_cast<Status>(found - status_names.begin());
+  for (const Status status : {Status::complete, Status::failed}) {
+    if (name == name_of(status)) return status;
+  }
+  return Status::incomplete;
 }
 
 double Totals::seconds_in(const std::vector<std::size_t>& some_phases) const {

@@ -12,8 +12,8 @@
 
 namespace lockstep {
 
-/// From the best to the worst.
-enum class Status : std::uint8_t { complete, incomplete, failed };
+/// From the best to the worst. No file holds `running` or `stalled`, which only a live job's journals show.
+enum class Status : std::uint8_t { complete, running, stalled, incomplete, failed };
 
 /// The stages that a case passes, in order.
 enum class Stage : std::uint8_t {
@@ -145,6 +145,20 @@ struct Overheads {
   std::optional<double> memory_estimate_bytes = {};  ///< The expected need on the device, beyond that.
 };
 
+/// A launch on the wall clock. Where the harness resumed a run, that is all of its launches.
+struct Course {
+  struct Resume {
+    std::int64_t step = 0;
+    double lost_s = 0;  ///< From the checkpoint until training went on from it.
+  };
+
+  double began_unix_s = 0;
+  std::optional<double> ended_unix_s = {};
+  std::optional<std::int64_t> saved_steps = {};  ///< How many were done at the last checkpoint.
+  double saving_in_evaluations_s = 0;
+  std::vector<Resume> resumes = {};
+};
+
 /// Which launch this is, and its place among the others; see case_rule.hpp. Text is empty where unknown.
 struct Attempt {
   std::string run_id = {};
@@ -189,6 +203,7 @@ enum class Loop : std::uint8_t {
 };
 
 struct RunRanks;
+struct Slowdowns;
 
 // The kinds of record, each with what only it has.
 
@@ -205,7 +220,8 @@ struct Training {
       {};  ///< Finer than the epochs, and too slow to read before someone asks.
   std::vector<Trial> latency_trials = {};  ///< A rehearsal times the smallest all-reduce before its steps.
   bool launch_bound = false;  ///< Whether a GPU waits for its host in most steps; see Worker::queues.
-  mutable std::shared_ptr<const RunRanks> compared = {};  ///< The analyzer keeps its costliest result here.
+  mutable std::shared_ptr<const RunRanks> compared = {};  ///< The analyzer keeps its costliest results here.
+  mutable std::shared_ptr<const Slowdowns> slowdowns = {};
 };
 
 /// Timed collectives, links and single workers.
@@ -228,6 +244,33 @@ struct GivenStatistics {
   bool timed_by_lockstep = false;  ///< Other tools mean something else by CPU time and CUDA time.
 };
 
+/// What a job printed about its steps.
+struct TrainingLog {
+  /// What else took time since the line before.
+  enum class Extra : std::uint8_t { nothing, start_up, evaluation, checkpoint };
+  struct Line {
+    std::int64_t first_step = 0;  ///< From 1, as the log counts.
+    std::int64_t last_step = 0;
+    double step_s = 0;
+    double wall_s = 0;  ///< Since the line before. Newer releases leave the `extra` out of `step_s`.
+    Extra extra = Extra::nothing;
+
+    double steps() const { return static_cast<double>(last_step - first_step + 1); }
+  };
+
+  /// `stopped` from outside, as by Slurm. Run::error has the words.
+  enum class Ending : std::uint8_t { unknown, finished, stopped, hang, crash };
+
+  std::vector<Line> lines = {};
+  Extra last_extra = Extra::nothing;  ///< After the last line of a job that finished.
+  Ending ending = Ending::unknown;
+  std::optional<int> failed_rank = {};
+  std::string failed_host = {};
+};
+
+/// The dumps of PyTorch's flight recorder. Each rank has only its Worker::position.
+struct FlightDumps {};
+
 /// A sweep's note of a launch that left no results.
 struct LaunchNote {};
 
@@ -237,8 +280,9 @@ struct Run {
   std::string path;
   std::string
       source;  ///< The tool, for labels and to keep tools' runs apart. Logic asks for the kind instead.
-  std::variant<Training, CollectiveTrials, PublishedEntry, StepTableRow, GivenStatistics, LaunchNote> kind =
-      {};
+  std::variant<Training, CollectiveTrials, PublishedEntry, StepTableRow, GivenStatistics, TrainingLog,
+               FlightDumps, LaunchNote>
+      kind = {};
   Status status = Status::complete;
   Stage stage = Stage::finished;
   std::string error = {};
@@ -253,6 +297,7 @@ struct Run {
   ModelFacts model_facts = {};
   Identity identity = {};
   Attempt attempt = {};
+  std::optional<Course> course = {};
   AsRecorded recorded = {};
   std::vector<Warning> warnings = {};
 
@@ -273,6 +318,13 @@ struct Run {
   Names files = {};        ///< What it was read from, if `path` alone does not say.
 
   bool complete() const { return status == Status::complete; }
+  bool is_alive() const { return status == Status::running || status == Status::stalled; }
+
+  /// Whether its step time stands as a result. Few long jobs run to their end, so a log need not.
+  bool can_be_judged() const {
+    return complete() || (is<TrainingLog>() && step_s && status != Status::failed);
+  }
+  bool times_only_whole_steps() const { return is<StepTableRow>() || is<TrainingLog>(); }
 
   template <class Kind>
   bool is() const {
@@ -350,6 +402,9 @@ struct Run {
   double steady_phase_s(std::size_t phase) const;
   double warmup_phase_s(std::size_t phase) const;
 };
+
+/// Narrows a run with a timeline to the steps from `first` to `last`. Throws an InputError if it has none.
+void keep_steps(Run& run, std::int64_t first, std::int64_t last);
 
 /// Nothing for a run that did not follow a Plan of ours, or is older than Plans. Throws an InputError if the
 /// record of it is damaged.

@@ -9,11 +9,13 @@ namespace {
 
 constexpr Column::Type wide = Column::Type::f64;
 
-std::vector<Column> step_columns(const Schema& schema, bool asynchronous) {
+std::vector<Column> step_columns(const Schema& schema, bool asynchronous, const Names& counted) {
   std::vector<Column> columns = {{"step", wide}, {"epoch"},         {"samples"},          {"start_s", wide},
                                  {"warmup"},     {"learning_rate"}, {"encode"},           {"collective"},
                                  {"decode"},     {"hidden"},        {"sent_bytes", wide}, {"intervals"}};
-  if (!schema.has_column("input_values")) columns.push_back({"input_values"});
+  for (const std::string& name : counted) {
+    if (!schema.has_column(name)) columns.push_back({name});
+  }
   for (const MetricInfo& metric : schema.metrics) columns.push_back({metric.column});
   for (const std::string prefix : {"", "cpu_", "host_"}) {
     if (prefix == "host_" && !asynchronous) continue;
@@ -42,9 +44,12 @@ std::vector<std::optional<double>> metric_means(const Json& event, const Schema&
 
 }  // namespace
 
-StepLog::StepLog(Journal& journal, Schema schema, double origin_s, bool asynchronous)
+StepLog::StepLog(Journal& journal, Schema schema, double origin_s, bool asynchronous, const Names& counted)
     : journal_(journal), schema_(std::move(schema)), origin_s_(origin_s), asynchronous_(asynchronous) {
   schema_.assign_columns();
+  for (std::size_t each = 0; each < counted.size(); ++each) {
+    if (!schema_.has_column(counted[each])) counted_.push_back(each);
+  }
   journal.declare_schema(schema_to_json(schema_));
   std::vector<Column> interval_columns = {{"step", wide}, {"pass"}, {"phase"}, {"seconds"}};
   if (asynchronous) interval_columns.push_back({"host_seconds"});
@@ -64,7 +69,7 @@ StepLog::StepLog(Journal& journal, Schema schema, double origin_s, bool asynchro
                                                  {"to"},
                                                  {"from"}});
   // Tables are written in this order, so a journal that is cut off has the parts of every step that it has.
-  steps_ = journal.declare("steps", step_columns(schema_, asynchronous));
+  steps_ = journal.declare("steps", step_columns(schema_, asynchronous, counted));
 }
 
 /// Most steps visit each phase once and in order. Their totals say everything, so they get no rows.
@@ -119,7 +124,7 @@ void StepLog::append(const StepFacts& facts, const StepTimes& times) {
           hidden_s,
           sent_bytes,
           static_cast<double>(intervals)};
-  if (!schema_.has_column("input_values")) row_.push_back(facts.input_values);
+  for (const std::size_t each : counted_) row_.push_back(facts.counted.at(each));
   for (std::size_t metric = 0; metric < schema_.metrics.size(); ++metric)
     row_.push_back(reduced(schema_.metrics[metric], facts.metric_sums.at(metric), facts.samples));
   row_.insert(row_.end(), times.device.begin(), times.device.end());

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cmath>
 #include "record/journal.hpp"
 #include "record/step_times.hpp"
 #include "record/worker.hpp"
@@ -15,7 +14,7 @@ struct StepFacts {
   bool warmup = false;
   double learning_rate = 0;
   std::vector<double> metric_sums = {};  ///< One for each of the schema's metrics, over the step's samples.
-  double input_values = NAN;  ///< In the tensors that the model was given, if the writer counts them.
+  std::vector<double> counted = {};      ///< One for each of the log's further columns.
 };
 
 /// Declares a rank's schema, and writes its "steps", "intervals" and "collectives" tables; see
@@ -23,7 +22,8 @@ struct StepFacts {
 class StepLog {
  public:
   /// Times are recorded less `origin_s`. A device with a clock of its own has host times beside them.
-  StepLog(Journal& journal, Schema schema, double origin_s, bool asynchronous);
+  /// `counted` names further columns of the steps.
+  StepLog(Journal& journal, Schema schema, double origin_s, bool asynchronous, const Names& counted = {});
 
   void append(const StepFacts& facts, const StepTimes& times);
 
@@ -49,6 +49,7 @@ class StepLog {
   Schema schema_;
   double origin_s_;
   bool asynchronous_;
+  std::vector<std::size_t> counted_;  ///< Those whose name no phase or metric has taken.
   std::size_t steps_ = 0;
   std::size_t intervals_ = 0;
   std::size_t collectives_ = 0;

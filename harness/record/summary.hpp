@@ -8,6 +8,9 @@ namespace lockstep {
 /// Reduces one journal to the worker.json of docs/archive-format.md. `on_chunk` sees the rows pass.
 Json summarize_journal(const fs::path& journal, const std::function<void(const Chunk&)>& on_chunk = nullptr);
 
+/// From sums by column, as worker.json has them. `place` is for errors.
+Totals totals_from_json(const Json& sums, const Schema& schema, const std::string& place);
+
 /// One rank's worker.json, known to begin with a sound "start" event.
 class WorkerSummary {
  public:
@@ -48,6 +51,19 @@ Run assemble_run(const std::string& path, const std::vector<WorkerSummary>& summ
 
 /// The epochs and the evaluations of a run's ranks, joined. See Run::epochs.
 std::vector<Epoch> epochs_of(const Run& run, const WorkerSummary& first_rank);
+
+/// Sets the run's total time, step time, throughput and phases from its ranks' totals.
+void add_figures(Run& run);
+
+/// Sets Run::status, with its reason and its warnings, and Run::course.
+void add_ending(Run& run, const std::vector<const WorkerSummary*>& ranks);
+
+/// For a run whose journals are still being written.
+void mark_alive(Run& run);
+
+/// These two need the rest of the run's head, the first rank's "start" event, and its "setup" event.
+Setup setup_of(const Run& run, const Json& start, const Json& built);
+Identity identity_of(const Run& run, const Json& start, const Json& built);
 
 /// What a config, by dotted key, says of a run's Setup.
 Setup setup_in_config(const Json& config);

@@ -63,6 +63,7 @@ Names step_columns_for(const Schema& schema, const StepColumns& wanted) {
   if (wanted.progress || wanted.metrics) columns.emplace_back("samples");
   if (wanted.exposed) columns.emplace_back("collective");
   if (wanted.host) columns.emplace_back("ring_wait");
+  if (wanted.pauses) columns.insert(columns.end(), {"gc_s", "checkpoint_s"});
   for (const PhaseInfo& phase : schema.phases) {
     if (wanted.phases) columns.push_back(phase.column);
     if (wanted.cpu) columns.push_back("cpu_" + phase.column);
@@ -118,6 +119,9 @@ Steps Timeline::steps(int rank, StepColumns wanted) const {
   }
   if (wanted.progress || wanted.metrics) steps.samples = table.take("samples");
   if (wanted.exposed) steps.exposed_s = table.take("collective");
+  if (wanted.pauses && !schema_.has_column("gc_s")) steps.gc_s = table.take_optional("gc_s");
+  if (wanted.pauses && !schema_.has_column("checkpoint_s"))
+    steps.checkpoint_s = table.take_optional("checkpoint_s");
   if (wanted.cpu) steps.cpu_s = take_phase_columns(table, schema_, "cpu_");
   if (wanted.issuing) steps.issuing_s = take_phase_columns(table, schema_, "host_own_");
   if (wanted.host) {

@@ -18,6 +18,7 @@ struct StepColumns {
   bool metrics = false;
   bool exposed = false;
   bool issuing = false;
+  bool pauses = false;  ///< gc_s and checkpoint_s.
 };
 
 /// One rank's steps in order, column by column. A column that was not asked for or not recorded is empty.
@@ -38,6 +39,9 @@ struct Steps {
   /// By phase and row: the host's time less its waits for the GPU and for collectives. A source gives it only
   /// if it saw those waits, and that a host sets the pace. The GPUs' times then misjudge a slow rank.
   std::vector<std::vector<double>> issuing_s;
+
+  std::vector<double> gc_s;  ///< The parts of a script's phases in Python's garbage collector, and in saving.
+  std::vector<double> checkpoint_s;
 
   std::size_t size() const { return number.size(); }
   std::optional<std::size_t> row_of(std::int64_t step_number) const;
@@ -110,6 +114,10 @@ class Timeline {
 
   /// In the order in which the rank began them.
   std::vector<Collective> collectives(int rank, const StepFilter& wanted = nullptr) const;
+
+  /// The same records of only the steps from `first` to `last`, and sums over the steady or the other steps.
+  Timeline within(std::int64_t first, std::int64_t last) const;
+  Json sums(int rank, bool of_warmup) const;
 
  private:
   std::string place_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "record/checkup.hpp"
+#include "record/rank_position.hpp"
 #include "record/schema.hpp"
 
 namespace lockstep {
@@ -32,6 +33,7 @@ struct Totals {
 
   /// The part of the compute and other phases in which the GPU had no work, where single kernels show it.
   std::optional<double> starved_s = {};
+  double checkpoint_s = 0;  ///< Saving within the phases, as a user's script does.
 
   double seconds_in(const std::vector<std::size_t>& some_phases) const;
 };
@@ -126,7 +128,8 @@ struct Worker {
   std::vector<EpochTotals> epochs = {};
   std::vector<EvaluationRecord> evaluations = {};
   std::vector<ClockReading> clock = {};
-  Checkup checkup = {};  ///< Only for runs of collectives.
+  Checkup checkup = {};                       ///< Only for runs of collectives.
+  std::optional<RankPosition> position = {};  ///< Absent while it makes progress, and if it fell silent.
   std::optional<QueueBalance> queues = {};
   std::optional<GpuActivity> gpu_activity = {};  ///< Only where single kernels were recorded.
 

@@ -12,6 +12,25 @@
 namespace lockstep {
 namespace {
 
+/// The last one, unless the rank has gone on since. The harness says how it ended in its "finish".
+std::optional<RankPosition> position_of(const WorkerSummary& summary, const Json& events) {
+  const Json* last = nullptr;
+  for (const Json& event : events) {
+    const std::string kind = text_at(event, "event");
+    if (kind == "position") last = &event;
+    if (kind == "moving" || kind == "start") last = nullptr;
+  }
+  if (last == nullptr) return std::nullopt;
+  const double workers = number_at(summary.last("start"), "workers").value_or(0);
+  RankPosition position = position_from_event(*last, static_cast<int>(workers), summary.place());
+  position.error = text_at(summary.last("finish"), "error");
+  if (const auto lost = number_at(summary.last("finish"), "lost_rank"); lost >= 0 && lost < workers)
+    position.accuses = static_cast<int>(lost.value_or(0));
+  return position;
+}
+
+}  // namespace
+
 Totals totals_from_json(const Json& sums, const Schema& schema, const std::string& place) {
   // JSON has no NaN, so a sum that was not finite is null.
   const auto sum_of = [&](const std::string& key) {
@@ -31,9 +50,12 @@ Totals totals_from_json(const Json& sums, const Schema& schema, const std::strin
     totals.communication = {sum_of("encode").value_or(0), *exposed_s, sum_of("decode").value_or(0),
                             sum_of("hidden").value_or(0), sum_of("sent_bytes").value_or(0)};
   }
+  if (!schema.has_column("checkpoint_s")) totals.checkpoint_s = number_at(sums, "checkpoint_s").value_or(0);
   totals.host_wait_s = number_at(sums, "ring_wait");
   return totals;
 }
+
+namespace {
 
 /// A rank's own declaration, once it is known to fit the run's.
 Schema own_schema(const WorkerSummary& summary, const Schema& of_run) {
@@ -133,6 +155,7 @@ Worker WorkerSummary::to_worker(const Schema& schema) const {
       worker.clock.push_back(
           {number_at(event, "at_s").value_or(0), number_at(event, "offset_s").value_or(0), launch});
   }
+  worker.position = position_of(*this, member(summary_, "events"));
   add_training_before(member(totals, "before_evaluations"), worker.evaluations);
   return worker;
 }

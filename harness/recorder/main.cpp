@@ -5,6 +5,7 @@
 // to the script. A frame there is a 32-bit kind, a 32-bit length, and either marks or a message in JSON. The
 // only reply is one line before the end: "note: TEXT" or "error: TEXT".
 
+#include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstring>
+#include <functional>
 
 #include "core/error.hpp"
 #include "core/version.hpp"
@@ -21,19 +23,72 @@ namespace lockstep {
 namespace {
 
 /// lockstep_bench/record/writer.py passes the same word.
-constexpr std::string_view protocol = "--marks-2";
+constexpr std::string_view protocol = "--marks-3";
 constexpr std::uint32_t marks_frame = 0;
 
-bool receive(void* bytes, std::size_t count) { return std::fread(bytes, 1, count, stdin) == count; }
+/// Calls `meanwhile` while nothing comes.
+bool receive(void* bytes, std::size_t count, const std::function<void()>& meanwhile) {
+  constexpr int look_ms = 100;
+  for (std::span left(static_cast<char*>(bytes), count); !left.empty();) {
+    pollfd input{STDIN_FILENO, POLLIN, 0};
+    if (poll(&input, 1, look_ms) < 1) {
+      meanwhile();
+      continue;
+    }
+    const ssize_t got = read(STDIN_FILENO, left.data(), left.size());
+    if (got <= 0) return false;
+    left = left.subspan(got);
+  }
+  return true;
+}
 
-std::string serve() {
+/// The journal opens when the script has shown its phases, in its second step. Before that, one is written
+/// only if the script stalls or ends badly.
+class StartUp {
+ public:
+  explicit StartUp(Watch& watch) : watch_(watch) {}
+
+  void join(const Json& message) { joined_ = message; }
+
+  void look_for_stall() {
+    if (joined_.is_null()) return watch_.keep_up();
+    const StallClock::Change change = watch_.look(0, 0);
+    if (change != StallClock::Change::none) file().note(change, step());
+  }
+
+  /// `opening` is null if the script has ended without training.
+  void end(const Json& opening) {
+    if (file_) file_->discard(opening);
+  }
+
+  std::string close(const Json& finish) {
+    if (!joined_.is_null() && text_at(finish, "status") != "complete") return file().close(finish, step());
+    end({});
+    return "";
+  }
+
+ private:
+  RankJournal& file() { return file_ ? *file_ : file_.emplace(joined_, watch_); }
+  std::int64_t step() const { return watch_.updates() > 0 ? 1 : 0; }
+
+  Watch& watch_;
+  Json joined_;
+  std::optional<RankJournal> file_;
+};
+
+std::string serve(Watch& watch) {
+  StartUp start_up(watch);
   std::optional<Recording> recording;
   std::array<std::uint32_t, 2> head{};
   std::string body;
   std::vector<double> numbers;
-  while (receive(head.data(), sizeof head)) {
+  const auto look = [&] { recording ? recording->look_for_stall() : start_up.look_for_stall(); };
+  const auto close = [&](const Json& finish) {
+    return recording ? recording->close(finish) : start_up.close(finish);
+  };
+  while (receive(head.data(), sizeof head, look)) {
     body.resize(head[1]);
-    if (!receive(body.data(), body.size())) break;
+    if (!receive(body.data(), body.size(), look)) break;
     if (head[0] == marks_frame) {
       numbers.resize(body.size() / sizeof(double));
       std::memcpy(numbers.data(), body.data(), numbers.size() * sizeof(double));
@@ -41,14 +96,18 @@ std::string serve() {
       continue;
     }
     const Json message = parse_json(body, "the script's message");
-    if (text_at(message, "message") == "finish") return recording.value().close(message);
+    if (text_at(message, "message") == "finish") return close(message);
     if (recording) {
       recording->take_message(message);
+    } else if (text_at(message, "message") == "join") {
+      start_up.join(message);
     } else {
-      recording.emplace(message);
+      start_up.end(message);
+      recording.emplace(message, watch);
     }
   }
-  return recording ? recording->close({}) : "";
+  watch.note_death();
+  return close({});
 }
 
 void reply(const std::string& line) { send(STDIN_FILENO, line.data(), line.size(), MSG_NOSIGNAL); }
@@ -58,19 +117,20 @@ void reply(const std::string& line) { send(STDIN_FILENO, line.data(), line.size(
 
 int main(int argc, char** argv) {
   using namespace lockstep;
-  if (argc != 2 || argv[1] != protocol) {
+  if (argc != 6 || argv[1] != protocol) {
     fmt::print(stderr, "lockstep-journal is started by python -m lockstep_bench.record of Lockstep {}\n",
                version());
     return exit_status::bad_input;
   }
   // A script must not find a child that it never started. A signal to the whole job is for the script to
   // handle, and this process ends when the script has.
-  for (const int number : {SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2, SIGXFSZ})
+  for (const int number : {SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2, SIGXFSZ, SIGPIPE})
     static_cast<void>(std::signal(number, SIG_IGN));
   if (const pid_t child = fork(); child != 0) return child > 0 ? exit_status::done : exit_status::failed;
   setsid();
   try {
-    reply("note: " + serve());
+    Watch watch(std::stoi(argv[2]), std::stoi(argv[3]), std::stoi(argv[4]), std::stoi(argv[5]));
+    reply("note: " + serve(watch));
     return exit_status::done;
   } catch (const std::exception& error) {
     reply(fmt::format("error: {}", error.what()));

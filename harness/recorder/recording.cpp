@@ -6,11 +6,6 @@
 
 #include "core/error.hpp"
 #include "core/text.hpp"
-#include "record/secrets.hpp"
-#include "trainer/launch/host.hpp"
-#include "trainer/launch/launcher.hpp"
-#include "trainer/launch/link_rate.hpp"
-#include "trainer/launch/network.hpp"
 
 namespace lockstep {
 namespace {
@@ -20,27 +15,6 @@ Enum enum_named(const std::array<std::string_view, count>& names, const Json& na
   const auto found = std::ranges::find(names, as_text(name));
   if (found == names.end()) throw RunError("the Python layer sent the unknown word {}", dump_json(name));
   return static_cast<Enum>(found - names.begin());
-}
-
-SharedFolder folder_for(const Json& opening) {
-  const int workers = opening.at("workers");
-  return {
-      {text_at(opening, "output"), fmt::format("{}-{}", text_at(opening.at("config"), "backend"), workers)},
-      opening.at("run_id"),
-      opening.at("rank"),
-      workers};
-}
-
-/// Of the interface that the script was told to use, or else of the one that leads to rank 0.
-std::optional<double> script_link_gbps(const std::string& backend) {
-  const bool is_nccl = backend == "nccl";
-  const Names named =
-      split(process_variable(is_nccl ? "NCCL_SOCKET_IFNAME" : "GLOO_SOCKET_IFNAME").value_or(""), ',');
-  if (!named.empty()) return link_gbps(named.front(), is_nccl);
-  const std::optional<std::string> master =
-      resolve_host(process_variable("MASTER_ADDR").value_or("127.0.0.1"));
-  const std::optional<Interface> route = master ? route_to(*master) : std::nullopt;
-  return route ? link_gbps(route->name, is_nccl) : std::nullopt;
 }
 
 /// The standard phases, and what the script has declared.
@@ -74,36 +48,14 @@ Schema script_schema(const Json& declared) {
 
 }  // namespace
 
-Recording::Recording(const Json& opening)
-    : folder_(folder_for(opening)),
-      claim_(folder_.journal()),
-      journal_(folder_.journal()),
-      log_(*journal_, script_schema(opening.at("declared")),
+Recording::Recording(const Json& opening, Watch& watch)
+    : file_(opening, watch),
+      log_(file_.journal(), script_schema(opening.at("declared")),
            {opening.at("origin_s"), opening.at("launched_s"), opening.at("config").at("train.warmup_steps"),
             opening.at("config").at("device") == "cuda", opening.at("setup")}),
       finder_(log_),
-      workers_(opening.at("workers")) {
-  Json environment = host_environment();
-  environment.update(opening.at("environment"));
-  environment["link_gbps"] = or_null(script_link_gbps(text_at(opening.at("config"), "backend")));
-  Json start = {{"run_id", opening.at("run_id")},
-                {"rank", opening.at("rank")},
-                {"workers", workers_},
-                {"hosts", opening.at("hosts")},
-                {"host", host_name()},
-                {"unix_s", opening.at("unix_s")},
-                {"at_s", opening.at("launched_s").get<double>() - opening.at("origin_s").get<double>()},
-                {"config", opening.at("config")},
-                {"environment", environment}};
-  remove_secrets(start);
-  journal_->event("start", std::move(start));
-  journal_->flush();
-  check_journal();
-}
-
-void Recording::check_journal() const {
-  if (const std::optional<std::string> failure = journal_->failure()) throw RunError("{}", *failure);
-}
+      workers_(opening.at("workers")),
+      watch_(watch) {}
 
 void Recording::add_name(const Json& message) {
   const std::string name = message.at("name");
@@ -121,7 +73,9 @@ void Recording::take_message(const Json& message) {
   const std::string kind = text_at(message, "message");
   if (kind == "name") add_name(message);
   if (kind == "warning") log_.warn(message.at("name"), message.at("text"));
-  if (kind == "untimed") journal_->event("untimed", {{"what", message.at("what")}});
+  if (kind == "pause")
+    log_.add_pause({message.at("of") == "checkpoint", message.at("host_s"), message.at("seconds")});
+  if (kind == "untimed") file_.journal().event("untimed", {{"what", message.at("what")}});
   if (kind == "route") {
     const ProcessGroup group{message.at("group"), message.at("ranks")};
     log_.add_route(enum_named<Op>(op_names, message.at("op")),
@@ -147,22 +101,20 @@ void Recording::take_marks(std::span<const double> numbers) {
     if (mark.leaves(MarkKind::named) && !places_.at(static_cast<std::size_t>(mark.amount))) continue;
     finder_.add(mark);
   }
-  check_journal();
+  file_.check();
+  ++frames_;
+  look_for_stall();
+}
+
+void Recording::look_for_stall() {
+  file_.note(watch_.look(frames_, log_.steps()), log_.step_after(watch_.updates()));
 }
 
 std::string Recording::close(const Json& finish) {
   finder_.finish();
   log_.warn_of_what_was_never_seen();
-  if (!finish.is_null()) {
-    Json event = finish;
-    event.erase("message");
-    journal_->event("finish", std::move(event));
-  }
-  journal_->flush();
-  check_journal();
-  journal_.reset();
-  claim_.reset();
-  return finish.is_null() ? "" : folder_.finish();
+  log_.write_checkpoints_until(INFINITY, /*in_evaluation=*/false);
+  return file_.close(finish, log_.step_after(watch_.updates()));
 }
 
 }  // namespace lockstep

@@ -3,9 +3,8 @@
 #include <optional>
 #include <span>
 
-#include "record/journal_claim.hpp"
+#include "recorder/rank_journal.hpp"
 #include "recorder/script_log.hpp"
-#include "recorder/shared_folder.hpp"
 
 namespace lockstep {
 
@@ -16,26 +15,26 @@ class Recording {
   static constexpr std::size_t mark_width = 7;
 
   /// Opens the journal that the "open" message describes.
-  explicit Recording(const Json& opening);
+  Recording(const Json& opening, Watch& watch);
 
-  /// A "name" or a "route" that later marks refer to, or a "warning".
+  /// A "name" or a "route" that later marks refer to, a "pause", or a "warning".
   void take_message(const Json& message);
   void take_marks(std::span<const double> numbers);
 
-  /// Writes what is left. Without a "finish" message the script was killed, and its journal stays as it is.
-  /// Gives a sentence for the user, if there is one.
+  void look_for_stall();
+
+  /// Writes what is left, and then does as RankJournal::close.
   std::string close(const Json& finish);
 
  private:
   void add_name(const Json& message);
-  void check_journal() const;
 
-  SharedFolder folder_;
-  std::optional<JournalClaim> claim_;
-  std::optional<Journal> journal_;
+  RankJournal file_;
   ScriptLog log_;
   StepFinder finder_;
   int workers_;
+  Watch& watch_;
+  double frames_ = 0;
 
   /// By the number of a name, its place among the schema's phases or metrics, if it has one.
   std::vector<std::optional<std::size_t>> places_;

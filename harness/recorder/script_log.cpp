@@ -60,7 +60,8 @@ ScriptLog::ScriptLog(Journal& journal, Schema schema, Settings settings)
     : journal_(journal),
       schema_(std::move(schema)),
       settings_(std::move(settings)),
-      log_(journal, schema_, settings_.origin_s, settings_.asynchronous),
+      log_(journal, schema_, settings_.origin_s, settings_.asynchronous,
+           {"input_values", "gc_s", "checkpoint_s"}),
       replay_(schema_.phases) {
   schema_.assign_columns();
 }
@@ -118,6 +119,22 @@ void ScriptLog::warn_of_what_was_never_seen() {
          "no call of backward() was seen, so backprop is not measured and its time is in fwd_pass");
 }
 
+void ScriptLog::write_checkpoints_until(double host_s, bool in_evaluation) {
+  for (; !pauses_.empty() && pauses_.front().host_s < host_s; pauses_.pop_front()) {
+    const Pause& pause = pauses_.front();
+    if (pause.is_checkpoint)
+      journal_.event("checkpoint", {{"step", steps_},
+                                    {"at_s", pause.host_s - settings_.origin_s},
+                                    {"seconds", pause.seconds},
+                                    {"in_evaluation", in_evaluation}});
+  }
+}
+
+std::int64_t ScriptLog::step_after(double updates) const {
+  const double in_a_step = updates_ > 0 ? std::max(1.0, std::round(updates_ / steps_)) : 1;
+  return static_cast<std::int64_t>(steps_ + std::max(0.0, updates - updates_) / in_a_step);
+}
+
 void ScriptLog::optimizer_unseen() {
   warn("optimizer_unseen",
        "no torch.optim optimizer made the updates, so each backward pass counts as a step, opt_step is not "
@@ -168,11 +185,18 @@ void ScriptLog::step(std::span<const Mark> marks, const Instant& end, bool lost_
                   .warmup = warmup,
                   .learning_rate = NAN,
                   .metric_sums = logged_means(marks, MarkKind::metric, schema_.metrics.size()),
-                  .input_values = 0};
+                  .counted = {0, 0, 0}};
+  double& input_values = facts.counted[0];
+  for (const Pause& pause : pauses_) {
+    if (pause.host_s >= marks.front().at.host_s && pause.host_s < end.host_s)
+      facts.counted[pause.is_checkpoint ? 2 : 1] += pause.seconds;
+  }
+  write_checkpoints_until(end.host_s, /*in_evaluation=*/false);
   for (double& metric : facts.metric_sums) metric *= facts.samples;
   for (const Mark& mark : marks) {
     if (mark.leaves(MarkKind::update) && std::isnan(facts.learning_rate)) facts.learning_rate = mark.detail;
-    if (mark.kind == MarkKind::forward) facts.input_values += mark.detail;
+    if (mark.kind == MarkKind::forward) input_values += mark.detail;
+    if (mark.leaves(MarkKind::update)) ++updates_;
     if (steps_ <= steps_to_judge_by) seen_.insert(mark.kind);
   }
   check_for_unseen_evaluation(marks);
@@ -199,6 +223,7 @@ void ScriptLog::evaluation(std::span<const Mark> marks, const Instant& end) {
                  {"seconds", end.device_s - began_s},
                  {"own_samples", loaded > 0 ? loaded : given}};
   evaluated_ = true;
+  write_checkpoints_until(steps_ > 0 ? end.host_s : 0, /*in_evaluation=*/true);
 }
 
 /// The event has no `samples`, since one rank cannot know whether the others evaluated the same data.

@@ -30,6 +30,20 @@ class ScriptLog : public StepSink {
   void add_route(Op op, CollectivePurpose purpose, const ProcessGroup& group, int group_size,
                  MessagePeers peers);
 
+  /// Python's garbage collector or a checkpoint has held up the script. It comes before the marks around it.
+  struct Pause {
+    bool is_checkpoint = false;
+    double host_s = 0;
+    double seconds = 0;
+  };
+  void add_pause(const Pause& pause) { pauses_.push_back(pause); }
+
+  /// Forgets the pauses until then.
+  void write_checkpoints_until(double host_s, bool in_evaluation);
+
+  /// The step that the script is in, when its optimizers have made that many updates.
+  std::int64_t step_after(double updates) const;
+
   /// Only the first warning of a name is kept.
   void warn(const std::string& name, const std::string& text);
   void warn_of_what_was_never_seen();
@@ -56,7 +70,9 @@ class ScriptLog : public StepSink {
   std::deque<double> read_ahead_;           ///< The sizes of batches that are loaded, and not yet trained on.
   std::optional<double> training_loader_;
   Json evaluation_;  ///< The event of one whose results may still come.
+  std::deque<Pause> pauses_;
   double steps_ = 0;
+  double updates_ = 0;  ///< In those steps.
   double epoch_ = 1;
   double steps_since_warmup_ = 0;
   bool evaluated_ = false;  ///< Since the last step.

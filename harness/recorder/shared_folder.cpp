@@ -49,6 +49,15 @@ std::string SharedFolder::finish() const {
       layout_.journals().string(), layout_.output.string());
 }
 
+void SharedFolder::remove_if_unused() const {
+  std::error_code ignored;
+  const auto ranks = std::views::iota(0, workers_);
+  if (std::ranges::any_of(ranks, [&](int rank) { return fs::exists(layout_.journal(rank, run_id_)); }))
+    return;
+  fs::remove_all(layout_.journals(), ignored);
+  fs::remove(layout_.folder(), ignored);
+}
+
 std::string SharedFolder::pack() const {
   // Another launch may have packed its run here between this one's looks at the folder.
   Layout target = layout_;

@@ -19,6 +19,9 @@ class SharedFolder {
   /// will.
   std::string finish() const;
 
+  /// For when no rank will write here any more.
+  void remove_if_unused() const;
+
  private:
   bool join() const;
   fs::path hidden(const std::string& name) const { return layout_.journals() / ("." + name); }

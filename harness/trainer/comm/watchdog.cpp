@@ -140,7 +140,19 @@ std::string Watchdog::join_group(std::vector<int> world_ranks) {
   std::ranges::sort(world_ranks);
   const std::string group = fmt::format("{:08x}", crc32_of(std::span<const int>(world_ranks)));
   const std::scoped_lock lock(mutex_);
+  members_[group] = std::move(world_ranks);
   return collectives_.emplace(group, 0).first->first;
+}
+
+RankPosition Watchdog::position() {
+  const std::scoped_lock lock(mutex_);
+  RankPosition position{.is_waiting = waits_ > 0, .step = std::max<std::int64_t>(0, begun_ - 1)};
+  for (const auto& [group, calls] : collectives_) {
+    position.calls.push_back({calls, static_cast<std::uint32_t>(position.kinds.size())});
+    position.kinds.push_back({position.groups.size(), "collective"});
+    position.groups.push_back({group, "", members_[group], calls});
+  }
+  return position;
 }
 
 void Watchdog::count_collective(const std::string& group) {

@@ -9,6 +9,7 @@
 
 #include "core/error.hpp"
 #include "core/periodic.hpp"
+#include "record/rank_position.hpp"
 #include "trainer/comm/store.hpp"
 
 namespace lockstep {
@@ -81,6 +82,9 @@ class Watchdog {
   /// made fewer than they have.
   void count_collective(const std::string& group = world);
 
+  /// How many calls this rank has made in each group, in which step it is, and whether it is waiting.
+  RankPosition position();
+
   /// Marks a wait for other ranks, which may last the timeout at most. Waits may nest and overlap.
   class Waiting {
    public:
@@ -140,6 +144,7 @@ class Watchdog {
   Note note_;
   std::string failure_;
   std::map<std::string, std::int64_t> collectives_ = {{world, 0}};
+  std::map<std::string, std::vector<int>> members_;
   std::int64_t begun_ = 0;
   std::optional<Stop> requested_;
   std::optional<std::int64_t> proposal_;

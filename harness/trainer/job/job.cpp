@@ -89,14 +89,14 @@ int Job::run() {
     open_journal();
     record_start();
     if (const std::optional<Stop> stop = perform()) {
-      finish("incomplete", stop->reason);
+      finish(RankPosition::Fate::killed, stop->reason, std::max(0, stop->status - exit_status::signal_base));
       if (!trainer_) pack();
       task_->say(trainer_ ? fmt::format("{}; wrote {}. Go on with --resume.", stop->reason,
                                         layout_.checkpoint().string())
                           : stop->reason);
       return stop->status;
     }
-    finish("complete", "");
+    finish(RankPosition::Fate::finished, "");
     session_.agree([this] {
       if (const auto failure = journal_->failure()) throw RunError("{}", *failure);
     });
@@ -106,7 +106,7 @@ int Job::run() {
       throw;
     }
     if (!task_) throw;
-    finish("failed", error.what());
+    finish(RankPosition::Fate::failed, error.what());
     if (std::ranges::none_of(session_.all_gather(journal_->failure().has_value()),
                              [](const Json& full) { return full == true; }))
       pack();
@@ -198,7 +198,8 @@ void Job::open_journal() {
   const double origin_s = continues ? monotonic_seconds() - resumption_->time_s : request_.launched_s;
   task_ = std::make_unique<TaskContext>(config_, session_, rank_hardware_, gpu_ ? *gpu_ : cpu_,
                                         gpu_ ? *gpu_group_ : *host_, *host_, *journal_, origin_s);
-  session_.watchdog().on_abort([this](const std::string& reason) { finish("incomplete", reason); });
+  session_.watchdog().on_abort(
+      [this](const std::string& reason) { finish(RankPosition::Fate::let_down, reason); });
 }
 
 void Job::record_start() {
@@ -268,6 +269,7 @@ std::optional<Stop> Job::perform() {
                          where));
 
   Watchdog::catch_signals();
+  stall_notes_.emplace(session_.watchdog(), *journal_);
   CheckpointWriter checkpoints(*task_, layout_, run_id_, resumption_ ? resumption_->ancestors : Names());
   std::optional<Stop> stop = trainer_->run([&](const Snapshot& snapshot) { checkpoints.save(snapshot); });
   fingerprint_ = trainer_->strategy().fingerprint();
@@ -311,8 +313,12 @@ void Job::save_weights() {
   });
 }
 
-void Job::finish(const std::string& status, const std::string& error) {
+void Job::finish(RankPosition::Fate fate, const std::string& error, int signal) {
   if (!journal_ || finished_.exchange(true)) return;
+  if (stall_notes_) stall_notes_->note_end(fate, signal);
+  const Status unfinished = fate == RankPosition::Fate::failed ? Status::failed : Status::incomplete;
+  const std::string_view status =
+      name_of(fate == RankPosition::Fate::finished ? Status::complete : unfinished);
   const std::optional<int> lost = session_.watchdog().lost_rank();
   journal_->event("finish", {{"status", status},
                              {"error", or_null(error)},
@@ -342,6 +348,7 @@ void Job::pack() {
 /// found it.
 void Job::withdraw() {
   finished_ = true;
+  stall_notes_.reset();
   if (journal_) journal_->flush();
   if (claim_) claim_->undo();
   remove_empty_folders();
@@ -361,7 +368,7 @@ void Job::abort(const std::exception& error) {
       dynamic_cast<const c10::DistError*>(&error) != nullptr)
     session_.watchdog().abort_for_peer(brief_message(error));
   std::string reason = fmt::format("rank {} on {}: {}", session_.rank(), host_name(), explain_failure(error));
-  finish("failed", reason);
+  finish(RankPosition::Fate::failed, reason);
   if (journal_) reason += fmt::format(". What was measured is in {}", layout_.journals().string());
   session_.watchdog().abort(reason, status_of(error));
 }

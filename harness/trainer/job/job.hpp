@@ -5,6 +5,7 @@
 #include "record/journal_claim.hpp"
 #include "record/run.hpp"
 #include "trainer/job/resumption.hpp"
+#include "trainer/job/stall_notes.hpp"
 
 namespace lockstep {
 
@@ -40,7 +41,7 @@ class Job {
   std::optional<Stop> perform();
   std::optional<Stop> rehearse(const std::string& where);
   void save_weights();
-  void finish(const std::string& status, const std::string& error);
+  void finish(RankPosition::Fate fate, const std::string& error, int signal = 0);
   void pack();
   void withdraw();
   void remove_empty_folders();
@@ -60,6 +61,7 @@ class Job {
   std::unique_ptr<Communicator> gpu_group_;
   std::optional<JournalClaim> claim_;
   std::unique_ptr<Journal> journal_;
+  std::optional<StallNotes> stall_notes_;
   std::unique_ptr<TaskContext> task_;
   std::unique_ptr<Trainer> trainer_;
   std::string fingerprint_;

@@ -69,8 +69,18 @@ class Collectives:
         wrap("_broadcast_coalesced", partial(self.around_call, "broadcast", "_broadcast_coalesced"), dist)
         wrap("wait", self.around_wait, dist.Work)
         wrap("wait", self.around_future_wait, torch._C.Future)
+        wrap("init_process_group", self.around_init, dist.distributed_c10d, dist, dist.device_mesh)
         wrap("destroy_process_group", self.around_destroy, dist.distributed_c10d, dist)
         self.recording.after_flush = self.audit.advance
+
+    def around_init(self, original: Function) -> Function:
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            result = original(*args, **kwargs)
+            if dist.get_world_size() > 1 and dist.get_backend() != "fake":
+                self.recording.join()
+            return result
+
+        return wrapper
 
     def around_destroy(self, original: Function) -> Function:
         """A short script may get here before its ranks have agreed on their run, for which they need the group."""
@@ -103,7 +113,7 @@ class Collectives:
         if group.size() == 1 or group not in dist.distributed_c10d._world.pg_group_ranks:
             return None
         route: dict[str, Any] = {"message": "route", "op": op, "purpose": purpose, "group": "world", "ranks": []}
-        route |= {"to": -1, "from": -1}
+        route |= {"to": -1, "from": -1, "description": getattr(group, "group_desc", "")[:64]}
         if message and message.peer is not None:
             route["to" if message.is_sent else "from"] = dist.get_global_rank(group, message.peer)
         if group is not dist.group.WORLD:
@@ -138,6 +148,8 @@ class Collectives:
             return None
         identity = next(self.identities)
         recording.mark(kind, identity, size, route)
+        if recording.watch:
+            recording.watch.note_call(identity, route, size)
         return kind, identity
 
     def note_drain(self) -> None:

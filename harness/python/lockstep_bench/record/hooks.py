@@ -9,6 +9,7 @@ from .functional import FunctionalCollectives
 from .loop import Loop
 from .models import Models
 from .patching import is_compiling, keep_package_from_compiler
+from .pauses import Pauses
 
 
 def install(annotations: Annotations) -> None:
@@ -17,6 +18,7 @@ def install(annotations: Annotations) -> None:
     annotations.is_compiling = is_compiling
     models, reducers = Models(recording), Reducers(recording)
     models.install()
+    Pauses(recording).install()
     Loop(recording, models, reducers).install()
     if torch.distributed.is_available():
         reducers.install()

@@ -169,6 +169,8 @@ class Loop:
                 recording.mark(LEAVE, UPDATE, id(optimizer), learning_rate_of(optimizer))
                 self.updating = False
                 recording.updates += 1
+                if recording.watch:
+                    recording.watch.note_update(recording.updates, recording.thread)
                 if not recording.knows_a_step:
                     self.note_early_update(id(optimizer))
                 if monotonic() > recording.flush_due_s:

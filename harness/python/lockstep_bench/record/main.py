@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import re
 import sys
 import traceback
 from pathlib import Path
@@ -15,6 +16,13 @@ EXAMPLE = """example:
   torchrun --nproc-per-node 8 -m lockstep_bench.record --output runs train.py --epochs 3
   analyzer shares runs
 """
+
+
+# What Gloo, NCCL and the store say when another rank has gone, or has not come in time.
+LOST_PEER = re.compile(
+    r"Connection (closed|reset)|Broken pipe|Socket (closed|Timeout)|Read error|pair closure|remote process exited"
+    r"|Timed out waiting|ncclRemoteError|communicator was aborted|Watchdog caught|failed to pass monitoredBarrier"
+)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -68,6 +76,13 @@ def outcome_of(ending: BaseException) -> tuple[str, str]:
     return "failed", f"the script exited with status {ending.code if isinstance(ending.code, int) else 1}"
 
 
+def lost_a_peer(ending: BaseException) -> bool:
+    """A script's own download may lose its connection too, but raises an OSError."""
+    return isinstance(ending, RuntimeError) and any(
+        LOST_PEER.search(each) for each in ending.args if isinstance(each, str)
+    )
+
+
 def main() -> None:
     arguments = parse_arguments()
     script, *words = arguments.command
@@ -91,11 +106,11 @@ def main() -> None:
         AfterImport("torch", install_hooks).install()
     if arguments.local_rank is not None:
         words = [next(word for word in sys.argv if word.startswith("--local")), *words]
-    outcome = "complete", ""
+    outcome = "complete", "", False
     try:
         run_as_main(script, words, is_module=arguments.is_module)
     except BaseException as ending:
-        outcome = outcome_of(ending)
+        outcome = *outcome_of(ending), lost_a_peer(ending)
         raise
     finally:
         recording.finish(*outcome)

@@ -10,11 +10,12 @@ from pathlib import Path
 from threading import get_ident
 from typing import Any
 
-from .agreement import Agreement
+from .agreement import Agreed, Agreement
 from .description import Description
 from .gpu_marks import GpuMarks
 from .marks import HostMarks, Marker, no_mark
 from .one_connection import OneConnectionMarks
+from .watch import Watch
 from .writer import Writer, WriterError
 
 FLUSH_PERIOD_S = 0.25
@@ -43,9 +44,11 @@ class Recording:
         self.mark: Marker = self.marks.add
         self.after_flush: Callable[[], None] = lambda: None
         self.writer: Writer | None = None
+        self.watch: Watch | None = None
 
         self.active = True
         self.opened = False  # Whether the writer has opened the journal. Marks are kept here until then.
+        self.joined = False
         self.flushing = False
         self.flush_due_s = 0.0
 
@@ -63,6 +66,7 @@ class Recording:
         os.register_at_fork(after_in_child=self.stop)
         try:
             self.writer = Writer()
+            self.watch = self.writer.watch
         except Exception as error:
             self.fail(error)
 
@@ -70,6 +74,7 @@ class Recording:
         """The hooks stay, and only pass their calls on. The writer keeps what it was sent."""
         self.active = False
         self.mark = no_mark
+        self.watch = None
         self.thread = 0
         self.flush_due_s = math.inf
         if self.writer:
@@ -96,6 +101,8 @@ class Recording:
     def add_route(self, route: dict[str, Any]) -> int:
         """Gives the number by which marks name it."""
         self.messages.append(route)
+        if self.watch:
+            self.watch.note_route(route)
         self.routes += 1
         return self.routes - 1
 
@@ -142,8 +149,24 @@ class Recording:
         agreed = self.agreement.attempt(self.declared, self.description.gpu is not None, urgent=urgent)
         if agreed is None or self.writer is None:
             return False
+        self.writer.add_message(self.opening(agreed))
+        self.opened = True
+        return True
+
+    def join(self) -> None:
+        """Tells the writer of the process group, so that it can record a hang or a crash before the second step."""
+        if not self.active or self.opened or self.joined or self.writer is None:
+            return
+        try:
+            self.writer.add_message(self.opening(self.agreement.join()) | {"message": "join"})
+            self.writer.send()
+            self.joined = True
+        except Exception as error:
+            self.fail(error)
+
+    def opening(self, agreed: Agreed) -> dict[str, Any]:
         hosts = os.environ.get("GROUP_WORLD_SIZE", "")
-        opening = {
+        return {
             "output": str(self.output),
             "run_id": agreed.run_id,
             "rank": agreed.rank,
@@ -158,9 +181,6 @@ class Recording:
             "environment": self.description.environment(),
             "setup": self.description.setup(),
         }
-        self.writer.add_message(opening)
-        self.opened = True
-        return True
 
     def send(self, patience_s: float) -> None:
         assert self.writer
@@ -172,19 +192,20 @@ class Recording:
         self.writer.add_marks(rows)
         self.writer.send()
 
-    def finish(self, status: str, error: str) -> None:
+    def finish(self, status: str, error: str, lost_a_peer: bool) -> None:
         self.flush(urgent=True)
         if not self.active or self.writer is None:
             return
         try:
             if self.opened:
                 self.send(GPU_PATIENCE_S if status == "complete" else 1)
-                ending = {"message": "finish", "status": status, "error": error or None}
+            if self.opened or self.joined:
+                ending = {"message": "finish", "status": status, "error": error or None, "lost_a_peer": lost_a_peer}
                 self.writer.add_message(ending | self.description.peak_memory())
                 self.writer.send(PACKING_PATIENCE_S)
                 if note := self.writer.last_words(PACKING_PATIENCE_S):
                     tell(note)
-            elif status == "complete":
+            if not self.opened and status == "complete":
                 tell(
                     "warning: nothing was recorded, since this process ran no backward pass and no optimizer. "
                     "If the script starts its own workers, start them with torchrun instead"

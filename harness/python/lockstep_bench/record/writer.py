@@ -10,8 +10,10 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
+from .watch import Watch
+
 PROGRAM = "lockstep-journal"
-PROTOCOL = "--marks-2"
+PROTOCOL = "--marks-3"
 MARKS_FRAME, MESSAGE_FRAME = 0, 1
 SEND_PATIENCE_S = 0.02  # A writer that is stuck, as on a dead file server, may cost the training this at each try.
 MOST_UNSENT_BYTES = 64 << 20
@@ -35,12 +37,15 @@ def find_program() -> str:
 
 class Writer:
     def __init__(self) -> None:
-        words = [find_program(), PROTOCOL]
+        program = find_program()
+        self.watch = watch = Watch()
+        words = [program, PROTOCOL, *map(str, (os.getpid(), watch.helper, watch.file, watch.bell))]
         self.socket, theirs = socket.socketpair()
         with theirs:
             # The program returns at once, and leaves a process that is not the script's child.
-            quiet = subprocess.DEVNULL
-            status = subprocess.call(words, stdin=theirs.fileno(), stdout=quiet, stderr=quiet)
+            quiet, shared = subprocess.DEVNULL, (watch.file, watch.bell)
+            status = subprocess.call(words, stdin=theirs.fileno(), stdout=quiet, stderr=quiet, pass_fds=shared)
+        os.close(watch.bell)
         if status != 0:
             self.socket.close()
             raise WriterError(f"{words[0]} ended with status {status}; run it to see why")
