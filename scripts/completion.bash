@@ -9,7 +9,7 @@ _lockstep() {
     analyzer:1:*) words=$("$program" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z]*\) .*/\1/p') ;;
     *:--format:*) words="table markdown csv json" && [[ ${command[*]} == plot ]] && words="png svg" ;;
     *:--sharding:*) words="none optimizer full" ;;
-    *:--by:*) words="rank kernel" ;;
+    *:--by:*) words="rank kernel" && [[ ${command[*]} == diagnose ]] && words="incident part" ;;
     *:--list:*) words="models backends devices aggregations configs" ;;
     *:--to:*) words="dawnbench-run dawnbench-entry fairchem mllog" ;;
     *:--config:*) words="$(harness --list configs --format csv 2>/dev/null | sed '1d; s/,.*//')" ;;

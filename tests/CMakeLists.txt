@@ -3,7 +3,8 @@ find_package(GTest REQUIRED)
 add_library(fake_nvml MODULE support/fake_nvml.cpp)
 lockstep_folder(unit-tests PROGRAM IN unit AS tests/unit USES formats report data launch GTest::gmock_main)
 lockstep_headers(unit-tests support tests/support)
-target_compile_definitions(unit-tests PRIVATE "FAKE_NVML=\"$<TARGET_FILE:fake_nvml>\"")
+target_compile_definitions(unit-tests PRIVATE "FAKE_NVML=\"$<TARGET_FILE:fake_nvml>\""
+                                              "FIXTURES=\"${CMAKE_CURRENT_SOURCE_DIR}/fixtures\"")
 add_dependencies(unit-tests fake_nvml)
 set(test_programs unit-tests)
 

@@ -1,5 +1,6 @@
 """Starts training scripts quickly. Importing PyTorch takes seconds, so each process is forked from one that has."""
 
+import contextlib
 import json
 import multiprocessing
 import os
@@ -8,6 +9,7 @@ import runpy
 import socket
 import sys
 import tempfile
+import time
 import traceback
 from dataclasses import dataclass
 from pathlib import Path
@@ -75,20 +77,50 @@ def recorder(output="out"):
     return ["-m", "lockstep_bench.record", "--output", str(output)]
 
 
-def python(*words, workers=1, status=0, folders=None, variables=None):
+@dataclass
+class Started:
+    ranks: list
+    logs: Path
+
+    def wait(self, seconds=200):
+        """Ranks that are still there by then are killed."""
+        deadline = time.monotonic() + seconds
+        for process in self.ranks:
+            process.join(max(0, deadline - time.monotonic()))
+        self.kill()
+        return Ended([rank.exitcode for rank in self.ranks], self.text())
+
+    def kill(self):
+        for process in self.ranks:
+            process.kill()
+        for process in self.ranks:
+            process.join()
+
+    def text(self):
+        return "".join(log.read_text() for log in self.logs.iterdir())
+
+
+@contextlib.contextmanager
+def started(*words, workers=1, folders=None, variables=None):
     """As `python WORDS` in each rank, which may each have a working folder."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         group = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(probe.getsockname()[1]), "WORLD_SIZE": str(workers)}
     with tempfile.TemporaryDirectory() as logs:
-        ranks = []
-        for rank in range(workers):
-            own = (group | {"RANK": str(rank), "LOCAL_RANK": str(rank)} if workers > 1 else {}) | (variables or {})
-            folder = Path(folders[rank] if folders else ".").absolute()
-            ranks.append(FORKS.Process(target=become, args=(list(map(str, words)), own, folder, f"{logs}/{rank}")))
-            ranks[-1].start()
-        for process in ranks:
-            process.join(200)
-            process.kill()
-        ended = Ended([rank.exitcode for rank in ranks], "".join(log.read_text() for log in Path(logs).iterdir()))
+        job = Started([], Path(logs))
+        try:
+            for rank in range(workers):
+                own = (group | {"RANK": str(rank), "LOCAL_RANK": str(rank)} if workers > 1 else {}) | (variables or {})
+                folder = Path(folders[rank] if folders else ".").absolute()
+                process = FORKS.Process(target=become, args=(list(map(str, words)), own, folder, f"{logs}/{rank}"))
+                process.start()
+                job.ranks.append(process)
+            yield job
+        finally:
+            job.kill()
+
+
+def python(*words, workers=1, status=0, **options):
+    with started(*words, workers=workers, **options) as job:
+        ended = job.wait()
     assert ended.statuses == [status] * workers, ended.text[-4000:]
     return ended

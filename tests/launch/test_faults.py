@@ -50,7 +50,20 @@ def test_the_others_name_a_killed_or_frozen_rank(fault, victim, start_ranks):
     (row,) = analyze("runs", "out")
     assert row["status"] == "incomplete"
     assert row["samples"] > 0
+    assert [each["ranks"] for each in analyze("diagnose", "out") if each["kind"] in ("hang", "crash")] == [str(victim)]
     assert "left out: its status is incomplete" in run("analyzer", "speedup", "out").stdout
+
+
+@pytest.mark.timed
+def test_a_live_run_is_running_until_a_rank_freezes(start_ranks):
+    ranks = start_ranks([harness(ENDLESS)] * 3)
+    wait_until(lambda: has_steps("out", 3))
+    assert [row["status"] for row in analyze("runs", "out")] == ["running"]
+    ranks[1].send_signal(signal.SIGSTOP)
+    wait_until(lambda: analyze("runs", "out")[0]["status"] == "stalled", 20, 0.5)
+    wait_until(lambda: ("hang", "1") in [(row["kind"], row["ranks"]) for row in analyze("diagnose", "out")], 2)
+    ranks[1].send_signal(signal.SIGCONT)
+    wait_until(lambda: analyze("runs", "out")[0]["status"] == "running", 20, 0.5)
 
 
 def test_a_rank_that_is_alive_but_stuck_is_named(start_ranks):

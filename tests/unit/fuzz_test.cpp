@@ -6,6 +6,7 @@
 #include <cstring>
 #include <fstream>
 
+#include "analyzer/formats/load.hpp"
 #include "analyzer/formats/profiler/trace_run.hpp"
 #include "analyzer/formats/sheet.hpp"
 #include "analyzer/report/tables.hpp"
@@ -197,6 +198,10 @@ TEST(Fuzz, Journal) {
                  {.device = seconds, .cpu = seconds, .visits = {{.phase = 2}}, .spans = {{}}});
     }
     journal.event("evaluation", {{"epoch", 1}, {"samples", 4}, {"top1", 2}});
+    journal.event("position", position_event({.fate = RankPosition::Fate::let_down,
+                                              .groups = {{.name = "world", .ranks = {0}, .issued = 1}},
+                                              .kinds = {{.op = "all_reduce"}},
+                                              .calls = {{.number = 1}}}));
   }
   fuzz(read_file(scratch / "valid", 100'000), [&](const std::string& bytes) {
     std::ofstream(scratch / "j", std::ios::binary) << resealed(bytes);
@@ -206,8 +211,70 @@ TEST(Fuzz, Journal) {
     share_table(shares_of(study));
     epoch_table(list_epochs(study));
     worker_table(compare_ranks(study));
+    incident_table(diagnose(study));
     if (run.has_steps()) run.timeline().intervals(run.ranks.front().rank);
   });
+}
+
+/// The damaged file lies beside the other ranks' sound ones.
+void fuzz_diagnosis(const fs::path& folder, const std::string& name, const std::string& valid) {
+  const auto parse = [&](const std::string& bytes) {
+    std::ofstream(folder / name, std::ios::binary) << bytes;
+    const Loaded loaded = load_runs({folder / name, folder});
+    if (!loaded.skipped.empty()) throw InputError("{}", loaded.skipped.front());
+    Study study;
+    for (const lockstep::Run& run : loaded.runs) study.runs.push_back(&run);
+    run_table(list_runs(study));
+    incident_table(diagnose(study));
+  };
+  fuzz(valid, parse, 400);
+}
+
+TEST(Fuzz, FlightDumps) {
+  for (const auto& [job, name] :
+       {std::pair("1f1b-skip", "nccl_trace_rank_1"), std::pair("skip", "nccl_trace_rank_0"),
+        std::pair("healthy-json", "rank_2.json")}) {
+    const Scratch scratch;
+    fs::copy(fs::path(FIXTURES) / "h100/dumps" / job, scratch / "job");
+    fuzz_diagnosis(scratch / "job", name, read_file(scratch / "job" / name, 100'000));
+  }
+}
+
+TEST(Fuzz, TrainingLogs) {
+  std::string megatron =
+      "using world size: 8\n  tensor_model_parallel_size ... 2\n  micro_batch_size ... 1\n  log_interval ... "
+      "1\n"
+      "[before the start of training step] datetime: 2026-03-01 22:00:00\n";
+  const std::string info = "[titan] 2026-03-01 22:00:0{},000 - root - INFO - ";
+  std::string torchtitan =
+      fmt::format(fmt::runtime(info + "Building 2-D device mesh with ['dp', 'tp'], [2, 2]\n"), 0) +
+      fmt::format(fmt::runtime(info + "Training starts at step 1, with local batch size 5\n"), 0);
+  for (int step = 1; step < 9; ++step) {
+    megatron +=
+        fmt::format(" iteration {}/ 9 | elapsed time per iteration (ms): {} | global batch size: 8 |\n", step,
+                    step == 5 ? 9000 : 1000);
+    torchtitan +=
+        fmt::format(fmt::runtime(info + "step: {} memory: 1GiB tps: 5 tflops: 2 mfu: 1%\n"), step, step);
+  }
+  const std::string ending =
+      "Traceback (most recent call last)\n[rank3]: KeyError: x\n*** CANCELLED AT 2026-03-01T23:00:00\n";
+  for (const std::string& valid : {megatron + ending, torchtitan + ending}) {
+    const Scratch scratch;
+    for (std::int64_t round = 0; round < fuzz_rounds(500); ++round) {
+      Random random(Purpose::sampling, {round});
+      write_file(scratch / "log", round == 0 ? valid : mutated(valid, random));
+      std::vector<lockstep::Run> runs;
+      try {
+        runs = load_runs({scratch / "log"}).runs;
+      } catch (const InputError&) {
+        ASSERT_GT(round, 0);
+      }
+      for (const lockstep::Run& run : runs) {
+        EXPECT_TRUE(std::isfinite(run.step_s.value_or(0))) << round;
+        EXPECT_FALSE(incident_table(diagnose({{&run}})).lead.empty()) << round;
+      }
+    }
+  }
 }
 
 /// Two steps with each kind of event that the reader keeps, over both NCCL and Gloo.

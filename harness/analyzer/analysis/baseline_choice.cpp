@@ -137,7 +137,7 @@ RunList usable_baseline(const RunList& target, RunList baseline, const BaselineD
 ChosenBaseline choose_baseline(const RunList& target, RunList candidates, const BaselineDates& dates,
                                std::optional<double> gate, Omissions& omissions) {
   omissions.remove(candidates, Side::baseline, {Omission::unfinished},
-                   [](const Run& run) { return !run.complete(); });
+                   [](const Run& run) { return !run.can_be_judged(); });
   if (candidates.empty()) return {};
   omissions.remove(candidates, Side::baseline, {Omission::disturbed}, &Run::disturbed);
   if (candidates.empty()) return {};

@@ -15,7 +15,7 @@ std::optional<double> divide(std::optional<double> top, std::optional<double> bo
 }
 
 const Run& Case::typical() const {
-  RunList finished = runs_where(repeats, &Run::complete);
+  RunList finished = runs_where(repeats, &Run::can_be_judged);
   std::ranges::stable_sort(finished, {}, &Run::total_s);
   return finished.empty() ? *repeats.back() : *finished[(finished.size() - 1) / 2];
 }
@@ -72,7 +72,7 @@ RunList runs_where(const RunList& runs, const std::function<bool(const Run&)>& w
 bool is_training(const Run& run) {
   return run.training().detail >= Detail::totals && run.total_s.has_value();
 }
-bool is_result(const Run& run) { return run.complete() && !is_superseded(run); }
+bool is_result(const Run& run) { return run.can_be_judged() && !is_superseded(run); }
 bool is_finished_training(const Run& run) { return is_training(run) && is_result(run); }
 
 std::string variant_of(const Run& run) {

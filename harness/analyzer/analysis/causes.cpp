@@ -16,7 +16,8 @@ constexpr std::array paced_causes = {
     Cause::compute,         Cause::data_loading,   Cause::waiting_straggler,
     Cause::stage_imbalance, Cause::work_imbalance, Cause::pipeline_bubble,
     Cause::waiting_jitter,  Cause::transfer,       Cause::communication_unsplit,
-    Cause::encoding,        Cause::fixed_cost};
+    Cause::encoding,        Cause::fixed_cost,     Cause::checkpoints,
+    Cause::incidents};
 
 /// Books the steady seconds in collectives as transfer and as waiting.
 void split_collectives(const Run& run, double collective_s, Account& account) {
@@ -55,6 +56,39 @@ void split_communication(const Run& run, Account& account) {
   account.pace[Cause::encoding] = encoding_s;
   account.pace[Cause::fixed_cost] += whole_s - parts->exposed_s - encoding_s;
   split_collectives(run, parts->exposed_s, account);
+}
+
+/// A rank that saves or pauses has the time in its own phase, and the others have it as waiting.
+void separate_pauses(const Run& run, Account& account) {
+  std::map<Cause, double>& seconds = account.pace;
+  const auto move = [&](double wanted_s, std::initializer_list<Cause> sources, Cause to) {
+    for (const Cause from : sources) {
+      const double moved_s = std::min(wanted_s, account.pace_of(from));
+      if (!(moved_s > 0)) continue;
+      seconds[from] -= moved_s;
+      seconds[to] += moved_s;
+      wanted_s -= moved_s;
+    }
+  };
+  const auto move_waiting = [&](double wanted_s, Cause to) {
+    move(wanted_s, {Cause::waiting_jitter, Cause::communication_unsplit, Cause::work_imbalance}, to);
+  };
+  const double saving_s = run.steady_mean([](const Totals& totals) { return totals.checkpoint_s; });
+  move(saving_s, {Cause::fixed_cost, Cause::compute}, Cause::checkpoints);
+  double longest_saving_s = 0;
+  for (const Worker& worker : run.ranks)
+    longest_saving_s = std::max(longest_saving_s, worker.steady.checkpoint_s);
+  move_waiting(longest_saving_s - account.pace_of(Cause::checkpoints), Cause::checkpoints);
+  for (const Incident& each : slowdowns_of(run)->incidents) {
+    if (each.cause == Incident::Cause::checkpoint) continue;
+    const double lost_s = each.lost_s.value_or(0);
+    if (each.cause == Incident::Cause::network) {
+      move(lost_s, {Cause::transfer, Cause::communication_unsplit}, Cause::incidents);
+      continue;
+    }
+    if (each.phase) move(each.own_s, {cause_of_phase(run.schema.phases[*each.phase])}, Cause::incidents);
+    move_waiting(lost_s - each.own_s, Cause::incidents);
+  }
 }
 
 /// The causes that a host-bound step spends on issuing operators.
@@ -159,6 +193,7 @@ std::optional<Account> account_for(const Run& run) {
       communication_booked = true;
     }
   }
+  if (run.has_steps()) separate_pauses(run, account);
   for (auto& [cause, seconds] : account.pace) seconds /= steady_work;
   account.starved_pace =
       run.steady_mean([](const Totals& totals) { return totals.starved_s.value_or(0); }) / steady_work;
@@ -167,6 +202,18 @@ std::optional<Account> account_for(const Run& run) {
   account.gpu_pace = gpu_pace_of(run, account, steady_work);
   account.warmup_s -= warmup_work * account.whole_pace();
   return account;
+}
+
+void add_earlier_attempts(const JobHistory& job, Account& account) {
+  const Worker& worker = job.attempts.back()->ranks.front();
+  const double work = account.work * job.kept_steps / (worker.warmup.steps + worker.steady.steps);
+  for (const Incident& each : job.incidents) {
+    if (each.run != job.attempts.back() && (each.ends_the_job() || each.kind == Incident::Kind::restart))
+      account.restarts_s += each.lost_s.value_or(0);
+  }
+  account.restarts_s -= std::max(0.0, account.warmup_s);  // A restart includes the first steps after it.
+  account.work += work;
+  account.total_s += work * account.whole_pace() + account.restarts_s;
 }
 
 Account account_until_goal(const Run& run, Account account) {
@@ -181,13 +228,15 @@ Gap explain_gap(const Account& run, const Account& baseline, double scale, bool 
   Gap gap{.ideal_s = scale * work_ratio * baseline.total_s};
   gap.gap_s = run.total_s - gap.ideal_s;
   for (const Cause cause : paced_causes) {
-    if (run.pace.contains(cause))
+    if (run.pace.contains(cause) ||
+        ((cause == Cause::checkpoints || cause == Cause::incidents) && baseline.pace.contains(cause)))
       gap.causes.push_back({cause, run.work * (run.pace_of(cause) - scale * baseline.pace_of(cause))});
   }
   if (run.host_bound || baseline.host_bound) separate_launch_bound(run, baseline, scale, gap);
   if (baseline.host_sets_pace) absorb_in_idle_time(gap);
   if (to_goal)
     gap.causes.push_back({Cause::extra_epochs, scale * baseline.whole_pace() * (run.work - baseline.work)});
+  if (run.restarts_s > 0) gap.causes.push_back({Cause::restarts, run.restarts_s});
   gap.causes.push_back({Cause::warm_up, run.warmup_s - scale * work_ratio * baseline.warmup_s});
   add_residual(gap);
   return gap;
@@ -209,6 +258,7 @@ Gap gap_to_own_work(const Account& run) {
       gap.causes.push_back({cause, run.work * run.pace_of(cause)});
   }
   if (idle_pace != 0) gap.causes.push_back({Cause::launch_bound, run.work * idle_pace});
+  if (run.restarts_s > 0) gap.causes.push_back({Cause::restarts, run.restarts_s});
   gap.causes.push_back({Cause::warm_up, run.warmup_s});
   add_residual(gap);
   return gap;

@@ -38,10 +38,14 @@ struct AccountedRepeat {
 
 using AccountedRepeats = std::vector<AccountedRepeat>;
 
-AccountedRepeats accounted_repeats(const Case& each) {
+/// `jobs` has the attempts of each job, under its last one.
+AccountedRepeats accounted_repeats(const Case& each, const std::map<const Run*, RunList>& jobs) {
   AccountedRepeats repeats;
   for (const Run* run : each.repeats) {
-    if (const std::optional<Account> account = account_for(*run)) repeats.push_back({run, *account});
+    std::optional<Account> account = account_for(*run);
+    if (!account) continue;
+    if (jobs.contains(run)) add_earlier_attempts(history_of_job(jobs.at(run)), *account);
+    repeats.push_back({run, *account});
   }
   return repeats;
 }
@@ -228,7 +232,18 @@ std::vector<WonByEpochs> find_wins_by_epochs(const std::vector<Case>& cases) {
 bool Explanation::lost_time() const { return gap.gap_s >= negligible_gap * gap.ideal_s; }
 
 Explanations explain_scaling(const Study& study) {
-  Explanations result{study.runs, runs_where(study.runs, is_finished_training)};
+  Explanations result{study.runs, runs_where(study.runs, [](const Run& run) {
+                        return is_finished_training(run) || (is_training(run) && run.is_alive());
+                      })};
+  std::map<const Run*, RunList> restarted;
+  for (const RunList& attempts : attempts_by_job(runs_where(study.candidates(), &Run::is_users_script))) {
+    if (attempts.size() == 1 || std::ranges::count(result.finished, attempts.back()) == 0) continue;
+    restarted[attempts.back()] = attempts;
+    std::erase_if(result.offered, [&](const Run* run) {
+      return run != attempts.back() && std::ranges::count(attempts, run) > 0;
+    });
+  }
+  std::erase_if(result.offered, [](const Run* run) { return is_training(*run) && run->is_alive(); });
   const std::vector<Case> cases = cases_of(result.finished);
   SpeedupBaselines baselines(study);
   std::map<const Case*, AccountedBaseline> accounted;
@@ -248,7 +263,7 @@ Explanations explain_scaling(const Study& study) {
       result.outcomes.emplace_back(NoBaseline{&first, study.baseline_workers, baselines.near_miss(first)});
       continue;
     }
-    const AccountedRepeats repeats = accounted_repeats(each);
+    const AccountedRepeats repeats = accounted_repeats(each, restarted);
     if (repeats.size() < each.repeats.size()) result.outcomes.emplace_back(NoSteadySteps{&first});
     if (repeats.empty()) continue;
     if (stands_alone) {

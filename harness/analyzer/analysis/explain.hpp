@@ -2,6 +2,7 @@
 
 #include <variant>
 #include "analyzer/analysis/choice.hpp"
+#include "analyzer/analysis/incidents/incidents.hpp"
 #include "analyzer/analysis/speedup_baselines.hpp"
 #include "analyzer/analysis/stragglers.hpp"
 #include "analyzer/analysis/tried_settings.hpp"
@@ -11,11 +12,13 @@ namespace lockstep {
 /// Why a run took longer than ideal scaling gives; docs/explain.md defines each.
 enum class Cause : std::uint8_t {
   // These take a share of every steady step.
+  checkpoints,
   communication_unsplit,
   compute,
   data_loading,
   encoding,
   fixed_cost,
+  incidents,
   launch_bound,
   pipeline_bubble,
   stage_imbalance,
@@ -25,6 +28,7 @@ enum class Cause : std::uint8_t {
   work_imbalance,
   // These belong to the run as a whole.
   extra_epochs,
+  restarts,
   warm_up,
   residual,
 };
@@ -37,6 +41,7 @@ struct Account {
   double work = 0;  ///< Samples or, where none are counted, all ranks' steps or else epochs.
   std::map<Cause, double> pace = {};  ///< Steady seconds for a unit of work.
   double warmup_s = 0;                ///< What the first steps took beyond that pace.
+  double restarts_s = 0;              ///< What the earlier attempts of its job lost.
   double total_s = 0;
   std::optional<Straggler> straggler = {};  ///< The one that the others wait for longest.
 
@@ -56,6 +61,9 @@ bool counts_samples(const Run& run);
 
 /// Nothing for a run without steady steps.
 std::optional<Account> account_for(const Run& run);
+
+/// Adds the earlier attempts of the run's job: the steps that they kept, and the time that they lost.
+void add_earlier_attempts(const JobHistory& job, Account& account);
 
 /// Leaves out the steps after the goal was met, for a run that did not end there.
 Account account_until_goal(const Run& run, Account account);
@@ -145,7 +153,7 @@ struct WonByEpochs {
 };
 
 struct Explanations {
-  RunList offered;   ///< All the study's runs, whether they finished or not.
+  RunList offered;   ///< The study's runs, but for unfinished ones that count in an explanation.
   RunList finished;  ///< Those that could be explained, or serve as baselines.
   std::vector<std::variant<Explanation, NoBaseline, NoSteadySteps, UntimedCommunication>> outcomes =
       {};  ///< In table order.

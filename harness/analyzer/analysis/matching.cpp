@@ -46,7 +46,7 @@ class Matcher {
       const bool in_suite = !each.suite_key.empty();
       if (!in_suite && !shared_suites_.empty()) {
         omissions_.add(each.runs, Side::baseline, {Omission::no_suite});
-      } else if (!in_suite && runs_where(each.runs, &Run::complete).empty()) {
+      } else if (!in_suite && runs_where(each.runs, &Run::can_be_judged).empty()) {
         omissions_.add(each.runs, Side::baseline, {Omission::unfinished});
       } else if (in_suite && std::ranges::count(other_cases, each.representative->attempt.case_name) > 0) {
         omissions_.add(each.runs, Side::baseline, {Omission::outside_target_path});

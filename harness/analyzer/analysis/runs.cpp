@@ -1,6 +1,7 @@
 #include "analyzer/analysis/runs.hpp"
 
 #include <set>
+#include "analyzer/analysis/incidents/incidents.hpp"
 #include "catalog/gpus.hpp"
 
 namespace lockstep {
@@ -38,6 +39,16 @@ std::optional<double> peak_flops_of(const Run& run) {
   return flops;
 }
 
+/// A run whose steps are damaged is still listed. The commands that need them say what is wrong.
+std::optional<double> goodput_of(const RunList& attempts) {
+  if (!attempts.front()->course) return std::nullopt;
+  try {
+    return history_of_job(attempts).goodput.value_or(Goodput()).share();
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+}
+
 }  // namespace
 
 RunFigures figures_of(const Run& run) {
@@ -60,9 +71,14 @@ RunFigures figures_of(const Run& run) {
 
 RunListing list_runs(const Study& study) {
   RunListing listing{study.runs};
+  std::map<const Run*, std::optional<double>> goodputs;
+  for (const RunList& attempts : attempts_by_job(study.candidates())) {
+    const std::optional<double> share = goodput_of(attempts);
+    for (const Run* run : attempts) goodputs[run] = share;
+  }
   for (const Run* run : in_table_order(study.runs)) {
     const Losses losses = run->loss_curves();
-    listing.rows.push_back({figures_of(*run), last_of(losses.train), last_of(losses.test)});
+    listing.rows.push_back({figures_of(*run), last_of(losses.train), last_of(losses.test), goodputs[run]});
   }
   return listing;
 }

@@ -27,6 +27,7 @@ RunFigures figures_of(const Run& run);
 struct ListedRun : RunFigures {
   std::optional<double> last_train_loss = {};
   std::optional<double> last_test_loss = {};
+  std::optional<double> goodput = {};  ///< Of its whole job.
 };
 
 struct RunListing {

@@ -174,7 +174,7 @@ CaseVerdict step_time_verdict(const Match& match, const RunList& target, double 
 
 }  // namespace
 
-Case finished_case(const RunList& runs) { return {runs_where(runs, &Run::complete)}; }
+Case finished_case(const RunList& runs) { return {runs_where(runs, &Run::can_be_judged)}; }
 
 std::vector<Difference> differences_of(const Match& match) {
   const Case target = finished_case(match.target);

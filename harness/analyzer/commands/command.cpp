@@ -75,7 +75,8 @@ RunList Call::load(const Names& paths) {
     for (const std::string& other : run.attempt.in_place_of)
       print_warning(
           fmt::format("{} is left out: {} is a fuller or newer record of that launch", other, run.path));
-    if (run.is_users_script() && !run.setup.likely_per_host)
+    if (only_steps && run.has_steps()) keep_steps(run, only_steps->first, only_steps->second);
+    if ((run.is_users_script() || run.is<TrainingLog>()) && !run.setup.likely_per_host)
       run.setup.likely_per_host = flags.count("workers-per-host", limits::workers);
     // A run without an accuracy keeps its own goal, which is on another metric.
     const std::optional<double> target = flags.number("target", 0, 100);

@@ -48,6 +48,8 @@ class Call {
   void refuse_to_overwrite(const fs::path& file) const;
 
   const Flags& flags;
+  std::optional<std::pair<std::int64_t, std::int64_t>>
+      only_steps;  ///< The first and the last to keep of each run.
   bool reads_step_tables = false;
   bool reads_dead_logs = false;
   bool needs_runs = true;  ///< If not, the PATH arguments may be left out.

@@ -15,6 +15,34 @@ Table tabulate_epochs(const Study& study) { return epoch_table(list_epochs(study
 Table tabulate_workers(const Study& study) { return worker_table(compare_ranks(study)); }
 Table tabulate_causes(const Study& study) { return explain_table(explain_scaling(study)); }
 
+/// From --steps, as in "120-149" or "120-".
+Call& within_steps(Call& call) {
+  if (!call.flags.has("steps")) return call;
+  const Names ends = split(call.flags.text("steps") + " ", '-');
+  const std::optional<std::int64_t> first = parse_integer(ends.front());
+  const std::optional<std::int64_t> last =
+      ends.back().empty() ? std::int64_t{1} << 50 : parse_integer(ends.back());
+  if (ends.size() != 2 || !first || last < first)
+    throw InputError("--steps takes a range such as 120-149, or 120- for all from there on");
+  call.only_steps = {*first, last.value_or(0)};
+  return call;
+}
+
+int print_incidents(Call& call) {
+  const std::string by = call.flags.text("by", "incident");
+  if (by != "incident" && by != "part")
+    throw InputError("--by: {}", unknown_name("row", by, {"incident", "part"}));
+  bool has_jobs = false;
+  const int status = call.print(
+      [&](const Study& study) {
+        const std::vector<JobHistory> jobs = diagnose(study);
+        has_jobs = !jobs.empty();
+        return by == "part" ? goodput_table(jobs) : incident_table(jobs);
+      },
+      "journals or archives of training, a flight recorder's dumps, or a training log");
+  return has_jobs ? status : exit_status::bad_input;
+}
+
 int print_collectives(Call& call) {
   const std::vector<int> workers = call.flags.counts("predict", limits::workers);
   const std::optional<int> per_host = call.flags.count("workers-per-host", limits::workers);
@@ -38,6 +66,7 @@ int print_collectives(Call& call) {
 std::vector<AnalyzerCommand> table_commands() {
   const Flag target = {"target", "PERCENT",
                        "the top-1 accuracy to give the time to (default: the run's goal; 94 for entries)"};
+  const Flag steps = {"steps", "FIRST-LAST", "looks at those steps only, as `diagnose` numbers them"};
   return {
       {"runs",
        "One row for each run: rate, accuracy, time to the goal, cost and warnings.",
@@ -67,16 +96,26 @@ std::vector<AnalyzerCommand> table_commands() {
        [](Call& call) { return call.print(tabulate_epochs, "training runs that record their epochs"); }},
       {"workers",
        "Each rank's waiting and transfer, and whether it is a straggler.",
-       table_flags(),
+       table_flags({steps}),
        {"analyzer workers results/resnet/metrics_gloo-8.zip"},
-       [](Call& call) { return call.print(tabulate_workers, "training runs with phase times"); }},
+       [](Call& call) {
+         return within_steps(call).print(tabulate_workers, "training runs with phase times");
+       }},
       {"explain",
        "The distance from ideal scaling, as seconds by cause.",
-       table_flags({baseline_workers_flag()}),
+       table_flags({baseline_workers_flag(), steps}),
        {"analyzer explain results/sweep --where workers=8"},
        [](Call& call) {
-         return call.print(tabulate_causes, "a run with several workers and its one-worker baseline");
+         return within_steps(call).print(tabulate_causes,
+                                         "a run with several workers and its one-worker baseline");
        }},
+      {"diagnose",
+       "Hangs, crashes, slow spells, pauses and restarts: which rank, when, and at what cost.",
+       table_flags(
+           {{"by", "ROW", "a row for each incident (the default), or for each part of a job's wall time"}}),
+       {"analyzer diagnose runs", "analyzer diagnose nccl_trace_rank_*",
+        "analyzer diagnose slurm-*.out --by part"},
+       print_incidents},
       {"collectives",
        "Latency and bandwidth of each collective by size.",
        table_flags({{"predict", "N,...", "adds predicted rows for these worker counts, with 90% intervals"},

@@ -1,5 +1,6 @@
 #include "analyzer/report/cause_wording.hpp"
 
+#include "analyzer/report/incident_wording.hpp"
 #include "analyzer/report/run_warnings.hpp"
 #include "analyzer/report/tables.hpp"
 #include "analyzer/report/wording.hpp"
@@ -73,6 +74,16 @@ std::string describe_cause(const Explanation& explanation) {
           "extra epochs: it took {} to reach the goal, and the baseline {}. Tune the learning rate and "
           "its warm-up for the larger batch.",
           rough(run.epochs_to_target.value_or(0)), rough(explanation.baseline->epochs_to_target.value_or(0)));
+    case Cause::checkpoints:
+      return fmt::format(
+          "saving checkpoints, at {:.0f}% of the steps' time. Save less often, to a faster disk, or with "
+          "torch.distributed.checkpoint.async_save.",
+          percent);
+    case Cause::incidents:
+      return fmt::format("slow spells and pauses. {}", describe_worst_slowdown(run));
+    case Cause::restarts:
+      return "the job's restarts: the downtime, the steps that were done again, and starting anew. `analyzer "
+             "diagnose` says why each attempt ended.";
     case Cause::warm_up:
       return "the slow first steps. Train for longer, or read the steady rate.";
     case Cause::residual:
@@ -97,11 +108,13 @@ struct CauseNames {
 
 /// In the order of Cause.
 constexpr auto cause_names = std::to_array<CauseNames>({
+    {"checkpoints", "saving checkpoints"},
     {"communication_unsplit", "communication"},
     {"compute", "compute"},
     {"data_loading", "data loading"},
     {"encoding", "encoding gradients"},
     {"fixed_cost", "the fixed cost of a step"},
+    {"incidents", "slow spells and pauses"},
     {"launch_bound", "GPUs waiting for their hosts"},
     {"pipeline_bubble", "the pipeline's bubble"},
     {"stage_imbalance", "uneven pipeline stages"},
@@ -110,6 +123,7 @@ constexpr auto cause_names = std::to_array<CauseNames>({
     {"waiting_straggler", "waiting for a straggler"},
     {"work_imbalance", "unequal work between ranks"},
     {"extra_epochs", "the number of epochs to the goal"},
+    {"restarts", "restarts"},
     {"warm_up", "the first steps"},
     {"residual", "unaccounted time"},
 });

@@ -45,6 +45,7 @@ void add_charts(const Study& study, Gallery& gallery) {
   add_scaling_charts(study, gallery);
   add_training_charts(gallery);
   add_worker_charts(gallery);
+  add_incident_charts(gallery);
   add_network_charts(study, gallery);
   std::erase_if(gallery.charts, [](const Chart& chart) { return chart.spec["data"]["values"].empty(); });
   const std::size_t count = every_series(gallery.runs).size();
@@ -158,7 +159,8 @@ std::map<const Run*, std::string> run_names(const RunList& runs) {
 std::vector<Gallery> galleries_of(const Study& study) {
   check_phase_names(study, study.runs);
   const RunList runs = runs_where(study.runs, [](const Run& run) {
-    return !is_superseded(run) && (is_training(run) || times_collectives(run) || !run.epochs.empty());
+    return !is_superseded(run) &&
+           (is_training(run) || times_collectives(run) || !run.epochs.empty() || run.is<TrainingLog>());
   });
   const Labels labels(runs_where(runs, std::not_fn(times_collectives)));
   std::vector<Gallery> galleries;

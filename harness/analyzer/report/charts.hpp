@@ -43,6 +43,7 @@ void add_phase_charts(const Study& study, const std::vector<Series>& lines, Gall
 void add_explanation_charts(const Study& study, const std::vector<Series>& lines, Gallery& gallery);
 void add_training_charts(Gallery& gallery);
 void add_worker_charts(Gallery& gallery);
+void add_incident_charts(Gallery& gallery);
 void add_network_charts(const Study& study, Gallery& gallery);
 
 /// For a pipeline with steady steps in their order, and for any job that splits its model.

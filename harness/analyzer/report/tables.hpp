@@ -7,6 +7,7 @@
 #include "analyzer/analysis/compare.hpp"
 #include "analyzer/analysis/explain.hpp"
 #include "analyzer/analysis/history.hpp"
+#include "analyzer/analysis/incidents/incidents.hpp"
 #include "analyzer/analysis/kernels.hpp"
 #include "analyzer/analysis/model_speedups.hpp"
 #include "analyzer/analysis/prediction/collective_forecast.hpp"
@@ -48,6 +49,15 @@ std::string describe_straggler(const Straggler& straggler);
 
 /// A sentence for each of the run's first few stragglers, which begins with `run_name`.
 Names straggler_findings(const RunRanks& ranks, const std::string& run_name);
+
+/// A row for each incident. People also see the parts of a single job's wall time.
+Table incident_table(const std::vector<JobHistory>& jobs);
+
+/// A row for each job and part of its wall time.
+Table goodput_table(const std::vector<JobHistory>& jobs);
+
+/// What `diagnose` says of the job. Empty if it had no incident.
+Names incident_findings(const JobHistory& job);
 
 /// Its lead is on the case with the most workers.
 Table explain_table(const Explanations& explanations);

@@ -29,7 +29,7 @@ std::optional<Unusable> why_unusable(const Run& run) {
   if (!is_result(run)) return Unusable::unfinished;
   if (run.has(Flaw::oversubscribed) || run.has(Flaw::injected) || run.has(Flaw::debug))
     return Unusable::distorted;
-  if (run.is<CollectiveTrials>() || run.is<StepTableRow>()) return std::nullopt;
+  if (run.is<CollectiveTrials>() || run.times_only_whole_steps()) return std::nullopt;
   if (!is_training(run) || run.ranks.empty() || !(measured_seconds(run) > 0)) return Unusable::no_steady_time;
   if (run.has(Flaw::unknown_layout)) return Unusable::unknown_layout;
   if (!run.times_communication() || run.training().untimed != Untimed::nothing)

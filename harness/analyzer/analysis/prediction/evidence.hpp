@@ -35,7 +35,7 @@ class Evidence {
   bool strong() const { return strong_.value_or(false); }
   bool knows_scaling() const { return strong_.has_value(); }
 
-  bool is_step_table() const { return sample_->is<StepTableRow>(); }
+  bool is_step_table() const { return sample_->times_only_whole_steps(); }
   bool knows_bytes() const;
 
   /// The settings that change what a step costs, and in which the training runs differ.

@@ -159,7 +159,7 @@ void add_further_replicas(const Run& run, RunProfile& profile) {
 
 }  // namespace
 
-bool counts_steps(const Run& run) { return run.has_steps() || run.is<StepTableRow>(); }
+bool counts_steps(const Run& run) { return run.has_steps() || run.times_only_whole_steps(); }
 
 std::optional<double> measured_seconds(const Run& run) {
   return counts_steps(run) ? run.step_s : run.epoch_s;
@@ -195,7 +195,7 @@ RunProfile profile_of(const Run& run, bool strong) {
                      .sync = without_unused_settings(sync_of(run)),
                      .compute = {.batch = batch_setting(run) / (strong ? run.workers : 1)},
                      .traffic = {.calls = {{.bytes = 1}}, .knows_bytes = false}};
-  if (run.is<StepTableRow>()) return profile;
+  if (run.times_only_whole_steps()) return profile;
 
   StepWork& work = profile.compute.work;
   for (const Work kind : all_work)

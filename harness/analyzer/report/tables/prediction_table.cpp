@@ -276,7 +276,7 @@ Table prediction_table(const Predictions& predictions) {
   for (const Forecast& forecast : predictions.forecasts) {
     describe_forecast(table, forecast_name(labels, *forecast.run), forecast, predictions.efficiency);
     // A step table has too many cases to list unasked.
-    if (!forecast.run->is<StepTableRow>())
+    if (!forecast.run->times_only_whole_steps())
       std::ranges::copy(forecast.held_out, std::back_inserter(shown.cases));
   }
   table.parts = {Table{table.fields, table.rows,

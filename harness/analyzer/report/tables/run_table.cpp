@@ -64,10 +64,18 @@ Unit unit_of_goals(const RunList& runs) {
 
 void answer_with_best_run(Table& table, const RunList& runs, const Labels& labels) {
   if (runs.empty()) return;
-  const RunList finished = runs_where(runs, &Run::complete);
-  if (finished.size() < runs.size())
-    table.answer(fmt::format("{} of {} did not finish; the column error, in --format json, says why.",
-                             runs.size() - finished.size(), count_of(std::ssize(runs), "run")));
+  const RunList finished = runs_where(runs, &Run::can_be_judged);
+  const auto count = [&](Status status) { return std::ranges::count(runs, status, &Run::status); };
+  const std::string all = count_of(std::ssize(runs), "run");
+  if (count(Status::stalled) > 0)
+    table.answer(
+        fmt::format("{} of {} stalled; `analyzer diagnose` says where.", count(Status::stalled), all));
+  if (count(Status::running) > 0)
+    table.answer(fmt::format("{} of {} still running.", count(Status::running), all));
+  if (const auto unfinished = count(Status::incomplete) + count(Status::failed); unfinished > 0)
+    table.answer(fmt::format(
+        "{} of {} did not finish; `analyzer diagnose`, and the column error in --format json, say why.",
+        unfinished, all));
   const RunList rated = runs_where(finished, [](const Run& run) { return run.samples_per_s.has_value(); });
   std::set<std::string> workloads;
   for (const Run* run : rated) workloads.insert(workload_key(*run));
@@ -120,7 +128,8 @@ Table run_table(const RunListing& listing) {
       std::ranges::any_of(listing.runs, [](const Run* run) { return run->mesh().splits_model(); });
   for (const LayoutAxis& axis : layout_axes) {
     columns.add({std::string(axis.name), Unit::plain, !any_splits}, of_listed_run([axis](const Run& run) {
-                  return run.is<Training>() && run.workers > 0 && !run.has(Flaw::unknown_layout)
+                  return (run.is<Training>() || run.schema.mesh) && run.workers > 0 &&
+                                 !run.has(Flaw::unknown_layout)
                              ? Json(run.mesh().size_of(axis))
                              : Json();
                 }));
@@ -140,6 +149,7 @@ Table run_table(const RunListing& listing) {
   add_declared_columns(columns, listing.runs);
   columns.add(essential("time_to_target_s", Unit::number), of_listed_run(&Run::time_to_target_s))
       .add({"cost_usd", Unit::number}, &ListedRun::cost_usd)
+      .add({"goodput", Unit::share, std::ranges::all_of(listing.runs, &Run::complete)}, &ListedRun::goodput)
       .add({"training_memory_mb", Unit::number, !memory_matters}, &ListedRun::training_memory_mb)
       .add({"memory_estimate_mb", Unit::number, !memory_matters}, &ListedRun::memory_estimate_mb)
       .add({"warnings"}, [](const ListedRun& row) { return Json(warning_names({row.run})); })

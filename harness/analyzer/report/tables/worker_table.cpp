@@ -2,6 +2,7 @@
 
 #include "analyzer/report/cause_wording.hpp"
 #include "analyzer/report/columns.hpp"
+#include "analyzer/report/incident_wording.hpp"
 #include "analyzer/report/run_warnings.hpp"
 #include "analyzer/report/wording.hpp"
 
@@ -69,6 +70,14 @@ bool matters(const Straggler& straggler) {
   // Ranks that are equally slow hide each other.
   return !straggler.cost_s || straggler.cost_s >= least_s ||
          (all.size() > 1 && compare_ranks(*straggler.run).replays->straggler_s >= least_s);
+}
+
+bool has_costly_slowdowns(const Run* run) {
+  constexpr double least_share = 0.05;
+  double lost_s = 0;
+  for (const Incident& each : slowdowns_of(*run)->incidents)
+    lost_s += each.ranks.empty() ? 0 : each.lost_s.value_or(0);
+  return run->workers > 1 && lost_s > least_share * run->total_s.value_or(0);
 }
 
 /// For runs on GPUs.
@@ -213,6 +222,9 @@ Table worker_table(const std::vector<RunRanks>& compared) {
                      : "Check that host, and those of the other slow ranks under the table.");
   } else if (!table.findings.empty()) {
     table.answer("No slow rank lengthens the step; those under the table cost almost nothing.");
+  } else if (const auto slowed = std::ranges::find_if(runs, has_costly_slowdowns); slowed != runs.end()) {
+    table.answer(fmt::format("{}: no rank is slow throughout. {}", labels.text(**slowed),
+                             describe_worst_slowdown(**slowed)));
   } else if (std::ranges::any_of(compared, could_tell)) {
     const bool all_alike =
         std::ranges::none_of(runs, [](const Run* run) { return run->mesh().splits_model(); });
