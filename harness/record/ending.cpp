@@ -33,6 +33,8 @@ std::vector<Course::Resume> resumes_of(const WorkerSummary& rank) {
 Course course_of(const Run& run, const std::vector<const WorkerSummary*>& ranks) {
   const WorkerSummary& first = *ranks.front();
   Course course{.began_unix_s = origin_of(*first.events("start").front()), .resumes = resumes_of(first)};
+  if (const std::optional<double> unix_s = number_at(first.last("start"), "launcher_unix_s"))
+    course.launcher_s = std::max(0.0, course.began_unix_s - *unix_s);
   for (std::size_t at = 0; at < ranks.size(); ++at) {
     const std::optional<RankPosition>& position = run.ranks[at].position;
     if (position) course.ended_unix_s = std::max(course.ended_unix_s, position->unix_s);

@@ -78,7 +78,7 @@ void keep_steps(Run& run, std::int64_t first, std::int64_t last) {
   }
   if (run.ranks.front().steady.steps == 0)
     throw InputError(
-        "--steps: {} has no steady step from {} to {}{}", run.path, first, last,
+        "--steps: {} has no steady step in that range{}", run.path,
         recorded.empty() ? "" : fmt::format("; its steps are {} to {}", recorded.front(), recorded.back()));
   const std::vector<std::optional<double>> timed = training.phase_s;
   add_figures(run);

@@ -61,6 +61,7 @@ RankJournal::RankJournal(const Json& opening, Watch& watch)
                 {"host", host_name()},
                 {"unix_s", opening.at("unix_s")},
                 {"at_s", opening.at("launched_s").get<double>() - opening.at("origin_s").get<double>()},
+                {"launcher_unix_s", or_null(watch.launcher_unix_s())},
                 {"config", opening.at("config")},
                 {"environment", environment}};
   remove_secrets(start);

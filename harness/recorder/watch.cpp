@@ -6,12 +6,14 @@
 
 #include <algorithm>
 #include <csignal>
+#include <ctime>
 #include <ranges>
 
 #include "core/error.hpp"
 #include "core/files.hpp"
 #include "core/text.hpp"
 #include "core/time.hpp"
+#include "trainer/launch/launcher.hpp"
 
 namespace lockstep {
 namespace {
@@ -44,10 +46,34 @@ bool catches_stack_signal(int process) {
   return false;
 }
 
+/// The fields of /proc/PID/stat from the third on.
+Names process_status(std::int64_t process) {
+  const std::string line = read_start(fmt::format("/proc/{}/stat", process), 4096);
+  return line.empty() ? Names() : split(trim(line.substr(line.rfind(')') + 1)), ' ');
+}
+
+std::optional<double> start_of_launcher(int process) {
+  constexpr std::size_t parent = 1;
+  constexpr std::size_t start_ticks = 19;
+  Names status = process_status(process);
+  if (status.size() > parent && process_variable("TORCHELASTIC_RESTART_COUNT") == "0")
+    status = process_status(parse_integer(status[parent]).value_or(0));
+  const std::optional<double> ticks =
+      status.size() > start_ticks ? parse_number(status[start_ticks]) : std::nullopt;
+  timespec up{};
+  if (!ticks || clock_gettime(CLOCK_BOOTTIME, &up) != 0) return std::nullopt;
+  const double up_s = static_cast<double>(up.tv_sec) + static_cast<double>(up.tv_nsec) / 1e9;
+  return unix_seconds() - up_s + *ticks / static_cast<double>(sysconf(_SC_CLK_TCK));
+}
+
 }  // namespace
 
 Watch::Watch(int process, int helper, int memory, int bell)
-    : process_(process), helper_(helper), memory_(memory), bell_(bell) {
+    : process_(process),
+      helper_(helper),
+      memory_(memory),
+      bell_(bell),
+      launcher_unix_s_(start_of_launcher(process)) {
   void* start = mmap(nullptr, routes_start, PROT_READ, MAP_SHARED, memory, 0);
   if (start == MAP_FAILED) throw RunError("cannot share memory with the script: {}", system_message());
   numbers_ = {static_cast<volatile double*>(start), shared_numbers};
@@ -56,12 +82,6 @@ Watch::Watch(int process, int helper, int memory, int bell)
 Watch::~Watch() { munmap(const_cast<double*>(numbers_.data()), routes_start); }
 
 double Watch::updates() const { return numbers_[updates_made]; }
-
-/// The fields of /proc/PID/stat from the third on.
-Names Watch::process_status() const {
-  const std::string line = read_start(fmt::format("/proc/{}/stat", process_), 4096);
-  return line.empty() ? Names() : split(trim(line.substr(line.rfind(')') + 1)), ' ');
-}
 
 void Watch::read_routes() {
   const std::string added =
@@ -96,7 +116,7 @@ StallClock::Change Watch::look(double frames, double steps) {
       clock_.look(unix_seconds(), frames + numbers_[calls_made] + updates(), steps);
   if (change == StallClock::Change::resumed) seen_ = {};
   if (change != StallClock::Change::stalled) return change;
-  const Names status = process_status();
+  const Names status = process_status(process_);
   seen_.is_frozen = !status.empty() && (status.front() == "T" || status.front() == "t");
   if (!seen_.is_frozen) ask_for_stack();
   return change;
@@ -148,7 +168,7 @@ void Watch::take_stack(const std::string& dump) {
 void Watch::note_death() {
   constexpr std::size_t exit_code = 49;
   constexpr std::int64_t signals = 128;
-  if (const Names status = process_status(); status.size() > exit_code)
+  if (const Names status = process_status(process_); status.size() > exit_code)
     seen_.signal = static_cast<int>(parse_integer(status[exit_code]).value_or(0) % signals);
 }
 
@@ -181,6 +201,7 @@ RankPosition Watch::position(RankPosition::Fate fate, int rank) {
     IssuedKind kind{groups.at(channels_[call.route]), text_at(route, "op")};
     kind.peers = {route.at("to"), route.at("from")};
     if (kind.is_message()) kind.op = kind.peers.to == MessagePeers::none ? "recv" : "send";
+    if (kind.op == "all_reduce" && call.bytes == 0) kind.op = "barrier";
     if (kind.op == "all_reduce" || kind.op == "reduce_scatter")
       kind.arguments = fmt::format("{:.0f} bytes", call.bytes);
     const auto [known, is_new] = kinds.try_emplace(kind, position.kinds.size());

@@ -29,6 +29,9 @@ class Watch {
   /// How many updates the script's optimizers have made.
   double updates() const;
 
+  /// When torchrun was started or, without it and after its restarts, the script's own process.
+  std::optional<double> launcher_unix_s() const { return launcher_unix_s_; }
+
   /// Call it as soon as the script has gone, while the kernel still has its exit status.
   void note_death();
 
@@ -41,7 +44,6 @@ class Watch {
     std::int64_t number = 0;
   };
 
-  Names process_status() const;
   void read_routes();
   void ask_for_stack();
   void take_stack(const std::string& dump);
@@ -51,6 +53,7 @@ class Watch {
   int memory_;
   int bell_;
   std::span<volatile double> numbers_;
+  std::optional<double> launcher_unix_s_;
   StallClock clock_;
   RankPosition seen_;  ///< What was found at the present stall, or at the end.
 

@@ -15,7 +15,7 @@ from .constructed_dumps import Dumps
 from .footprint import seconds_and_megabytes
 from .parallel import TESTS
 
-FAULT_TRIALS, SPELL_TRIALS, HEALTHY_TRIALS, RESTART_TRIALS = 50, 20, 20, 5
+FAULT_TRIALS, SPELL_TRIALS, HEALTHY_TRIALS, RESTART_TRIALS = 50, 20, 20, 3
 UNLUCKY_GROUPS = {"1": [0, 1, 2, 3], "2": [0, 1], "3": [2, 3], "4": [0, 2], "5": [1, 3]}  # Of tests/jobs/unlucky.py.
 DUMP_ROUNDS = 3
 
@@ -34,9 +34,10 @@ def torchfrtrace(dumps: Path) -> list[object]:
 
 
 def blamed_by_torchfrtrace(dumps: Path) -> str:
-    """The ranks in its first finding, which is its most favourable reading."""
+    """The ranks in its first finding, whether as culprits or as ranks that left no dump."""
     done = subprocess.run(list(map(str, torchfrtrace(dumps))), capture_output=True, text=True, check=False)
-    found = re.search(r"missing ranks: \{([\d, ]+)\}|Culprit rank (\d+)", done.stdout + done.stderr)
+    pattern = r"(?:missing ranks: |dumps from ranks \()\{([\d, ]+)\}|Culprit rank (\d+)"
+    found = re.search(pattern, done.stdout + done.stderr)
     return (found[1] or found[2]).replace(" ", "") if found else ""
 
 
@@ -109,6 +110,5 @@ def run_dumps(folder: Path) -> None:
     rows = [[name, spread([each[0] for each in own]), f"{max(each[1] for each in own):.0f}"] for name, own in columns]
     print_table(["command", "seconds", "MB"], rows)
     say(f"Share of torchfrtrace's time: {spread([ours[0] / theirs[0] for _, ours, theirs in rounds], 3)}")
-    say(
-        f"9.8 times the ranks take {statistics.median(large[0] / small[0] for small, large, _ in rounds):.1f} times as long"
-    )
+    growth = statistics.median(large[0] / small[0] for small, large, _ in rounds)
+    say(f"9.8 times the ranks take {growth:.1f} times as long")

@@ -75,6 +75,16 @@ def test_a_victims_damaged_file_is_named_and_the_culprit_is_still_found():
     assert "rank_2: not a whole dump of the flight recorder" in said("d")
 
 
+def test_a_victims_missing_file_does_not_hide_the_culprit_under_gloo():
+    for rank in (0, 1):
+        dump = pickle.loads((H100 / f"sleep/nccl_trace_rank_{rank}").read_bytes()) | {"pg_config": {}}
+        for entry in dump["entries"]:
+            entry |= {"profiling_name": entry["profiling_name"].replace("nccl", "gloo"), "state": "scheduled"}
+        Path(f"rank_{2 * rank}").write_bytes(pickle.dumps(dump))
+    assert blamed(".") == [("hang", "1,2")]
+    assert "rank 2 never reached all_reduce" in said(".")
+
+
 def test_a_wrong_size_is_outvoted():
     dumps = Dumps(8, tp=4)
     odd = dumps.dump_of(6)
@@ -98,6 +108,10 @@ def test_each_host_may_have_a_folder_and_two_jobs_stay_apart():
     for stuck in (1, 6):
         Dumps(8, tp=4, stuck=stuck).write(f"two/{stuck}")
     assert blamed("two") == [("hang", "1"), ("hang", "6")]
+
+
+def test_the_report_opens_with_the_hang():
+    assert "rank 1 never reached" in run("analyzer", "report", H100 / "sleep", "--output", "report.html").stderr
 
 
 def test_a_pickle_runs_no_code():

@@ -92,6 +92,7 @@ def test_a_spell_and_a_pause_are_found_and_a_checkpoint_is_neither():
             "5",
             "killed by signal 9, on rank 5 on gpu07",
         ),
+        (["srun: error: gpu07: task 1: Segmentation fault (core dumped)", cancelled(141)], "crash", None, "on gpu07"),
         ([cancelled(4000, "DUE TO TIME LIMIT ")], "hang", None, "after its last step"),
     ],
 )
@@ -99,6 +100,17 @@ def test_the_ending_is_the_first_cause_and_never_a_victims(ending, kind, ranks, 
     (row,) = analyze("diagnose", write("a.out", megatron(noisy(4, 20)), ending))
     assert (row["kind"], row["ranks"], row["first_step"]) == (kind, ranks, 21)
     assert words in row["description"]
+
+
+def test_a_timeout_costs_its_wait():
+    timeout = "[Rank 4] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=9) ran for 600012 milliseconds"
+    (row,) = analyze("diagnose", write("a.out", megatron([4] * 20), timeout))
+    assert row["lost_s"] == pytest.approx(600.012)
+
+
+def test_tasks_that_slurm_kills_at_the_time_limit_did_not_crash():
+    killed = "srun: error: gpu07: tasks 0-7: Killed"
+    assert incidents(write("a.out", megatron([4] * 20), killed, cancelled(141, "DUE TO TIME LIMIT "))) == []
 
 
 @pytest.mark.parametrize("names", [("1.out", "2.out"), ("requeued.out",)])

@@ -2,26 +2,31 @@
 
 import itertools
 import json
+import os
 import random
 import statistics
 import sys
 import time
 from pathlib import Path
 
-from jobs.launching import HERE, recorder, started
-from support.programs import analyze, wait_until
+from jobs.launching import HERE, Ended, recorder, started
+from support.programs import ROOT, analyze, run, wait_until
 
 FAULTS = ["sleep", "lock", "stop", "kill", "skip", "size"]
 SLOW_PHASES = {"loader": "batch_load", "first": "fwd_pass", "second": "fwd_pass"}
+VARIABLES = {"GLOO_SOCKET_IFNAME": "lo", "TORCH_FR_BUFFER_SIZE": "2000"}
+
+
+def words_for(settings):
+    words = [*recorder(), HERE / "unlucky.py"]
+    for name, value in settings.items():
+        words += ["--" + name.replace("_", "-"), *(value if isinstance(value, list | range) else [value])]
+    return words
 
 
 def unlucky(folder=".", **settings):
     Path(folder).mkdir(exist_ok=True)
-    words = []
-    for name, value in settings.items():
-        words += ["--" + name.replace("_", "-"), *(value if isinstance(value, list | range) else [value])]
-    variables = {"GLOO_SOCKET_IFNAME": "lo", "TORCH_FR_BUFFER_SIZE": "2000"}
-    return started(*recorder(), HERE / "unlucky.py", *words, workers=4, folders=[folder] * 4, variables=variables)
+    return started(*words_for(settings), workers=4, folders=[folder] * 4, variables=VARIABLES)
 
 
 def wait_for_end(folder):
@@ -82,30 +87,32 @@ def healthy_trial(seed):
     return {"found": analyze("diagnose", f"{seed}/out")}
 
 
-def restart_trial(seed):
-    """A rank is killed, and the job goes on from its checkpoint after a while. The truth is by this clock."""
-    chance, folder = random.Random(seed), str(seed)
-    common = {"steps": 150, "work_s": 0.05, "save_every": 40, "save_s": 0.5}
-    killed_at, pause_s = chance.randrange(50, 110), chance.uniform(1, 4)
+def torchrun(folder, status=0, **settings):
+    Path(folder).mkdir(exist_ok=True)
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node", 4]
+    variables = os.environ | VARIABLES | {"PYTHONPATH": str(ROOT / "harness/python")}
+    return Ended([], run(*launcher, *words_for(settings), status=status, cwd=folder, env=variables).stdout)
+
+
+def restart_trial(seed, steps=800):
+    """A rank is killed, and the job goes on from its checkpoint after a while. The truth is by outside clocks."""
+    chance, folder, period = random.Random(seed), str(seed), steps // 4 + 2
+    common = {"steps": steps, "work_s": 0.05, "save_every": period, "save_s": 0.5}
+    killed_at, pause_s = chance.randrange(period + 5, 3 * period), chance.uniform(1, 4)
     began_s = time.time()
-    with unlucky(folder, **common, fault="kill", rank=chance.randrange(4), at=killed_at) as job:
-        first = job.wait()
-    stopped_s = time.time()
+    first = torchrun(folder, 1, **common, fault="kill", rank=chance.randrange(4), at=killed_at)
     time.sleep(pause_s)
-    restarted_s = time.time()
-    second = finished(folder, **common)
+    second = torchrun(folder, **common)
     wall_s = time.time() - began_s
     steps_s = itertools.chain(step_times(first).items(), step_times(second).items())
-    step_s = statistics.mean(seconds for step, seconds in steps_s if step % 40)
-    truth = {"useful_steps": 150 * step_s, "repeated_steps": killed_at % 40 * step_s, "checkpoints": 1.5}
-    truth |= {"downtime": restarted_s - stopped_s, "wall_s": wall_s}
+    step_s = statistics.mean(seconds for step, seconds in steps_s if step % period)
+    truth = {"useful_steps": steps * step_s, "repeated_steps": killed_at % period * step_s, "checkpoints": 1.5}
+    truth |= {"downtime": pause_s, "wall_s": wall_s}
     parts = {row["part"]: row["seconds"] for row in analyze("diagnose", f"{folder}/out", "--by", "part")}
     return {"killed_at": killed_at, "truth": truth, "parts": parts}
 
 
 if __name__ == "__main__":
-    with started("-m", "platform") as first_fork:  # So that no trial's clock includes the import of PyTorch.
-        first_fork.wait()
     trial = globals()[f"{sys.argv[1]}_trial"]
     for each in range(*map(int, sys.argv[2:])):
         print(json.dumps(trial(each)), flush=True)

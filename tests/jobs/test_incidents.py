@@ -1,6 +1,5 @@
 """Real jobs of 4 ranks with sub-groups, in which something goes wrong."""
 
-import sys
 from pathlib import Path
 
 import pytest
@@ -13,11 +12,11 @@ from jobs.incident_trials import (
     finished,
     restart_trial,
     spell_trial,
+    torchrun,
     unlucky,
     wait_for_end,
 )
-from jobs.launching import HERE, recorder
-from support.programs import ROOT, analyze, page_data, run, wait_until
+from support.programs import analyze, page_data, run, wait_until
 
 pytestmark = pytest.mark.timed  # A stall and a spell are matters of time.
 LAYOUT = ("--layout", "dp=2,tp=2")
@@ -76,10 +75,8 @@ def test_a_long_first_step_leaves_the_usual_record():
     assert analyze("runs", "out", *LAYOUT)[0]["samples"] == 60 * 2 * 4
 
 
-def test_torchrun_ends_the_others_and_they_are_not_blamed(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "harness/python"))
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node", 4]
-    run(*launcher, *recorder(), HERE / "unlucky.py", "--fault", "raise", "--rank", 3, "--at", 20, status=1)
+def test_torchrun_ends_the_others_and_they_are_not_blamed():
+    torchrun(".", 1, fault="raise", rank=3, at=20)
     wait_for_end("out")
     assert "rank 3 on" in ending_in("out")["description"] and ending_in("out")["ranks"] == "3"
     assert "ValueError" in analyze("runs", "out")[0]["error"]
@@ -129,10 +126,22 @@ def test_pauses_are_told_apart(settings, ranks, cause):
 
 
 def test_a_restart_costs_its_downtime_and_its_repeated_steps():
-    trial = restart_trial(100)
+    trial = restart_trial(100, steps=150)
     truth, parts = trial["truth"], trial["parts"]
-    assert sum(parts.values()) == pytest.approx(truth.pop("wall_s"), rel=0.05)
+    assert sum(parts.values()) == pytest.approx(truth.pop("wall_s") - 1.5, abs=1.5)  # Python's exit is unseen.
+    assert 0 <= parts["downtime"] - truth.pop("downtime") < 3
     assert {part: parts[part] for part in truth} == pytest.approx(truth, rel=0.05, abs=0.4)
     assert {"crash", "restart"} <= {row["kind"] for row in analyze("diagnose", "100/out")}
     causes = {row["cause"]: row["seconds"] for row in analyze("explain", "100/out", *LAYOUT)}
     assert causes["restarts"] > parts["downtime"] + parts["repeated_steps"]
+
+
+def test_an_attempt_that_fails_in_its_start_up_belongs_to_its_job():
+    for at in (30, 20):
+        with unlucky(fault="raise", rank=1, at=at, place="loader", save_every=20) as job:
+            job.wait()
+        wait_for_end("out")
+    finished(save_every=20)
+    assert said("diagnose", "out").startswith("The job finished.") and "in 3 attempts" in said("diagnose", "out")
+    restarts = [row["description"] for row in analyze("diagnose", "out") if row["kind"] == "restart"]
+    assert len(restarts) == 2 and any("10 steps done again" in each for each in restarts)

@@ -64,6 +64,7 @@ def test_the_exit_status_is_the_scripts(how, exit_status, status, error):
 def test_a_killed_script_leaves_readable_journals(how, number):
     python(*recorder(), HABITS, "ending", how, workers=2, status=-number)
     wait_until(lambda: all(row["step_s"] for row in analyze("workers", "out")), 10)
+    wait_until(lambda: analyze("runs", "out")[0]["status"] != "running", 10)
     assert [(row["status"], row["workers"]) for row in analyze("runs", "out")] == [("incomplete", 2)]
     run("harness", "--collect", "out")
     assert len(Archive("out/metrics_gloo-2.zip").table(rank=1)["step"]) >= 5

@@ -111,6 +111,7 @@ def test_a_kill_at_a_random_moment_leaves_no_hang_orphan_or_unreadable_result(se
     assert_gone(ranks)
     # A journal is made a moment before its first record.
     if any(path.stat().st_size > 16 for path in Path().rglob("*.lsj")) or list(Path().rglob("metrics_*.zip")):
+        wait_until(lambda: analyze("runs", "out")[0]["status"] != "running", 10)  # A zombie's threads end after it.
         (row,) = analyze("runs", "out", "--strict")
         assert row["status"] == "incomplete" or row["epochs"] == settings["train.epochs"]
     if list(Path().rglob("checkpoint_*.ckpt")):

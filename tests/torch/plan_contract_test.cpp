@@ -70,9 +70,9 @@ void expect_start_on_gradients(const PlannedCollective& planned, const Span& spa
 /// pass.
 void expect_start_within_pass(const PlannedCollective& planned, const Span& span, const ObservedStep& step) {
   const Phase phase = planned.waits_for == WaitsFor::forward_block ? Phase::fwd_pass : Phase::backprop;
-  double now_s = step.times.start_s;
+  double now_s = step.times.host_start_s;  // The clock of enqueue_s, which the device's may be offset from.
   const auto visit = std::ranges::find_if(
-      step.times.visits, [&](const PhaseVisit& each) { return (now_s += each.device_s) >= span.enqueue_s; });
+      step.times.visits, [&](const PhaseVisit& each) { return (now_s += each.host_s) >= span.enqueue_s; });
   ASSERT_NE(visit, step.times.visits.end());
   EXPECT_EQ(std::tuple(visit->phase, std::int64_t{visit->pass}), std::tuple(index_of(phase), planned.pass));
 }

@@ -21,7 +21,8 @@ class StalledRank {
   double wait(double seconds) {
     double noticed_s = -1;
     for (int look = 0; look < 2 * seconds; ++look) {
-      if (clock.look(now_s_ += 0.5, steps_ + stirrings, steps_) == Change::stalled) noticed_s = look / 2.0;
+      now_s_ += 0.5;
+      if (clock.look(now_s_, steps_ + stirrings, steps_) == Change::stalled) noticed_s = look / 2.0;
     }
     return noticed_s;
   }

@@ -92,6 +92,7 @@ class EntryReader {
     const std::string name = short_text(entry.at_key("profiling_name"));
     dump_.backend = name.substr(0, std::min(name.find(':'), std::size_t{8}));
     IssuedKind kind{group_of(entry), name.substr(name.find(':') + 1)};
+    if (kind.op == "all_reduce_barrier") kind.op = "barrier";
     take_peer(kind);
     kind.arguments = agreed_arguments(kind.op, entry);
     const bool is_message = kind.is_message() || entry.at_key("is_p2p").number != 0;

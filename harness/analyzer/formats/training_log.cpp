@@ -45,8 +45,10 @@ class EndingSigns {
  public:
   void take(std::string_view line) {
     if (says(line, "CANCELLED AT")) take_cancellation(line);
-    if (says(line, "Watchdog caught collective operation timeout"))
-      note(Ending::hang, "NCCL's watchdog ended it after a collective timed out");
+    if (says(line, "Watchdog caught collective operation timeout") &&
+        note(Ending::hang, "NCCL's watchdog ended it after a collective timed out"))
+      waited_s_ = number_after(line, " ran for ").value_or(0) / 1000;
+    if (says(line, "srun: error: ")) take_lost_task(line);
     if (says(line, "oom-kill") || says(line, "oom_kill")) note(Ending::crash, "a host ran out of memory");
     if (says(line, "Traceback (most recent call last)")) in_traceback_ = true;
     if (in_traceback_ && (says(line, "Error") || says(line, "Exception"))) take_exception(line);
@@ -65,7 +67,10 @@ class EndingSigns {
     log.failed_host = host_;
     run.error = words_;
   }
-  std::optional<double> unix_s() const { return unix_s_; }
+
+  double ended_unix_s(double last_step_unix_s) const {
+    return std::max(last_step_unix_s + waited_s_, unix_s_.value_or(0));
+  }
 
  private:
   /// The first sign stands, since the later ones follow from it.
@@ -81,7 +86,21 @@ class EndingSigns {
     return rank && rank < limits::workers ? std::optional(static_cast<int>(*rank)) : std::nullopt;
   }
 
+  /// "srun: error: gpu07: task 1: Killed". A task may be a launcher, so its number need not be a rank.
+  void take_lost_task(std::string_view line) {
+    for (const char* how :
+         {"Segmentation fault", "Bus error", "Aborted", "Out Of Memory", "Killed", "Exited with exit code"}) {
+      if (!says(line, ": task") || !says(line, how) ||
+          !note(Ending::crash,
+                fmt::format("srun reports \"{}\" for a task on {}", how, name_after(line, "srun: error:"))))
+        continue;
+      host_ = name_after(line, "srun: error:");
+      is_from_srun_ = true;
+    }
+  }
+
   void take_cancellation(std::string_view line) {
+    if (is_from_srun_ && says(line, "DUE TO")) *this = {};  // Slurm itself had ended those tasks.
     unix_s_ = time_in(line);
     if (says(line, "NODE FAILURE")) {
       note(Ending::crash, "Slurm cancelled it because a node failed");
@@ -127,6 +146,8 @@ class EndingSigns {
   std::optional<int> rank_;
   std::string host_;
   std::optional<double> unix_s_;
+  double waited_s_ = 0;
+  bool is_from_srun_ = false;
   bool in_traceback_ = false;
   bool in_root_cause_ = false;
   std::optional<int> root_rank_;
@@ -177,7 +198,7 @@ void add_logged_figures(const LoggedLaunch& launch, const TrainingLog& log, Run&
 }
 
 /// A job that Slurm ends long after its last line was hanging by then.
-void add_course(const LoggedLaunch& launch, std::optional<double> ended_unix_s, TrainingLog& log, Run& run) {
+void add_course(const LoggedLaunch& launch, const EndingSigns& signs, TrainingLog& log, Run& run) {
   constexpr double shortest_hang_s = 300;
   const std::optional<double> began_unix_s =
       launch.began_unix_s ? launch.began_unix_s : launch.training_unix_s;
@@ -185,9 +206,11 @@ void add_course(const LoggedLaunch& launch, std::optional<double> ended_unix_s, 
   run.started_unix_s = began_unix_s;
   run.overheads.setup_s = launch.training_unix_s.value_or(*began_unix_s) - *began_unix_s;
   const double last_line_unix_s = launch.training_unix_s.value_or(*began_unix_s) + run.total_s.value_or(0);
-  run.course = {*began_unix_s, std::max(last_line_unix_s, ended_unix_s.value_or(0)), launch.saved_steps};
+  const double ended_unix_s = launch.finished ? std::max(last_line_unix_s, launch.finished_unix_s.value_or(0))
+                                              : signs.ended_unix_s(last_line_unix_s);
+  run.course = {*began_unix_s, ended_unix_s, launch.saved_steps};
   if (log.ending != Ending::stopped || log.lines.empty()) return;
-  const double silent_s = ended_unix_s.value_or(0) - last_line_unix_s;
+  const double silent_s = ended_unix_s - last_line_unix_s;
   if (silent_s <
       std::max(shortest_hang_s, 3 * std::ranges::max(log.lines, {}, &TrainingLog::Line::wall_s).wall_s))
     return;
@@ -212,7 +235,7 @@ Run run_of_launch(LoggedLaunch launch, const EndingSigns& signs, const LogDialec
   signs.describe(log, run);
   add_logged_figures(launch, log, run);
   if (launch.finished) std::tie(log.ending, log.last_extra) = std::pair(Ending::finished, launch.next_extra);
-  add_course(launch, launch.finished ? launch.finished_unix_s : signs.unix_s(), log, run);
+  add_course(launch, signs, log, run);
   if (log.ending == Ending::unknown)
     run.error = "its log ends without saying why, so it may still be running";
   if (launch.finished) run.error.clear();

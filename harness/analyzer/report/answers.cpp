@@ -100,6 +100,28 @@ void add_training_answers(const Study& study, const std::string& subject, std::v
   answers.push_back(std::move(answer));
 }
 
+/// A suite's answer already covers its failed cases, and a benchmark's pauses are part of its scatter.
+void add_incident_answer(const Study& study, std::vector<Answer>& answers) {
+  constexpr double least_lost_share = 0.05;
+  std::vector<JobHistory> jobs =
+      diagnose({runs_where(study.runs, [](const Run& run) { return run.attempt.suite.empty(); })});
+  std::erase_if(jobs, [](const JobHistory& job) {
+    const Run& last = *job.attempts.back();
+    double lost_s = 0;
+    for (const Incident& each : job.incidents) lost_s += each.lost_s.value_or(0);
+    if (last.is<Training>() && !last.is_users_script() && (last.complete() || is_superseded(last)))
+      return true;
+    return std::ranges::none_of(job.incidents, &Incident::ends_the_job) &&
+           lost_s <= least_lost_share * job.goodput.value_or(Goodput()).wall_s;
+  });
+  if (jobs.empty()) return;
+  Table table = incident_table(jobs);
+  answers.push_back({"What went wrong?", table.lead});
+  answers.back().notes = table.findings;
+  answers.back().tables = std::move(table.parts);
+  std::erase_if(answers.back().tables, [](const Table& part) { return part.rows.empty(); });
+}
+
 /// For runs that bear on none of the questions, such as a single one.
 Names plain_summary(const Study& study) {
   if (const Table table = collective_table(collective_times(study.runs)); !table.lead.empty())
@@ -127,6 +149,7 @@ std::vector<Answer> answers_of(const Study& study) {
     latest.all = latest.candidates();
     latest.runs = main;
   }
+  add_incident_answer(study, answers);
   add_training_answers(latest, subject, answers);
   if (answers.empty()) answers.push_back({"What was measured?", plain_summary(study)});
   std::ranges::stable_partition(answers,

@@ -1,6 +1,7 @@
 #include "analyzer/report/incident_wording.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <set>
 
@@ -117,18 +118,20 @@ std::string time_text(const Incident& incident) {
 std::string describe_ending(const Incident& incident) {
   using enum Incident::Kind;
   const bool is_alive = incident.run->is_alive();
+  const bool stood_still = incident.kind != crash && incident.lost_s.value_or(INFINITY) > 1;
   std::string text = incident.kind == crash      ? "The job crashed"
                      : incident.kind == mismatch ? "The ranks' collectives do not match"
                      : is_alive                  ? "The job has stalled"
-                                                 : "The job hung";
-  if (incident.first_step)
-    text +=
-        fmt::format(" {} {}", incident.run->is<TrainingLog>() ? "in or after" : "in", steps_text(incident));
+                     : stood_still               ? "The job hung"
+                                                 : "The job stopped";
+  const char* place = incident.run->is<TrainingLog>() ? "in or after"
+                      : incident.first_step == 0      ? "in its start-up or"
+                                                      : "in";
+  if (incident.first_step) text += fmt::format(" {} {}", place, steps_text(incident));
   if (incident.began_unix_s)
-    text +=
-        fmt::format(", {} {}", incident.kind == crash ? "at" : "with no progress since", time_text(incident));
-  if (incident.lost_s > 1 && incident.kind != crash)
-    text += fmt::format(" ({}{})", format_duration(incident.lost_s.value_or(0)), is_alive ? " ago" : "");
+    text += fmt::format(", {} {}", stood_still ? "with no progress since" : "at", time_text(incident));
+  if (incident.lost_s && stood_still)
+    text += fmt::format(" ({}{})", format_duration(*incident.lost_s), is_alive ? " ago" : "");
   return fmt::format("{}: {}.", text, describe_culprits(incident));
 }
 
@@ -186,7 +189,6 @@ std::string ranks_text(const std::vector<int>& ranks) {
 
 Names hosts_to_blame(const Incident& incident) {
   std::set<std::string, NaturalOrder> hosts = {incident.run->as<TrainingLog>().failed_host};
-  if (incident.ranks.empty()) return {};
   for (const int rank : incident.ranks) {
     if (const Worker* worker = worker_with_rank(*incident.run, rank)) hosts.insert(worker->host);
   }
@@ -202,7 +204,8 @@ std::string describe_incident(const Incident& incident) {
   if (!incident.repeated_steps)
     return fmt::format("Resuming at {} cost {}, in downtime and in the steps after the checkpoint.",
                        steps_text(incident), cost);
-  const bool saw_none = incident.run->is_users_script() && !incident.run->course.value().saved_steps;
+  const bool saw_none = incident.repeated_steps > 0 && incident.run->is_users_script() &&
+                        !incident.run->course.value().saved_steps;
   return fmt::format("A restart cost {}: {} of downtime, {} done again{}, and starting anew.", cost,
                      duration_text(incident.downtime_s),
                      count_of(static_cast<std::int64_t>(*incident.repeated_steps), "step"),
@@ -226,6 +229,8 @@ std::string remedy_for(const Incident& incident) {
   switch (incident.culprits.front().reason) {
     case other_call:
     case deadlocked:
+      if (incident.culprits.front().own.value().kind->op == "barrier")
+        return "If that barrier follows the training loop, give every rank the same number of batches.";
       return "Look in the script for a branch or a shape that depends on the rank or on its data.";
     case left_early:
       return "Give every rank the same number of batches.";

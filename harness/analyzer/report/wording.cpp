@@ -137,7 +137,7 @@ std::string setting_text(const std::string& key, const Json& value) {
 std::string warning_words(const std::string& name) {
   static const Phrases phrases = {{"debug", "a debug build"},
                                   {"disturbed", "other processes on its processors"},
-                                  {"failed", "a test that failed"},
+                                  {"failed", "a run that failed"},
                                   {"incomplete", "a record that is cut short"},
                                   {"flipped_bit", "a bit flipped on purpose"},
                                   {"gpu_unused", "a GPU left unused"},

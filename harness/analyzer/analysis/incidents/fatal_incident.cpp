@@ -133,6 +133,8 @@ std::optional<Incident> fatal_incident(const Run& run) {
   Incident incident{&run};
   if (run.status <= Status::running || !find_cause(run, incident)) return std::nullopt;
   for (const Culprit& culprit : incident.culprits) incident.ranks.push_back(culprit.rank);
+  std::ranges::stable_partition(incident.culprits,
+                                [](const Culprit& each) { return each.reason != Culprit::Reason::silent; });
   // The step is the culprits' own, since others may have got further. The job stood still when all did.
   std::optional<std::int64_t> least_step;
   for (const Worker* worker : workers_where(run, [](const RankPosition& /*each*/) { return true; })) {

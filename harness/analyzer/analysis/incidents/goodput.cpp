@@ -26,8 +26,7 @@ std::string key_of_attempts(const Run& run) {
   fs::path folder = fs::absolute(run.path).lexically_normal().parent_path();
   if (!run.is<TrainingLog>() && parse_integer(folder.filename().string())) folder = folder.parent_path();
   const std::string work = run.is_users_script()
-                               ? dump_json({run.setup.name, member(run.identity.workload, "model_id"),
-                                            run.setup.tags.value_or(Names())})
+                               ? dump_json({run.setup.name, run.setup.tags.value_or(Names())})
                                : case_key(run) + std::to_string(run.setup.seed.value_or(0));
   return folder.string() + work;
 }
@@ -36,6 +35,10 @@ std::string key_of_attempts(const Run& run) {
 bool continues(const Run& earlier, const Run& later) {
   const double gap_s = began_unix_s(&later) - ended_unix_s(earlier);
   if (earlier.is_alive() || gap_s < -1 || gap_s > longest_downtime_s) return false;
+  // An attempt that ended in its start-up has shown no model.
+  const std::optional<double> growth = divide(later.model_facts.parameters, earlier.model_facts.parameters);
+  if (earlier.total_s && later.total_s && (earlier.model != later.model || growth.value_or(1) != 1))
+    return false;
   if (!later.is<TrainingLog>()) return !earlier.complete();
   const std::vector<TrainingLog::Line>& lines = later.as<TrainingLog>().lines;
   return earlier.status == Status::failed || (!lines.empty() && lines.front().first_step > 1);
@@ -167,7 +170,9 @@ JobHistory history_of_job(const RunList& attempts) {
     if (at + 1 == times.size()) break;
     const double kept = steps_kept(run, own, times[at + 1]);
     const double repeated_s = (own.steps - kept) * own.usual_step_s;
-    const double downtime_s = std::max(0.0, began_unix_s(attempts[at + 1]) - ended_unix_s(run));
+    const double gap_s = std::max(0.0, began_unix_s(attempts[at + 1]) - ended_unix_s(run));
+    const double downtime_s = std::max(0.0, gap_s - attempts[at + 1]->course.value().launcher_s);
+    whole.start_up_s += gap_s - downtime_s;
     history.kept_steps += kept;
     whole.useful_s -= repeated_s;
     whole.repeated_s += repeated_s;
@@ -180,13 +185,17 @@ JobHistory history_of_job(const RunList& attempts) {
          .ranks = blamed[at],
          .first_step = first_lost,
          .last_step = first_lost + static_cast<std::int64_t>(std::max(0.0, own.steps - kept - 1)),
-         .lost_s = repeated_s + downtime_s + times[at + 1].parts.start_up_s,
+         .lost_s = repeated_s + gap_s + times[at + 1].parts.start_up_s,
          .began_unix_s = ended_unix_s(run),
          .downtime_s = downtime_s,
          .repeated_steps = own.steps - kept});
   }
   if (std::ranges::any_of(times, [](const AttemptTime& each) { return each.steps > 0; })) {
-    whole.wall_s = ended_unix_s(*attempts.back()) - began_unix_s(attempts.front());
+    const double launcher_s = attempts.front()->course.value().launcher_s;
+    whole.start_up_s += launcher_s;
+    whole.wall_s = launcher_s + ended_unix_s(*attempts.back()) - began_unix_s(attempts.front());
+    // The parts are of different ranks, and may overlap a little.
+    whole.useful_s = std::max(0.0, whole.useful_s + std::min(0.0, whole.other_s()));
     history.goodput = whole;
   }
   // An ending whose cost is unknown comes first.

@@ -103,6 +103,7 @@ struct Goodput {
   double incidents_s = 0;
   double downtime_s = 0;
 
+  /// What no other part holds.
   double other_s() const {
     return wall_s - useful_s - repeated_s - start_up_s - checkpoints_s - evaluation_s - incidents_s -
            downtime_s;

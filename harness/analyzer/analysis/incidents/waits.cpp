@@ -115,13 +115,31 @@ class WaitGraph {
     }
   }
 
+  /// A call has finished if any member has gone on from it.
+  std::vector<int> silent_members_unless_finished(const NamedCall& call) const {
+    std::vector<int> silent;
+    for (const int member : members_of(*call.group)) {
+      const RankPosition* own = position_of(member);
+      if (own == nullptr) {
+        silent.push_back(member);
+      } else if (ranks_[member].issued_in(call.group->name) >= call.number && !own->calls.empty() &&
+                 (own->group_of(own->calls.back()).name != call.group->name ||
+                  own->calls.back().number > call.number)) {
+        return {};
+      }
+    }
+    return silent;
+  }
+
   void add_wait_for_silent_ranks(const Worker& worker) {
     const RankPosition& position = worker.position.value();
     if (position.calls.empty() || position.calls.back().state != State::issued) return;
-    for (const int member : members_of(position.group_of(position.calls.back()))) {
-      if (position_of(member) != nullptr) continue;
+    const NamedCall last = named(worker, position.calls.back());
+    const auto [known, is_new] = unfinished_.try_emplace({last.group->name, last.number});
+    if (is_new) known->second = silent_members_unless_finished(last);
+    for (const int member : known->second) {
       edges_[worker.rank].push_back(member);
-      ranks_[member].awaited.push_back(named(worker, position.calls.back()));
+      if (ranks_[member].awaited.empty()) ranks_[member].awaited.push_back(last);
     }
   }
 
@@ -182,7 +200,7 @@ class WaitGraph {
       meeting.someone_finished = meeting.someone_finished || (is_pending(call) && !is_absent &&
                                                               other.worker != nullptr && own == nullptr);
       if (!is_absent && (own == nullptr || own == other.oldest) &&
-          !(other.worker != nullptr && is_out_of_action(member)))
+          (other.worker == nullptr || !is_out_of_action(member)))
         continue;
       laggards.push_back(member);
       other.awaited.push_back(first_not_issued(worker, call, issued));
@@ -198,8 +216,8 @@ class WaitGraph {
     if (!edges_[meeting.node].empty()) edges_[worker.rank].push_back(meeting.node);
     // No member gets through one of these unless all have done their part.
     const std::string& op = worker.position.value().kind_of(call).op;
-    const bool needs_all =
-        op.find("all") != std::string::npos || op.find("reduce_scatter") != std::string::npos;
+    const bool needs_all = op.find("all") != std::string::npos ||
+                           op.find("reduce_scatter") != std::string::npos || op == "barrier";
     if (is_pending(call) && meeting.all_issued &&
         ((meeting.someone_finished && needs_all) ||
          (meeting.someone_started && call.state == State::queued && edges_[meeting.node].empty())))
@@ -278,6 +296,7 @@ class WaitGraph {
   std::vector<RankNode> ranks_;
   std::vector<std::vector<std::size_t>> edges_;  ///< The ranks' come first.
   std::map<std::pair<std::string, std::int64_t>, Meeting> meetings_;
+  std::map<std::pair<std::string, std::int64_t>, std::vector<int>> unfinished_;
   std::optional<NamedCall> entered_by_all_;
 };
 

@@ -30,7 +30,7 @@ std::array<GoodputPart, 8> parts_of(const Goodput& goodput) {
            {"evaluation", goodput.evaluation_s},
            {"incidents", goodput.incidents_s},
            {"downtime", goodput.downtime_s},
-           {"other", goodput.other_s()}}};
+           {"other", std::max(0.0, goodput.other_s())}}};
 }
 
 Table incident_rows(const std::vector<Incident>& incidents, bool of_several_runs) {
@@ -112,7 +112,7 @@ Names tell_history(const JobHistory& job) {
   if (job.goodput)
     sentences.push_back(fmt::format(
         "Goodput is {:.0f}%: useful steps took {} of {}{}.", 100 * job.goodput->share().value_or(0),
-        duration_text(job.goodput->useful_s, job.goodput->wall_s), duration_text(job.goodput->wall_s),
+        duration_text(job.goodput->useful_s), duration_text(job.goodput->wall_s),
         job.attempts.size() > 1 ? fmt::format(", in {} attempts", job.attempts.size()) : ""));
   std::erase(sentences, "");
   return sentences;

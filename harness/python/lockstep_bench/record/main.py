@@ -18,6 +18,7 @@ EXAMPLE = """example:
 """
 
 
+LIBRARY = re.compile(r"(torch|lockstep_bench)(\.|$)")
 # What Gloo, NCCL and the store say when another rank has gone, or has not come in time.
 LOST_PEER = re.compile(
     r"Connection (closed|reset)|Broken pipe|Socket (closed|Timeout)|Read error|pair closure|remote process exited"
@@ -66,7 +67,9 @@ def outcome_of(ending: BaseException) -> tuple[str, str]:
         return "incomplete", "the script was interrupted"
     if not isinstance(ending, SystemExit):
         # An exception's text may hold anything that the script has seen, so only its kind and place are kept.
-        frame, line = list(traceback.walk_tb(ending.__traceback__))[-1]
+        frames = list(traceback.walk_tb(ending.__traceback__))
+        own = [each for each in frames if not LIBRARY.match(str(each[0].f_globals.get("__name__")))]
+        frame, line = (own or frames)[-1]
         return (
             "failed",
             f"the script raised {type(ending).__name__} in {Path(frame.f_code.co_filename).name}, line {line}",
