@@ -93,9 +93,11 @@ def run_spells(folder: Path) -> None:
         truth, parts = each["truth"], each["parts"]
         named_s = sum(parts.values()) - parts["other"]
         compared = [f"{parts[part]:.2f} / {truth[part]:.2f}" for part in truth if part in parts]
-        rows.append([each["killed_at"], *compared, f"{named_s:.2f} / {truth['wall_s']:.2f}", f"{parts['other']:.2f}"])
+        errors_of_sum = [f"{named_s / truth[timer] - 1:+.1%}" for timer in ("to_last_step_s", "wall_s")]
+        rows.append([*compared, f"{named_s:.2f}", *errors_of_sum])
     say("Seconds, as diagnosed / by outside clocks:\n")
-    print_table(["killed in step", "useful", "repeated", "checkpoints", "downtime", "all but other", "other"], rows)
+    head = ["useful", "repeated", "checkpoints", "downtime", "all but other"]
+    print_table([*head, "against a timer to the last step", "against one to torchrun's exit"], rows)
 
 
 def run_dumps(folder: Path) -> None:

@@ -107,7 +107,7 @@ def restart_trial(seed, steps=800):
     steps_s = itertools.chain(step_times(first).items(), step_times(second).items())
     step_s = statistics.mean(seconds for step, seconds in steps_s if step % period)
     truth = {"useful_steps": steps * step_s, "repeated_steps": killed_at % period * step_s, "checkpoints": 1.5}
-    truth |= {"downtime": pause_s, "wall_s": wall_s}
+    truth |= {"downtime": pause_s, "wall_s": wall_s, "to_last_step_s": second.reports[-1]["unix_s"] - began_s}
     parts = {row["part"]: row["seconds"] for row in analyze("diagnose", f"{folder}/out", "--by", "part")}
     return {"killed_at": killed_at, "truth": truth, "parts": parts}
 

@@ -128,7 +128,8 @@ def test_pauses_are_told_apart(settings, ranks, cause):
 def test_a_restart_costs_its_downtime_and_its_repeated_steps():
     trial = restart_trial(100, steps=150)
     truth, parts = trial["truth"], trial["parts"]
-    assert sum(parts.values()) == pytest.approx(truth.pop("wall_s") - 1.5, abs=1.5)  # Python's exit is unseen.
+    assert sum(parts.values()) - parts["other"] == pytest.approx(truth.pop("to_last_step_s"), rel=0.03)
+    assert sum(parts.values()) < truth.pop("wall_s")
     assert 0 <= parts["downtime"] - truth.pop("downtime") < 3
     assert {part: parts[part] for part in truth} == pytest.approx(truth, rel=0.05, abs=0.4)
     assert {"crash", "restart"} <= {row["kind"] for row in analyze("diagnose", "100/out")}

@@ -234,8 +234,12 @@ std::string remedy_for(const Incident& incident) {
       return "Look in the script for a branch or a shape that depends on the rank or on its data.";
     case left_early:
       return "Give every rank the same number of batches.";
-    case killed:
     case silent:
+      if (incident.run->is<FlightDumps>() && incident.run->backend == "gloo")
+        return "Check that rank's output first: Gloo aborts a rank if a peer's tensor is larger than its "
+               "own.";
+      [[fallthrough]];
+    case killed:
     case gpu_stuck:
       return "Check that host's system log, for the out-of-memory killer and for Xid errors.";
     default:
