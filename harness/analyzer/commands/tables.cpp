@@ -3,6 +3,7 @@
 #include "analyzer/report/tables.hpp"
 #include "analyzer/commands/command.hpp"
 #include "core/limits.hpp"
+#include "core/text.hpp"
 
 namespace lockstep {
 namespace {
