@@ -1,6 +1,7 @@
 """Running the programs, and printing figures."""
 
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 NETNS = Path(__file__).resolve().parents[1] / "netns"
+TESTS = Path(__file__).resolve().parents[2] / "tests"
 Row = dict[str, Any]
 Words = Sequence[object]
 
@@ -22,6 +24,16 @@ def output_of(words: Words, allowed: Sequence[int] = (0,)) -> str:
     if done.returncode not in allowed:
         sys.exit(f"{words[0]} exited with {done.returncode}:\n{done.stderr}")
     return done.stdout
+
+
+def job_trials(module: str, words: Words, folder: Path) -> list[Row]:
+    """Runs a module of tests/jobs in the folder. It prints a line of JSON for each trial, which is kept there."""
+    folder.mkdir(exist_ok=True)
+    paths = os.pathsep.join([str(TESTS), os.environ.get("PYTHONPATH", "")])
+    command = [sys.executable, "-m", f"jobs.{module}", *map(str, words)]
+    lines = subprocess.check_output(command, cwd=folder, env=os.environ | {"PYTHONPATH": paths}, text=True)
+    (folder / "trials.jsonl").write_text(lines)
+    return [json.loads(line) for line in lines.splitlines()]
 
 
 def settings_flags(settings: Mapping[str, object]) -> list[str]:

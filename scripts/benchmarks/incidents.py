@@ -1,7 +1,5 @@
 """Planted faults, spells and restarts in real jobs, and the speed of reading the flight recorder's dumps."""
 
-import json
-import os
 import pickle
 import re
 import shutil
@@ -10,10 +8,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from .common import Row, analyze, print_table, say, spread
+from .common import Row, analyze, job_trials, print_table, say, spread
 from .constructed_dumps import Dumps
 from .footprint import seconds_and_megabytes
-from .parallel import TESTS
 
 FAULT_TRIALS, SPELL_TRIALS, HEALTHY_TRIALS, RESTART_TRIALS = 50, 20, 20, 3
 UNLUCKY_GROUPS = {"1": [0, 1, 2, 3], "2": [0, 1], "3": [2, 3], "4": [0, 2], "5": [1, 3]}  # Of tests/jobs/unlucky.py.
@@ -21,12 +18,7 @@ DUMP_ROUNDS = 3
 
 
 def trials_of(folder: Path, kind: str, count: int) -> list[Row]:
-    (folder / kind).mkdir()
-    paths = os.pathsep.join([str(TESTS), os.environ.get("PYTHONPATH", "")])
-    words = [sys.executable, "-m", "jobs.incident_trials", kind, str(count)]
-    lines = subprocess.check_output(words, cwd=folder / kind, env=os.environ | {"PYTHONPATH": paths}, text=True)
-    (folder / f"{kind}.jsonl").write_text(lines)
-    return [json.loads(line) for line in lines.splitlines()]
+    return job_trials("incident_trials", [kind, count], folder / kind)
 
 
 def torchfrtrace(dumps: Path) -> list[object]:

@@ -1,15 +1,10 @@
 """Planted delays in real jobs that split their model."""
 
-import json
-import os
-import subprocess
-import sys
 from pathlib import Path
 
-from .common import Row, print_table
+from .common import Row, job_trials, print_table
 
 TRIALS = 40
-TESTS = Path(__file__).resolve().parents[2] / "tests"
 PRICE_TOLERANCE = 0.15
 
 
@@ -28,11 +23,7 @@ def summary(name: str, trials: list[Row]) -> list[object]:
 
 def run(folder: Path) -> None:
     """a delay on a random rank of tensor-, pipeline- and expert-parallel jobs: is it named, and at its true price?"""
-    paths = os.pathsep.join([str(TESTS), os.environ.get("PYTHONPATH", "")])
-    words = [sys.executable, "-m", "jobs.parallel_trials", str(TRIALS)]
-    lines = subprocess.check_output(words, cwd=folder, env=os.environ | {"PYTHONPATH": paths}, text=True)
-    (folder / "trials.jsonl").write_text(lines)
-    trials = [json.loads(line) for line in lines.splitlines()]
+    trials = job_trials("parallel_trials", [TRIALS], folder)
     rows = [
         summary(name, [each for each in trials if each[key] == name])
         for key in ("layout", "way")

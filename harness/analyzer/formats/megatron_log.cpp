@@ -78,8 +78,7 @@ void take_iteration(std::string_view line, LoggedLaunch& launch) {
 }
 
 void take_megatron_line(std::string_view line, LoggedLaunch& launch) {
-  const auto has = [&](std::string_view words) { return text_after(line, words).has_value(); };
-  if (has("elapsed time per iteration")) return take_iteration(line, launch);
+  if (says(line, "elapsed time per iteration")) return take_iteration(line, launch);
   if (const auto workers = number_after(line, "using world size:"))
     launch.arguments = {{"world_size", *workers}};
   take_argument(line, launch);
@@ -87,18 +86,20 @@ void take_megatron_line(std::string_view line, LoggedLaunch& launch) {
     launch.arguments["padded_vocab_size"] = *size;
   for (auto rest = text_after(line, "| max allocated:"); rest; rest = text_after(*rest, "| max allocated:"))
     launch.note_memory(number_after(*rest, "").value_or(0) * (1 << 20));
-  if (has("validation loss at")) launch.note_extra(TrainingLog::Extra::evaluation);
-  if (has("saving checkpoint at iteration")) launch.note_extra(TrainingLog::Extra::checkpoint);
-  if (const auto step = number_after(line, "iteration"); step && has("successfully saved checkpoint"))
+  if (says(line, "validation loss at")) launch.note_extra(TrainingLog::Extra::evaluation);
+  if (says(line, "saving checkpoint at iteration")) launch.note_extra(TrainingLog::Extra::checkpoint);
+  if (const auto step = number_after(line, "iteration"); step && says(line, "successfully saved checkpoint"))
     launch.saved_steps = static_cast<std::int64_t>(*step);
-  if (const auto step = number_after(line, " at iteration"); step && has("successfully loaded checkpoint"))
+  if (const auto step = number_after(line, " at iteration");
+      step && says(line, "successfully loaded checkpoint"))
     launch.first_step = static_cast<std::int64_t>(*step) + 1;
   if (const auto seconds = number_after(line, "time to initialize megatron (seconds):"))
     launch.arguments["initialize_s"] = *seconds;
-  if (const auto unix_s = has("[after megatron is initialized]") ? time_in(line) : std::nullopt)
+  if (const auto unix_s = says(line, "[after megatron is initialized]") ? time_in(line) : std::nullopt)
     launch.began_unix_s = *unix_s - launch.argument("initialize_s", 0);
-  if (has("[before the start of training step]")) launch.training_unix_s = time_in(line);
-  if (has("[after training is done]") || has("[exiting program after") || has("[exiting program at"))
+  if (says(line, "[before the start of training step]")) launch.training_unix_s = time_in(line);
+  if (says(line, "[after training is done]") || says(line, "[exiting program after") ||
+      says(line, "[exiting program at"))
     launch.note_finish(line);
 }
 

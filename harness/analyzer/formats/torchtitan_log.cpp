@@ -83,29 +83,30 @@ void take_torchtitan_line(std::string_view line, LoggedLaunch& launch) {
   const std::optional<std::string_view> found = text_after(line, info_mark);
   if (!found) return;
   const std::string_view message = trim(*found);
-  const auto has = [&](std::string_view words) { return text_after(message, words).has_value(); };
   if (!launch.began_unix_s) launch.began_unix_s = time_in(line);
   if (message.starts_with("step:")) return take_step(message, time_in(line), launch);
-  if (has("device mesh with")) take_mesh(message, launch);
-  if (has(" total parameters")) take_model(message, launch.run);
-  if (has("local batch size") || has("tokens per train step")) take_batch(message, launch);
+  if (says(message, "device mesh with")) take_mesh(message, launch);
+  if (says(message, " total parameters")) take_model(message, launch.run);
+  if (says(message, "local batch size") || says(message, "tokens per train step"))
+    take_batch(message, launch);
   if (const auto gpu = text_after(message, " capacity: ");
       gpu && find_gpu_spec(gpu->substr(0, gpu->find(" with "))) != nullptr)
     launch.run.setup.machine = gpu->substr(0, gpu->find(" with "));
   if (const auto peak = text_after(message, "Peak FLOPS used for computing MFU:");
       peak && parse_number(trim(*peak)) > 0)
     launch.run.setup.peak_flops = parse_number(trim(*peak));
-  if (has("Applied full activation")) launch.run.identity.settings["recompute"] = "full";
-  if (has("Applied selective activation")) launch.run.identity.settings["recompute"] = "selective";
+  if (says(message, "Applied full activation")) launch.run.identity.settings["recompute"] = "full";
+  if (says(message, "Applied selective activation")) launch.run.identity.settings["recompute"] = "selective";
   if (const auto step = number_after(message, "Training starts at step")) {
     launch.first_step = static_cast<std::int64_t>(*step);
     launch.training_unix_s = time_in(line);
   }
   if (message.starts_with("validate step")) launch.note_extra(TrainingLog::Extra::evaluation);
-  if (message.starts_with("Saving") && has("checkpoint")) launch.note_extra(TrainingLog::Extra::checkpoint);
+  if (message.starts_with("Saving") && says(message, "checkpoint"))
+    launch.note_extra(TrainingLog::Extra::checkpoint);
   if (message.starts_with("Finished saving") && !launch.lines.empty())
     launch.saved_steps = launch.lines.back().step;
-  if (has("Training completed")) launch.note_finish(line);
+  if (says(message, "Training completed")) launch.note_finish(line);
 }
 
 void describe_torchtitan_run(LoggedLaunch& launch) {

@@ -20,10 +20,6 @@ constexpr std::size_t log_bytes = 1024 * limits::mebibyte;
 constexpr std::size_t log_sniff_bytes = 8 * limits::mebibyte;  // Each rank's launcher may print much first.
 constexpr double greatest_figure = 1e15;
 
-bool says(std::string_view line, std::string_view words) {
-  return line.find(words) != std::string_view::npos;
-}
-
 std::string without_colours(std::string_view line) {
   std::string plain;
   for (std::size_t escape = 0; (escape = line.find("\x1b[")) != std::string_view::npos;) {
@@ -309,6 +305,10 @@ void LoggedLaunch::set_layout(double workers, const std::map<Axis, double>& size
   left /= mesh[Axis::shard] = std::gcd(left, mesh[Axis::shard]);
   mesh[Axis::replicate] = left;
   run.schema.mesh = mesh;
+}
+
+bool says(std::string_view line, std::string_view words) {
+  return line.find(words) != std::string_view::npos;
 }
 
 std::optional<std::string_view> text_after(std::string_view line, std::string_view label) {

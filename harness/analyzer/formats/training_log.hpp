@@ -55,6 +55,8 @@ struct LogDialect {
 LogDialect megatron_dialect();
 LogDialect torchtitan_dialect();
 
+bool says(std::string_view line, std::string_view words);
+
 /// The rest of the line after `label`, if that is in it.
 std::optional<std::string_view> text_after(std::string_view line, std::string_view label);
 

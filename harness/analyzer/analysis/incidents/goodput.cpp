@@ -120,6 +120,17 @@ double steps_kept(const Run& run, const AttemptTime& own, const AttemptTime& nex
 
 }  // namespace
 
+const Incident* JobHistory::ending() const {
+  const auto found = std::ranges::find_if(
+      incidents, [&](const Incident& each) { return each.run == attempts.back() && each.ends_the_job(); });
+  return found == incidents.end() ? nullptr : &*found;
+}
+
+void sort_by_cost(std::vector<Incident>& incidents) {
+  std::ranges::stable_sort(incidents, std::greater(),
+                           [](const Incident& each) { return each.lost_s.value_or(INFINITY); });
+}
+
 std::vector<RunList> attempts_by_job(const RunList& runs) {
   std::vector<RunList> jobs;
   RunList dated;
@@ -198,9 +209,7 @@ JobHistory history_of_job(const RunList& attempts) {
     whole.useful_s = std::max(0.0, whole.useful_s + std::min(0.0, whole.other_s()));
     history.goodput = whole;
   }
-  // An ending whose cost is unknown comes first.
-  std::ranges::stable_sort(history.incidents, std::greater(),
-                           [](const Incident& each) { return each.lost_s.value_or(INFINITY); });
+  sort_by_cost(history.incidents);
   return history;
 }
 

@@ -116,7 +116,13 @@ struct JobHistory {
   std::vector<Incident> incidents = {};  ///< The costliest first.
   std::optional<Goodput> goodput = {};
   double kept_steps = 0;  ///< Those of the attempts before the last that did not have to be done again.
+
+  /// The incident that ended or holds up its last attempt, or null.
+  const Incident* ending() const;
 };
+
+/// The costliest first, and before them an ending whose cost is unknown.
+void sort_by_cost(std::vector<Incident>& incidents);
 
 /// The attempts of each job among the runs that train or may have.
 std::vector<RunList> attempts_by_job(const RunList& runs);

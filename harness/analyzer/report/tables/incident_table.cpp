@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "analyzer/report/columns.hpp"
 #include "analyzer/report/incident_wording.hpp"
@@ -89,16 +88,15 @@ std::string describe_state(const Run& run) {
 /// How its last attempt ended or stands, then the other incidents, then its goodput.
 Names tell_history(const JobHistory& job) {
   const Run& last = *job.attempts.back();
-  const auto ending = std::ranges::find_if(
-      job.incidents, [&](const Incident& each) { return each.run == &last && each.ends_the_job(); });
+  const Incident* ending = job.ending();
   Names sentences;
-  if (ending != job.incidents.end()) sentences = {describe_incident(*ending), remedy_for(*ending)};
+  if (ending != nullptr) sentences = {describe_incident(*ending), remedy_for(*ending)};
   std::vector<Incident> slowdowns;
   Names earlier;
   for (const Incident& each : job.incidents) {
     if (each.kind == Incident::Kind::pause || each.kind == Incident::Kind::slow_spell) {
       slowdowns.push_back(each);
-    } else if (earlier.size() < 2 * told_slowdowns && (each.run != &last || !each.ends_the_job())) {
+    } else if (earlier.size() < 2 * told_slowdowns && &each != ending) {
       earlier.push_back((each.ends_the_job() ? "In an earlier attempt: " : "") + describe_incident(each));
     }
   }
@@ -130,8 +128,8 @@ void warn_of_missing_ranks(Table& table, const Run& run) {
 
 double urgency_of(const JobHistory& job) {
   double lost_s = 0;
-  for (const Incident& each : job.incidents)
-    lost_s += each.run == job.attempts.back() && each.ends_the_job() ? 1e9 : each.lost_s.value_or(0);
+  const Incident* ending = job.ending();
+  for (const Incident& each : job.incidents) lost_s += &each == ending ? 1e9 : each.lost_s.value_or(0);
   return lost_s;
 }
 
@@ -152,9 +150,7 @@ void add_histories(Table& table, std::vector<JobHistory> jobs) {
       continue;
     }
     for (const std::string& sentence : sentences) table.answer(sentence);
-    if (std::ranges::none_of(job.incidents,
-                             [&](const Incident& each) { return each.run == &last && each.ends_the_job(); }))
-      continue;
+    if (job.ending() == nullptr) continue;
     for (const std::string& stack : describe_stacks(last)) table.add_finding(stack);
   }
 }
@@ -165,8 +161,7 @@ Table incident_table(const std::vector<JobHistory>& jobs) {
   std::vector<Incident> incidents;
   for (const JobHistory& job : jobs)
     incidents.insert(incidents.end(), job.incidents.begin(), job.incidents.end());
-  std::ranges::stable_sort(incidents, std::greater(),
-                           [](const Incident& each) { return each.lost_s.value_or(INFINITY); });
+  sort_by_cost(incidents);
   Table table =
       incident_rows(incidents, jobs.size() > 1 || (jobs.size() == 1 && jobs.front().attempts.size() > 1));
   Table shown = table;
