@@ -9,6 +9,8 @@ find_package(simdjson REQUIRED) # 3.0 or later. Its package would take a version
 find_package(Eigen3 REQUIRED NO_MODULE) # 3.4 or later. Its package would take a version here to mean that major release alone.
 find_program(ESBUILD esbuild REQUIRED)
 find_path(BOOST_MATH_INCLUDE boost/math/distributions/students_t.hpp REQUIRED)
+add_library(boost_math INTERFACE) # Linked last, since its folder may also hold an fmt other than PyTorch's.
+target_include_directories(boost_math SYSTEM INTERFACE "${BOOST_MATH_INCLUDE}")
 find_library(ICONV_LIBRARY iconv) # glibc has iconv itself, but conda's header is that of GNU's separate library.
 if(NOT ICONV_LIBRARY)
   set(ICONV_LIBRARY "")

@@ -155,7 +155,7 @@ struct Course {
   double began_unix_s = 0;
   std::optional<double> ended_unix_s = {};
   std::optional<std::int64_t> saved_steps = {};  ///< How many were done at the last checkpoint.
-  double launcher_s = 0;  ///< How long before that torchrun, or else Python, was started.
+  double launcher_s = 0;  ///< How long before `began_unix_s` torchrun, or else Python, was started.
   double saving_in_evaluations_s = 0;
   std::vector<Resume> resumes = {};
 };
