@@ -157,6 +157,25 @@ std::string decode_fragment(std::string_view bytes) {
   return tidied(to_utf8(bytes, declared_encoding(bytes), replace_bad_byte));
 }
 
+std::string plain_log_line(std::string_view line) {
+  std::string plain;
+  plain.reserve(line.size());
+  while (!line.empty()) {
+    std::size_t length = 1;
+    if (line.starts_with("\x1b[")) {
+      length = std::min(line.find_first_not_of("0123456789;", 2), line.size() - 1) + 1;
+    } else if (line.starts_with("\u00a0")) {
+      length = 2;
+      plain += ' ';
+    } else {
+      while (length < line.size() && line[length] != '\x1b' && line[length] != '\xc2') ++length;
+      plain += line.substr(0, length);
+    }
+    line.remove_prefix(length);
+  }
+  return plain;
+}
+
 std::string printable(std::string_view text) {
   const bool is_ascii = std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; });
   const std::string valid = is_ascii ? std::string(text) : to_utf8(text, "UTF-8", replace_bad_byte);

@@ -37,6 +37,9 @@ std::string decode_text(std::string_view bytes, std::string_view place);
 /// processes wrote at once. A bad byte becomes U+FFFD.
 std::string decode_fragment(std::string_view bytes);
 
+/// A log's line without a terminal's colours, and with plain spaces for a web page's no-break ones.
+std::string plain_log_line(std::string_view line);
+
 /// Text that cannot steer a terminal: control characters become spaces.
 std::string printable(std::string_view text);
 

@@ -37,6 +37,26 @@ def test_bigsciences_logs(name, layout, step_s, ending, real_data):
     assert ending in run("analyzer", "diagnose", log).stdout
 
 
+@pytest.mark.parametrize("framework", [megatron, torchtitan])
+def test_a_log_that_was_copied_from_a_web_page_reads_the_same(framework):
+    clean = write("clean.out", framework([30, *[4] * 40], finishes=True))
+    Path("copied.out").write_text(Path(clean).read_text().replace(" ", "\u00a0"))
+    (expected,), (row,) = analyze("runs", clean), analyze("runs", "copied.out")
+    assert expected["samples"] > 0
+    assert row == expected | {"path": row["path"]}
+
+
+@pytest.mark.parametrize("damaged", [0, 1, -1])
+def test_a_line_with_a_damaged_batch_size_still_counts_its_samples(damaged):
+    clean = write("clean.out", megatron([30, *[4] * 40]))
+    lines = [line for line in Path(clean).read_text().splitlines() if "global_batch_size" not in line]
+    place = [at for at, line in enumerate(lines) if "global batch size:" in line][damaged]
+    lines[place] = lines[place].replace("global batch size:", "global ba[rank3] hello")
+    Path("damaged.out").write_text("\n".join(lines) + "\n")
+    (expected,), (row,) = analyze("runs", clean), analyze("runs", "damaged.out")
+    assert (row["samples"], row["samples_per_s"]) == (expected["samples"], expected["samples_per_s"])
+
+
 def test_megatrons_model_is_counted_from_its_arguments():
     (row,) = analyze("runs", write("a.out", megatron([30, *[4] * 20], finishes=True)))
     assert (row["parameters"], row["dp"], row["tp"], row["status"]) == (8_030_261_248, 8, 2, "complete")

@@ -63,12 +63,7 @@ bool read_figure(const std::string& column, std::string_view word, bool first_ha
 }  // namespace
 
 std::string without_log_noise(std::string_view line, const HostNames& hosts) {
-  std::string text(line);
-  // A log that was copied from a web page has no-break spaces.
-  for (std::size_t at = text.find("\u00a0"); at != std::string::npos; at = text.find("\u00a0", at))
-    text.replace(at, 2, " ");
-  for (std::size_t at = text.find("\x1b["); at != std::string::npos; at = text.find("\x1b[", at))
-    text.erase(at, std::min(text.find_first_not_of("0123456789;", at + 2), text.size()) + 1 - at);
+  std::string text = plain_log_line(line);
   // Open MPI tags each piece that it forwards, so "[1,0]<stdout>:" may stand within a line too.
   for (const std::string_view tag : {"]<stdout>:", "]<stderr>:"}) {
     for (std::size_t at = text.find(tag); at != std::string::npos; at = text.find(tag)) {
