@@ -38,6 +38,8 @@ struct IssuedCall {
   std::int64_t number = 0;  ///< Within its group, from 1. 0 where the source does not number it.
   std::uint32_t kind = 0;   ///< A place in RankPosition::kinds.
   State state = State::issued;
+
+  bool is_pending() const { return state == State::queued || state == State::started; }
 };
 
 struct RankPosition {

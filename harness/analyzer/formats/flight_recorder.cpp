@@ -160,9 +160,7 @@ class EntryReader {
       position.progress_unix_s = static_cast<double>(time_ns) / 1e9;
       if (!dump_.first_unix_s) dump_.first_unix_s = position.progress_unix_s;
     }
-    if (shown_ && position.calls[*shown_].state != IssuedCall::State::finished &&
-        position.calls[*shown_].state != IssuedCall::State::issued)
-      return;
+    if (shown_ && position.calls[*shown_].is_pending()) return;
     shown_ = position.calls.size() - 1;
     frames_ = entry.at_key("frames").items;
   }

@@ -14,10 +14,6 @@ namespace {
 using Reason = Culprit::Reason;
 using State = IssuedCall::State;
 
-bool is_pending(const IssuedCall& call) {
-  return call.state == State::queued || call.state == State::started;
-}
-
 /// Each rank and each call that some rank waits in is a node. A rank leads to its calls, and a call to the
 /// members that hold it up, so the graph grows with the ranks and not with their square.
 class WaitGraph {
@@ -27,7 +23,7 @@ class WaitGraph {
       if (!worker.position) continue;
       RankNode& rank = ranks_[worker.rank] = {&worker};
       for (const CallGroup& group : worker.position->groups) rank.issued[group.name] = group.issued;
-      const auto pending = std::ranges::find_if(worker.position->calls, is_pending);
+      const auto pending = std::ranges::find_if(worker.position->calls, &IssuedCall::is_pending);
       if (pending != worker.position->calls.end()) rank.oldest = &*pending;
     }
     for (const Worker& worker : run.ranks) {
@@ -103,7 +99,7 @@ class WaitGraph {
       if (oldest->number > 0) return add_collective(worker, *oldest, /*may_be_unfinished=*/true);
       for (const IssuedCall* call = oldest;
            call != position.calls.data() + position.calls.size() && call->number == 0; ++call) {
-        if (is_pending(*call)) add_message(worker, *call);
+        if (call->is_pending()) add_message(worker, *call);
       }
       return;
     }
@@ -168,7 +164,7 @@ class WaitGraph {
     for (const IssuedCall* each = other.oldest;
          each != nullptr && each != theirs->calls.data() + theirs->calls.size() && each->number == 0;
          ++each) {
-      if (!is_pending(*each) || theirs->kind_of(*each).peers != counterpart) continue;
+      if (!each->is_pending() || theirs->kind_of(*each).peers != counterpart) continue;
       if (!entered_by_all_) entered_by_all_ = named(worker, call);
       return;
     }
@@ -197,7 +193,7 @@ class WaitGraph {
           is_absent || other.worker == nullptr ? nullptr : pending_call(member, group.name, call.number);
       meeting.all_issued = meeting.all_issued && !is_absent;
       meeting.someone_started = meeting.someone_started || (own != nullptr && own->state == State::started);
-      meeting.someone_finished = meeting.someone_finished || (is_pending(call) && !is_absent &&
+      meeting.someone_finished = meeting.someone_finished || (call.is_pending() && !is_absent &&
                                                               other.worker != nullptr && own == nullptr);
       if (!is_absent && (own == nullptr || own == other.oldest) &&
           (other.worker == nullptr || !is_out_of_action(member)))
@@ -206,7 +202,7 @@ class WaitGraph {
       other.awaited.push_back(first_not_issued(worker, call, issued));
     }
     if (laggards.empty() && !entered_by_all_ &&
-        (is_pending(call) || (worker.position->is_waiting && &call == &worker.position->calls.back())))
+        (call.is_pending() || (worker.position->is_waiting && &call == &worker.position->calls.back())))
       entered_by_all_ = named(worker, call);
     return meeting;
   }
@@ -218,7 +214,7 @@ class WaitGraph {
     const std::string& op = worker.position.value().kind_of(call).op;
     const bool needs_all = op.find("all") != std::string::npos ||
                            op.find("reduce_scatter") != std::string::npos || op == "barrier";
-    if (is_pending(call) && meeting.all_issued &&
+    if (call.is_pending() && meeting.all_issued &&
         ((meeting.someone_finished && needs_all) ||
          (meeting.someone_started && call.state == State::queued && edges_[meeting.node].empty())))
       ranks_[worker.rank].stuck = named(worker, call);
@@ -228,7 +224,7 @@ class WaitGraph {
     const RankPosition& position = *position_of(rank);
     for (const IssuedCall* call = ranks_[rank].oldest;
          call != nullptr && call != position.calls.data() + position.calls.size(); ++call) {
-      if (call->number == number && is_pending(*call) && position.group_of(*call).name == group) return call;
+      if (call->number == number && call->is_pending() && position.group_of(*call).name == group) return call;
     }
     return nullptr;
   }
