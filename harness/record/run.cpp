@@ -61,6 +61,11 @@ Warning::Warning(std::string stored_name, std::string words)
 
 bool Run::has(Flaw flaw) const { return std::ranges::count(warnings, flaw, &Warning::flaw) > 0; }
 
+const Worker* worker_with_rank(const Run& run, int rank) {
+  const auto found = std::ranges::lower_bound(run.ranks, rank, {}, &Worker::rank);
+  return found != run.ranks.end() && found->rank == rank ? &*found : nullptr;
+}
+
 void Run::mark_unfinished(Status how, std::string why) {
   status = how;
   warnings.emplace_back(how == Status::failed ? Flaw::failed : Flaw::incomplete, std::move(why));

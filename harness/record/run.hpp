@@ -404,6 +404,9 @@ struct Run {
   double warmup_phase_s(std::size_t phase) const;
 };
 
+/// Null if the run has no record of that rank.
+const Worker* worker_with_rank(const Run& run, int rank);
+
 /// Narrows a run with a timeline to the steps from `first` to `last`. Throws an InputError if it has none.
 void keep_steps(Run& run, std::int64_t first, std::int64_t last);
 

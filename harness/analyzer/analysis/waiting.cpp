@@ -185,8 +185,8 @@ void wait_on_bounding_queues(const Run& run, Waiting& waiting) {
 std::optional<LayoutAxis> axis_of(const Run& run, const Channel& channel, Op op) {
   const Mesh mesh = run.mesh();
   const auto place_of = [&](int rank) {
-    const auto found = std::ranges::lower_bound(run.ranks, rank, {}, &Worker::rank);
-    return found != run.ranks.end() && found->rank == rank ? found->place : mesh.place_of(rank);
+    const Worker* worker = worker_with_rank(run, rank);
+    return worker != nullptr ? worker->place : mesh.place_of(rank);
   };
   std::vector<LayoutAxis> spanned;
   for (const LayoutAxis& each : layout_axes) {

@@ -23,17 +23,17 @@ std::optional<LostRank> lost_rank_of(const Run& run) {
   if (accusers.empty() || run.complete()) return std::nullopt;
   const auto& [rank, hosts] = *std::ranges::max_element(
       accusers, {}, [](const auto& each) { return std::pair(each.second.size(), each.first); });
-  const auto accused = std::ranges::find(run.ranks, rank, &Worker::rank);
+  const Worker* accused = worker_with_rank(run, rank);
   Names roster = run.ranks.front().checkup.hosts;
   roster.resize(run.workers);
   LostRank lost{rank};
-  lost.host = accused != run.ranks.end() ? accused->host : roster[rank];
+  lost.host = accused != nullptr ? accused->host : roster[rank];
   lost.error = run.error;
   // Rank 0 watches only the next rank. Word of any other has come through a network that works.
   const bool was_told = rank > 1 && run.ranks.front().checkup.lost_rank == rank &&
                         !roster[rank - 1].empty() && roster[rank - 1] != roster[0];
   lost.is_certain =
-      hosts.size() > 1 || was_told || (accused != run.ranks.end() && !accused->checkup.recorded_its_end);
+      hosts.size() > 1 || was_told || (accused != nullptr && !accused->checkup.recorded_its_end);
   return lost;
 }
 

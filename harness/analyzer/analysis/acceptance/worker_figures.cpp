@@ -87,8 +87,8 @@ std::vector<Figure> worker_figures(const Run& run, std::optional<double> min_gfl
   std::vector<Figure> figures;
   for (const Trial& trial : run.trials()) {
     const std::optional<Figure::Test> test = worker_test_of(trial);
-    const auto worker = std::ranges::lower_bound(run.ranks, trial.rank, {}, &Worker::rank);
-    if (!test || worker == run.ranks.end() || worker->rank != trial.rank) continue;
+    const Worker* worker = worker_with_rank(run, trial.rank);
+    if (!test || worker == nullptr) continue;
     const bool is_product = test == Figure::Test::product;
     Figure& figure = figures.emplace_back(Figure{&run, *test});
     figure.variant = is_product ? trial.dtype : "";

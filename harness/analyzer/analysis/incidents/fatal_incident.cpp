@@ -123,11 +123,6 @@ std::optional<Incident> ending_of_log(const Run& run) {
 
 }  // namespace
 
-const Worker* worker_with_rank(const Run& run, int rank) {
-  const auto found = std::ranges::lower_bound(run.ranks, rank, {}, &Worker::rank);
-  return found != run.ranks.end() && found->rank == rank ? &*found : nullptr;
-}
-
 std::optional<Incident> fatal_incident(const Run& run) {
   if (run.is<TrainingLog>()) return ending_of_log(run);
   Incident incident{&run};

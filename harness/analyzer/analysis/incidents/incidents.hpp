@@ -129,7 +129,4 @@ std::vector<RunList> attempts_by_job(const RunList& runs);
 JobHistory history_of_job(const RunList& attempts);
 std::vector<JobHistory> diagnose(const Study& study);
 
-/// Null if the run has no record of that rank.
-const Worker* worker_with_rank(const Run& run, int rank);
-
 }  // namespace lockstep

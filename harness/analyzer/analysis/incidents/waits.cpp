@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <deque>
+#include <memory>
 #include <ranges>
 #include <set>
+#include <span>
 #include <unordered_map>
 
 #include "analyzer/analysis/incidents/calls.hpp"
@@ -75,6 +77,12 @@ class WaitGraph {
     return ranks_[rank].worker == nullptr ? nullptr : &ranks_[rank].worker->position.value();
   }
 
+  std::span<const IssuedCall> calls_from_oldest(int rank) const {
+    const IssuedCall* oldest = ranks_[rank].oldest;
+    if (oldest == nullptr) return {};
+    return {oldest, std::to_address(position_of(rank)->calls.end())};
+  }
+
   bool is_out_of_action(int rank) const {
     return position_of(rank) == nullptr || position_of(rank)->is_frozen;
   }
@@ -97,9 +105,9 @@ class WaitGraph {
     const RankPosition& position = worker.position.value();
     if (const IssuedCall* oldest = ranks_[worker.rank].oldest) {
       if (oldest->number > 0) return add_collective(worker, *oldest, /*may_be_unfinished=*/true);
-      for (const IssuedCall* call = oldest;
-           call != position.calls.data() + position.calls.size() && call->number == 0; ++call) {
-        if (call->is_pending()) add_message(worker, *call);
+      for (const IssuedCall& call : calls_from_oldest(worker.rank)) {
+        if (call.number != 0) break;
+        if (call.is_pending()) add_message(worker, call);
       }
       return;
     }
@@ -157,14 +165,11 @@ class WaitGraph {
     const MessagePeers peers = worker.position.value().kind_of(call).peers;
     const int peer = std::max(peers.to, peers.from);
     if (peer == MessagePeers::none) return;
-    const RankNode& other = ranks_[peer];
     const MessagePeers counterpart =
         peers.to == peer ? MessagePeers{.from = worker.rank} : MessagePeers{.to = worker.rank};
-    const RankPosition* theirs = position_of(peer);
-    for (const IssuedCall* each = other.oldest;
-         each != nullptr && each != theirs->calls.data() + theirs->calls.size() && each->number == 0;
-         ++each) {
-      if (!each->is_pending() || theirs->kind_of(*each).peers != counterpart) continue;
+    for (const IssuedCall& each : calls_from_oldest(peer)) {
+      if (each.number != 0) break;
+      if (!each.is_pending() || position_of(peer)->kind_of(each).peers != counterpart) continue;
       if (!entered_by_all_) entered_by_all_ = named(worker, call);
       return;
     }
@@ -221,10 +226,9 @@ class WaitGraph {
   }
 
   const IssuedCall* pending_call(int rank, const std::string& group, std::int64_t number) const {
-    const RankPosition& position = *position_of(rank);
-    for (const IssuedCall* call = ranks_[rank].oldest;
-         call != nullptr && call != position.calls.data() + position.calls.size(); ++call) {
-      if (call->number == number && call->is_pending() && position.group_of(*call).name == group) return call;
+    for (const IssuedCall& call : calls_from_oldest(rank)) {
+      if (call.number == number && call.is_pending() && position_of(rank)->group_of(call).name == group)
+        return &call;
     }
     return nullptr;
   }
