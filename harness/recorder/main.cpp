@@ -69,7 +69,12 @@ class StartUp {
 
  private:
   RankJournal& file() { return file_ ? *file_ : file_.emplace(joined_, watch_); }
-  std::int64_t step() const { return watch_.updates() > 0 ? 1 : 0; }
+
+  /// Two updates may be two steps, or one step of two optimizers.
+  std::optional<std::int64_t> step() const {
+    const auto updates = static_cast<std::int64_t>(watch_.updates());
+    return updates > 1 ? std::nullopt : std::optional(updates);
+  }
 
   Watch& watch_;
   Json joined_;
@@ -106,7 +111,7 @@ std::string serve(Watch& watch) {
       recording.emplace(message, watch);
     }
   }
-  watch.note_death();
+  watch.note_silence();
   return close({});
 }
 

@@ -74,20 +74,21 @@ void RankJournal::check() const {
   if (const std::optional<std::string> failure = journal_->failure()) throw RunError("{}", *failure);
 }
 
-void RankJournal::write_position(RankPosition::Fate fate, std::int64_t step, int signal) {
+void RankJournal::write_position(RankPosition::Fate fate, std::optional<std::int64_t> step, int signal) {
   RankPosition position = watch_.position(fate, rank_);
   position.signal = std::max(position.signal, signal);
   position.step = step;
   journal_->event("position", position_event(position));
 }
 
-void RankJournal::note(StallClock::Change change, std::int64_t step) {
+void RankJournal::note(StallClock::Change change, std::optional<std::int64_t> step) {
   if (change == StallClock::Change::stalled) write_position(RankPosition::Fate::stalled, step, 0);
   if (change == StallClock::Change::resumed) journal_->event("moving", Json::object());
 }
 
-std::string RankJournal::close(const Json& finish, std::int64_t step) {
-  write_position(fate_at(finish), step, text_at(finish, "status") == "incomplete" ? SIGINT : 0);
+std::string RankJournal::close(const Json& finish, std::optional<std::int64_t> step) {
+  if (!watch_.has_lost_sight())
+    write_position(fate_at(finish), step, text_at(finish, "status") == "incomplete" ? SIGINT : 0);
   if (!finish.is_null()) {
     Json event = finish;
     event.erase("message");

@@ -21,17 +21,17 @@ class RankJournal {
   void check() const;
 
   /// Writes where the script stands once it has stalled, and again that it has gone on.
-  void note(StallClock::Change change, std::int64_t step);
+  void note(StallClock::Change change, std::optional<std::int64_t> step);
 
   /// Without a "finish" message the script was killed, and its journal stays as it is. Gives a sentence for
   /// the user, if there is one.
-  std::string close(const Json& finish, std::int64_t step);
+  std::string close(const Json& finish, std::optional<std::int64_t> step);
 
   /// Removes it. `successor` is the "open" message of the one that takes its place, or null.
   void discard(const Json& successor);
 
  private:
-  void write_position(RankPosition::Fate fate, std::int64_t step, int signal);
+  void write_position(RankPosition::Fate fate, std::optional<std::int64_t> step, int signal);
 
   SharedFolder folder_;
   std::optional<JournalClaim> claim_;

@@ -18,9 +18,9 @@
 namespace lockstep {
 namespace {
 
-// The shared memory: three numbers and a ring of each call's route and bytes, then the routes as lines of
+// The shared memory: four numbers and a ring of each call's route and bytes, then the routes as lines of
 // JSON, then room for a stack.
-enum Shared : std::uint8_t { calls_made, updates_made, training_thread, ring_start };
+enum Shared : std::uint8_t { calls_made, updates_made, training_thread, has_given_up, ring_start };
 constexpr std::int64_t ring_calls = 16'384;
 constexpr std::size_t shared_numbers = ring_start + 2 * ring_calls;
 constexpr std::size_t routes_start = sizeof(double) * shared_numbers;
@@ -165,11 +165,16 @@ void Watch::take_stack(const std::string& dump) {
   }
 }
 
-void Watch::note_death() {
+void Watch::note_silence() {
+  constexpr std::size_t flags = 6;
   constexpr std::size_t exit_code = 49;
+  constexpr std::uint64_t exiting = 4;
   constexpr std::int64_t signals = 128;
-  if (const Names status = process_status(process_); status.size() > exit_code)
-    seen_.signal = static_cast<int>(parse_integer(status[exit_code]).value_or(0) % signals);
+  has_lost_sight_ = numbers_[has_given_up] != 0;
+  const Names status = process_status(process_);
+  if (status.size() <= exit_code) return;
+  if (status.front() != "Z" && (std::stoull(status[flags]) & exiting) == 0) has_lost_sight_ = true;
+  seen_.signal = static_cast<int>(parse_integer(status[exit_code]).value_or(0) % signals);
 }
 
 RankPosition Watch::position(RankPosition::Fate fate, int rank) {

@@ -32,8 +32,12 @@ class Watch {
   /// When torchrun was started or, without it and after its restarts, the script's own process.
   std::optional<double> launcher_unix_s() const { return launcher_unix_s_; }
 
-  /// Call it as soon as the script has gone, while the kernel still has its exit status.
-  void note_death();
+  /// Call it as soon as the script's socket closes without a last message, while the kernel still has the
+  /// exit status.
+  void note_silence();
+
+  /// Whether the script outlived its socket, because it closed that itself or the recorder gave up.
+  bool has_lost_sight() const { return has_lost_sight_; }
 
   RankPosition position(RankPosition::Fate fate, int rank);
 
@@ -65,6 +69,7 @@ class Watch {
   std::int64_t calls_read_ = 0;
   std::optional<double> called_s_;  ///< When the last was seen.
   bool lost_count_ = false;
+  bool has_lost_sight_ = false;
 };
 
 }  // namespace lockstep

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from jobs.launching import HERE, python, recorder
+from jobs.incident_trials import ending_in, wait_for_end
+from jobs.launching import HERE, python, recorder, started
 from support.programs import ROOT, Archive, analyze, run, wait_until
 
 HABITS = HERE / "habits.py"
@@ -111,3 +112,86 @@ def test_a_script_that_never_trains_is_told_so():
     Path("idle.py").write_text("import torch\ntorch.nn.Linear(2, 2)(torch.ones(2))\n")
     assert ["nothing was recorded" in line for line in python(*recorder(), "idle.py").warnings] == [True]
     assert not Path("out").exists()
+
+
+OUTLIVES_RANK_0 = """
+import sys, torch, torch.distributed as dist
+dist.init_process_group("gloo")
+model = torch.nn.Linear(2, 1)
+dist.barrier()
+if dist.get_rank() == 0:
+    sys.exit()
+try:
+    while dist.distributed_c10d._get_default_store().num_keys():
+        pass
+except RuntimeError:
+    model(torch.ones(2)).sum().backward()
+try:
+    dist.all_reduce(torch.ones(1))
+finally:
+    if "destroy" in sys.argv:
+        dist.destroy_process_group()
+"""
+
+
+@pytest.mark.parametrize("habit", ["plain", "destroy"])
+def test_a_rank_whose_store_went_with_rank_0_is_still_a_victim(habit):
+    Path("job.py").write_text(OUTLIVES_RANK_0)
+    with started(*recorder(), "job.py", habit, workers=2) as job:
+        ended = job.wait()
+    assert ended.statuses == [0, 1] and "recorder has stopped" not in ended.text
+    wait_for_end("out")
+    assert [row["workers"] for row in analyze("runs", "out")] == [2]
+    assert ending_in("out")["ranks"] == "0"
+
+
+TRAINS_AND_THEN = """
+import os, pathlib, torch
+from lockstep_bench import record
+from support.programs import analyze, wait_until
+model = torch.nn.Linear(2, 1)
+optimizer = torch.optim.SGD(model.parameters())
+for step in range(6):
+    model(torch.ones(2, 2)).sum().backward()
+    optimizer.step()
+wait_until(lambda: any(journal.stat().st_size for journal in pathlib.Path().rglob("*.lsj")))
+"""
+ENDS_OF_A_RECORDING = {
+    "too many names": "for number in range(300): record.metric(f'metric_{number}', 1)",
+    "a closed socket": "os.closerange(3, 256)\nwait_until(lambda: analyze('runs', 'out')[0]['status'] != 'running')",
+}
+
+
+@pytest.mark.parametrize("how", ENDS_OF_A_RECORDING)
+def test_a_recording_that_ends_early_is_no_crash_of_its_script(how):
+    Path("job.py").write_text(TRAINS_AND_THEN + ENDS_OF_A_RECORDING[how])
+    variables = {"PYTHONPATH": f"{VARIABLES['PYTHONPATH']}:{HERE.parent}"}
+    assert "recorder has stopped" in run(sys.executable, *recorder(), "job.py", env=os.environ | variables).stderr
+    wait_for_end("out")
+    assert run("analyzer", "diagnose", "out").stdout.startswith("Some ranks' records end without saying why")
+
+
+RANK_1_IS_AHEAD = """
+import os, torch, torch.distributed as dist
+dist.init_process_group("gloo")
+model = torch.nn.Linear(2, 1)
+optimizer = torch.optim.SGD(model.parameters())
+for step in range(2):
+    model(torch.ones(2, 2)).sum().backward()
+    for rank in (1, 0):
+        if rank == dist.get_rank():
+            optimizer.step()
+        dist.barrier()
+if dist.get_rank() == 1:
+    os.kill(os.getpid(), 9)
+dist.barrier()
+"""
+
+
+def test_a_rank_that_is_killed_before_its_journal_opens_is_placed_by_the_others():
+    Path("job.py").write_text(RANK_1_IS_AHEAD)
+    with started(*recorder(), "job.py", workers=2) as job:
+        job.wait()
+    wait_for_end("out")
+    ending = ending_in("out")
+    assert (ending["kind"], ending["ranks"], ending["first_step"]) == ("crash", "1", 2)

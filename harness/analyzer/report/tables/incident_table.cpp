@@ -77,10 +77,12 @@ std::string describe_state(const Run& run) {
   if (run.complete()) return "The job finished.";
   if (run.status == Status::running) return "The job is running.";
   if (run.is<TrainingLog>()) return fmt::format("The job did not finish: {}.", run.error);
-  const bool said_nothing =
-      std::ranges::none_of(run.ranks, [](const Worker& each) { return each.position.has_value(); });
-  if (said_nothing && run.error.empty())
-    return "The job's records end without saying why, as when all its processes are killed at once.";
+  const bool was_killed = std::ranges::any_of(run.ranks, [](const Worker& each) {
+    return each.position && each.position->fate == RankPosition::Fate::killed;
+  });
+  if (!was_killed && run.error.empty())
+    return "Some ranks' records end without saying why, or are missing. Their processes may all have been "
+           "killed at once, or the recorder may have stopped, which the job's output would say.";
   return fmt::format("The job was stopped from outside{}, and no rank is to blame.",
                      run.error.empty() ? "" : " (" + run.error + ")");
 }

@@ -43,6 +43,7 @@ class Agreement:
         self.unix_s = unix_s
         self.run_id = os.urandom(8).hex()
         self.deadline_s: float | None = None
+        self.has_lost_store = False  # Without torchrun, it lives and ends with rank 0.
 
     def join(self) -> Agreed:
         """As soon as there is a process group, the first rank to come names the run."""
@@ -52,7 +53,9 @@ class Agreement:
         return Agreed(dist.get_rank(), dist.get_world_size(), backend, self.run_id, self.unix_s, {})
 
     def attempt(self, declared: dict[str, Any], on_gpu: bool, *, urgent: bool) -> Agreed | None:
-        """Nothing while rank 0 has not spoken, unless it is `urgent`."""
+        """Nothing while rank 0 has not spoken, unless it is `urgent`, and nothing once the store has gone."""
+        if self.has_lost_store:
+            return None
         proposal: dict[str, Any] = {"run_id": self.run_id, "unix_s": self.unix_s, "declared": declared}
         dist = sys.modules["torch"].distributed
         if not dist.is_available() or not dist.is_initialized():
@@ -62,7 +65,11 @@ class Agreement:
             store = dist.distributed_c10d._get_default_store()
             key = key_of("run")
             self.deadline_s = self.deadline_s or time.monotonic() + PATIENCE_S
-            if rank > 0 and not urgent and time.monotonic() < self.deadline_s and not store.check([key]):
+            try:
+                if rank > 0 and not urgent and time.monotonic() < self.deadline_s and not store.check([key]):
+                    return None
+                proposal = json.loads(store.compare_set(key, "", json.dumps(proposal)))
+            except RuntimeError:
+                self.has_lost_store = True
                 return None
-            proposal = json.loads(store.compare_set(key, "", json.dumps(proposal)))
         return Agreed(rank, workers, backend_name(dist.get_backend_config(), on_gpu), **proposal)

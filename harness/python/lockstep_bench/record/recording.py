@@ -82,6 +82,8 @@ class Recording:
 
     def fail(self, cause: Exception | str) -> None:
         if self.active:
+            if self.watch:
+                self.watch.note_giving_up()
             self.stop()
             text = cause if isinstance(cause, str | WriterError) else f"{type(cause).__name__}: {cause}"
             tell(f"warning: the recorder has stopped, and the script is not affected: {text}")
@@ -140,7 +142,7 @@ class Recording:
         self.flushing = False
 
     def open(self, urgent: bool) -> bool:
-        if self.passes + self.updates == 0:
+        if self.passes + self.updates == 0 or self.agreement.has_lost_store:
             if len(self.marks.numbers) > MOST_NUMBERS_BEFORE_TRAINING:
                 self.marks.take()
             return False
@@ -205,7 +207,9 @@ class Recording:
                 self.writer.send(PACKING_PATIENCE_S)
                 if note := self.writer.last_words(PACKING_PATIENCE_S):
                     tell(note)
-            if not self.opened and status == "complete":
+            if self.agreement.has_lost_store and status == "complete":
+                tell("warning: nothing was recorded on this rank, since rank 0 had ended before its second step")
+            elif not self.opened and status == "complete":
                 tell(
                     "warning: nothing was recorded, since this process ran no backward pass and no optimizer. "
                     "If the script starts its own workers, start them with torchrun instead"

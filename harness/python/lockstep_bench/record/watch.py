@@ -10,7 +10,7 @@ import queue
 import signal
 from typing import Any
 
-CALLS_MADE, UPDATES_MADE, TRAINING_THREAD, RING_START = range(4)
+CALLS_MADE, UPDATES_MADE, TRAINING_THREAD, HAS_GIVEN_UP, RING_START = range(5)
 CLOSE_ON_EXEC = 1
 RING_CALLS = 16_384
 ROUTES_START = 8 * (RING_START + 2 * RING_CALLS)
@@ -52,3 +52,6 @@ class Watch:
     def note_update(self, updates: int, thread: int) -> None:
         self.numbers[UPDATES_MADE] = updates
         self.numbers[TRAINING_THREAD] = thread
+
+    def note_giving_up(self) -> None:
+        self.numbers[HAS_GIVEN_UP] = 1
