@@ -23,8 +23,8 @@ class RankJournal {
   /// Writes where the script stands once it has stalled, and again that it has gone on.
   void note(StallClock::Change change, std::optional<std::int64_t> step);
 
-  /// Without a "finish" message the script was killed, and its journal stays as it is. Gives a sentence for
-  /// the user, if there is one.
+  /// Without a "finish" message the script was killed or its recording ended early, and the journal is not
+  /// packed. Gives a sentence for the user, if there is one.
   std::string close(const Json& finish, std::optional<std::int64_t> step);
 
   /// Removes it. `successor` is the "open" message of the one that takes its place, or null.

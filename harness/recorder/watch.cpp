@@ -168,7 +168,7 @@ void Watch::take_stack(const std::string& dump) {
 void Watch::note_silence() {
   constexpr std::size_t flags = 6;
   constexpr std::size_t exit_code = 49;
-  constexpr std::uint64_t exiting = 4;
+  constexpr std::uint64_t exiting = 4;  // Linux sets PF_EXITING before it closes a process's files.
   constexpr std::int64_t signals = 128;
   has_lost_sight_ = numbers_[has_given_up] != 0;
   const Names status = process_status(process_);
