@@ -11,7 +11,7 @@ add_dependencies(version write_version)
 lockstep_folder(core USES version formatting nlohmann_json::nlohmann_json cxxopts::cxxopts Threads::Threads ZLIB::ZLIB
   ${ICONV_LIBRARY})
 lockstep_folder(catalog USES core)
-foreach(name gpus.json image_models.json)
+foreach(name gpus.json image_models.json large_models.json)
   file(READ catalog/${name} data)
   file(CONFIGURE OUTPUT embedded/${name}.inc CONTENT [[R"json(@data@)json"]] @ONLY)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS catalog/${name})

@@ -21,4 +21,4 @@ row_kernels(avx2 8)
 row_kernels(avx512 16 -mavx512f -mavx512dq -mavx512vl)
 
 lockstep_folder(kernels AS models/kernels LIBTORCH USES avx2_kernels avx2_row_kernels avx512_row_kernels WITHOUT avx2/ rows/)
-lockstep_folder(models IN . AS models LIBTORCH USES catalog kernels WITHOUT kernels/)
+lockstep_folder(models IN . AS models LIBTORCH USES record kernels WITHOUT kernels/)

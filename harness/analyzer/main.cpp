@@ -7,8 +7,8 @@ namespace {
 
 std::vector<AnalyzerCommand> analyzer_commands() {
   std::vector<AnalyzerCommand> all = table_commands();
-  all.insert(all.end(), {kernels_command(), predict_command(), compare_command(), report_command(),
-                         plot_command(), trace_command(), export_command()});
+  all.insert(all.end(), {kernels_command(), predict_command(), plan_command(), compare_command(),
+                         report_command(), plot_command(), trace_command(), export_command()});
   return all;
 }
 

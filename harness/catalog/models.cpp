@@ -53,21 +53,35 @@ LanguageModelEntry named_transformer(std::string name, std::string_view family, 
 
 }  // namespace
 
-std::int64_t TransformerShape::block_matrix_elements() const {
-  return width * (2 * width + 2 * kv_width() + (gated ? 3 : 2) * mlp_width);
+std::int64_t TransformerShape::attention_elements() const {
+  return attention_parameters > 0 ? attention_parameters : 2 * width * (query_width() + kv_width());
+}
+
+double TransformerShape::expert_layer_share() const {
+  return experts > 0 ? 1 - static_cast<double>(dense_layers) / static_cast<double>(layers) : 0;
+}
+
+double TransformerShape::attended(std::int64_t length) const {
+  const auto all = static_cast<double>(length);
+  const double beyond = window > 0 ? std::max(0.0, all - static_cast<double>(window)) : 0;
+  return all - beyond * beyond / all * static_cast<double>(windowed_layers) / static_cast<double>(layers);
 }
 
 std::int64_t TransformerShape::parameters() const {
   const std::int64_t norm = (biases ? 2 : 1) * width;
   const std::int64_t block_biases = biases ? 3 * width + 2 * kv_width() + (gated ? 2 : 1) * mlp_width : 0;
   const std::int64_t embeddings = ((tied ? 1 : 2) * vocabulary + (rotary ? 0 : positions)) * width;
-  return embeddings + layers * (block_matrix_elements() + block_biases + 2 * norm) + norm;
+  const std::int64_t routed = (layers - dense_layers) * experts * (mlp_elements(mlp_width) + width);
+  return embeddings + routed + norm +
+         layers * (attention_elements() + mlp_elements(dense_width()) + block_biases + 2 * norm);
 }
 
 double TransformerShape::forward_flops(std::int64_t length) const {
-  const std::int64_t attention = 2 * length * width;
-  const std::int64_t per_token = layers * (block_matrix_elements() + attention) + vocabulary * width;
-  return 2 * static_cast<double>(length) * static_cast<double>(per_token);
+  const double block = static_cast<double>(attention_elements() + mlp_elements(dense_width())) +
+                       static_cast<double>(mlp_elements(1)) * routed_width() +
+                       2 * attended(length) * static_cast<double>(query_width());
+  return 2 * static_cast<double>(length) *
+         (static_cast<double>(layers) * block + static_cast<double>(vocabulary * width));
 }
 
 const std::vector<LanguageModelEntry>& language_model_table() {

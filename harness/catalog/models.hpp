@@ -38,11 +38,34 @@ struct TransformerShape {
   RotaryScaling rotary_scaling = {};
   double norm_epsilon = 1e-5;
 
-  std::int64_t head_width() const { return width / heads; }
+  // Only planning knows the rest. No model that the harness trains has any of it.
+  std::int64_t stated_head_width = 0;  ///< 0 for width / heads.
+  std::int64_t experts = 0;            ///< If there are any, `mlp_width` is that of one.
+  std::int64_t experts_per_token = 0;
+  std::int64_t dense_layers = 0;          ///< Those that have no experts, in a model that has some.
+  std::int64_t shared_mlp_width = 0;      ///< Of shared experts and dense layers, as a mean over the layers.
+  std::int64_t attention_parameters = 0;  ///< Of a layer, where latent attention has fewer than usual.
+  std::int64_t window = 0;                ///< How far back the `windowed_layers` attend.
+  std::int64_t windowed_layers = 0;
+
+  std::int64_t head_width() const { return stated_head_width > 0 ? stated_head_width : width / heads; }
+  std::int64_t query_width() const { return heads * head_width(); }
   std::int64_t kv_width() const { return kv_heads * head_width(); }
 
-  /// The elements of one block's matrices.
-  std::int64_t block_matrix_elements() const;
+  std::int64_t attention_elements() const;
+  std::int64_t mlp_elements(std::int64_t inner_width) const { return (gated ? 3 : 2) * width * inner_width; }
+
+  // These are means over the layers.
+
+  /// The width of the MLPs that every token passes, and that of the experts which it is sent to.
+  std::int64_t dense_width() const { return experts > 0 ? shared_mlp_width : mlp_width; }
+  double routed_width() const {
+    return expert_layer_share() * static_cast<double>(experts_per_token * mlp_width);
+  }
+  double expert_layer_share() const;
+
+  /// How many keys a query meets in a sequence, if the causal mask saved nothing.
+  double attended(std::int64_t length) const;
 
   std::int64_t parameters() const;
 

@@ -30,6 +30,9 @@ struct Exit {
 /// may then take as long as it needs. Each is afterwards thrown as an Error with the signal's status.
 Exit run_process(const Command& command);
 
+/// The word as it is, or in single quotes if a shell would change it.
+std::string shell_quoted(std::string_view word);
+
 /// Words as a shell would part them, with quotes but no expansion.
 std::vector<std::string> split_words(std::string_view text);
 

@@ -87,6 +87,12 @@ std::string_view trim(std::string_view text) {
 std::string lower(std::string_view text) { return shift_letters(text, 'A', 'a'); }
 std::string upper(std::string_view text) { return shift_letters(text, 'a', 'A'); }
 
+std::string bare_name(std::string_view name) {
+  std::string bare = lower(name);
+  std::erase_if(bare, [](unsigned char c) { return std::isalnum(c) == 0; });
+  return bare;
+}
+
 std::vector<std::string> split(std::string_view text, char separator) {
   std::vector<std::string> parts;
   if (trim(text).empty()) return parts;

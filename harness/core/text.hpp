@@ -13,6 +13,9 @@ std::string_view trim(std::string_view text);
 std::string lower(std::string_view text);
 std::string upper(std::string_view text);
 
+/// A name in lower case, with its letters and digits only.
+std::string bare_name(std::string_view name);
+
 /// The trimmed pieces between separators. Empty text has none.
 std::vector<std::string> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");

@@ -30,6 +30,7 @@ Setup setup_in_config(const Json& config) {
   if (const std::optional<double> threads = number_at(config, "threads"))
     setup.threads = static_cast<int>(std::clamp(*threads, 0.0, 1e9));
   setup.cuda_graphs = member(config, "cuda_graphs") == true;
+  if (member(config, "train.activation_checkpointing") == true) setup.recompute = Recompute::full;
   setup.injected_delay_ms = number_at(config, "inject.delay_ms").value_or(0);
   if (const std::optional<double> seed = number_at(config, "seed"))
     setup.seed = static_cast<std::int64_t>(std::clamp(*seed, -1e18, 1e18));
@@ -50,6 +51,14 @@ Setup setup_of(const Run& run, const Json& start, const Json& built) {
     setup.hosts = static_cast<int>(std::clamp<double>(*hosts, 0, limits::workers));
   setup.steps_per_epoch = number_at(built, "steps_per_epoch");
   setup.aggregation.gradient_bytes = number_at(built, "gradient_bytes");
+  if (const Json& job = member(built, "parallel_job"); !job.is_null()) {
+    try {
+      setup.job = std::make_shared<ParallelJob>(job_in_columns(job, nullptr));
+    } catch (const InputError& problem) {
+      throw InputError("{}: its record of the rehearsed job is damaged: {}", run.path, problem.what());
+    }
+    setup.rehearsed_compute_s = number_at(run.recorded.config, "rehearse.compute_ms").value_or(0) / 1000;
+  }
   if (const Json& lossy = member(built, "lossy"); lossy.is_boolean()) setup.aggregation.lossy = lossy == true;
   return setup;
 }

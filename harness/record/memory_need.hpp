@@ -1,10 +1,13 @@
+// What one worker needs on its device. The harness refuses by it, and the analyzer plans by it.
+
 #pragma once
 
+#include "record/parallel_job.hpp"
 #include "record/plan.hpp"
 
 namespace lockstep {
 
-/// What decides a worker's memory beside the Plan.
+/// What decides a worker's memory beside its parameters.
 struct MemoryFactors {
   int optimizer_buffers = 0;  ///< 2 for Adam, 1 for SGD with momentum.
   bool tied = false;          ///< Whether the first tensor is also the output layer's.
@@ -22,5 +25,15 @@ struct MemoryNeed {
 };
 
 MemoryNeed memory_need(const Plan& plan, const MemoryFactors& factors);
+
+/// The parameters, gradients and Adam's state alone, for a model of which only the size is known.
+double state_bytes(double gradient_bytes, const ShardingSettings& sharding, int workers);
+
+/// Of the stage that needs the most, with Adam, and with what CUDA, NCCL and the allocator take.
+MemoryNeed memory_need(const ParallelJob& job, bool unfused_attention = false);
+
+/// What a layer with fused kernels keeps of each token for its backward pass, if nothing is split or
+/// recomputed.
+double kept_by_fused_layer(const TransformerShape& shape, double stream_value_bytes, double value_bytes);
 
 }  // namespace lockstep

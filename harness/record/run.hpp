@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "catalog/models.hpp"
+#include "record/parallel_job.hpp"
 #include "record/plan.hpp"
 #include "record/timeline.hpp"
 #include "record/warning.hpp"
@@ -128,6 +129,11 @@ struct Setup {
   std::optional<double> steps_per_epoch = {};
   AggregationFacts aggregation = {};
   bool cuda_graphs = false;
+  Recompute recompute = Recompute::none;
+  int vpp = 1;                                  ///< The interleaved chunks of a pipeline stage.
+  std::optional<int> micro_batches = {};        ///< Into which a pipeline cuts each pass's batch.
+  std::shared_ptr<const ParallelJob> job = {};  ///< Where the source gives the model's whole shape.
+  std::optional<double> rehearsed_compute_s = {};
   std::string sharding = {};                    ///< "optimizer" or "full". Empty if nothing is sharded.
   std::optional<double> shard_group_size = {};  ///< How many ranks share one copy. Unset stands for all.
   std::optional<double> peak_flops = {};  ///< What one worker could do in a second, if the user gave it.
@@ -236,6 +242,7 @@ struct PublishedEntry {};
 
 struct StepTableRow {
   std::optional<double> sync_s = {};  ///< The part of Run::step_s that communication held up.
+  bool out_of_memory = false;
 };
 
 /// A tool's finished statistics, in the shape of fairchem's reports: {measurement: {metric: {statistic:

@@ -10,7 +10,8 @@
 namespace lockstep {
 namespace {
 
-constexpr std::array input_keys = {"model", "data.path", "initial_weights", "rehearse.from"};
+constexpr std::array input_keys = {"model", "data.path", "initial_weights", "rehearse.from",
+                                   "rehearse.model"};
 
 /// Hidden files count, since the harness reads an image such as `.a.png`. Hidden folders, and the files in
 /// which macOS keeps its metadata, do not.

@@ -2,10 +2,12 @@
 // sizes are bytes for one token.
 
 #include <algorithm>
+#include <cmath>
 
 #include "models/language/loss.hpp"
 #include "models/language/operators.hpp"
 #include "models/language/transformer.hpp"
+#include "record/memory_need.hpp"
 
 namespace lockstep {
 namespace {
@@ -16,12 +18,10 @@ constexpr std::int64_t stream_value_bytes = 4;
 std::int64_t value_bytes(const TransformerPass& pass) { return pass.sixteen_bits ? 2 : stream_value_bytes; }
 
 std::int64_t kept_by_block(const TransformerShape& shape, const TransformerPass& pass, bool on_cpu) {
+  if (!shape.gated || pass.tuned)
+    return std::llround(
+        kept_by_fused_layer(shape, stream_value_bytes, static_cast<double>(value_bytes(pass))));
   const std::int64_t norm_inputs = 2 * shape.width * stream_value_bytes;
-  // Both norms' outputs; the queries, keys, values and attention's output; the activation's input and output.
-  if (!shape.gated) return norm_inputs + (6 * shape.width + 2 * shape.mlp_width) * value_bytes(pass);
-  // The same with grouped keys and values, and with two inputs to the activation.
-  if (pass.tuned)
-    return norm_inputs + (4 * shape.width + 2 * shape.kv_width() + 3 * shape.mlp_width) * value_bytes(pass);
   // On the CPU, LibTorch's RMS norm also keeps its rows before their scaling, and SwiGLU keeps its SiLU. Keys
   // and values are repeated for each query head, and autocast copies a norm's output for each projection that
   // reads it.

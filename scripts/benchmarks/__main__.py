@@ -13,6 +13,7 @@ from . import (
     incidents,
     kernels,
     language,
+    layouts,
     network,
     nights,
     parallel,
@@ -54,6 +55,8 @@ TRIALS: dict[str, Callable[..., None]] = {
     "link": network.run_link,
     "methods": network.run_methods,
     "predict": predictions.run,
+    "layouts": layouts.run,
+    "rehearsals": layouts.run_rehearsals,
     "release": release.run,
 }
 

@@ -104,7 +104,7 @@ def test_what_is_newer_or_beyond_the_limits_is_refused_within_a_memory_cap(manif
 
 def test_help_has_examples_for_every_command():
     commands = run("analyzer", "--help").stdout.partition("Commands:\n")[2].partition("\n\n")[0].splitlines()
-    assert len(commands) == 18
+    assert len(commands) == 19
     for command in (line.split()[0] for line in commands):
         assert run("analyzer", command, "--help").stdout.count(f"analyzer {command} ") >= 2
     assert "0." in run("analyzer", "--version").stdout

@@ -119,3 +119,60 @@ def test_each_topk_fraction_has_a_row_of_its_own():
     assert [row["aggregation.topk_fraction"] for row in analyze("predict", "runs", *SLOW_LINK)] == [0.01, 0.1]
     few_s, many_s = exposed_s("runs")
     assert many_s / few_s == pytest.approx(10, rel=0.01)
+
+
+LAYOUT = {"rehearse.compute_ms": 20, "train.max_steps": 4, "train.sequence_length": 16, "train.batch_size": 1}
+
+
+def rehearse_layout(workers, settings):
+    return train(workers, LAYOUT | settings, config="rehearsal-layout.yaml")
+
+
+@pytest.mark.parametrize(
+    ("workers", "settings", "layout"),
+    [
+        (3, {"rehearse.pp": 3, "rehearse.vpp": 2, "train.accumulate": 3, "rehearse.model": "gpt-tiny"}, [1, 1, 3, 1]),
+        (4, {"rehearse.cp": 2, "rehearse.recompute": "full", "sharding.mode": "optimizer"}, [2, 1, 1, 2]),
+        (4, {"sharding.mode": "full", "sharding.group_size": 2}, [4, 1, 1, 1]),
+        (4, {"rehearse.tp": 2, "rehearse.pp": 2, "backend": "mpi"}, [1, 2, 2, 1]),
+        (4, {"rehearse.tp": 2, "rehearse.ep": 4, "rehearse.model": "experts.json"}, [2, 2, 1, 1]),
+    ],
+)
+def test_a_rehearsed_layout_has_its_mesh_its_tokens_and_a_plan_to_be_set_against(workers, settings, layout):
+    sizes = (
+        '"num_hidden_layers": 2, "num_attention_heads": 2, "hidden_size": 8, "intermediate_size": 8, "vocab_size": 9'
+    )
+    Path("experts.json").write_text(
+        f'{{"model_type": "mixtral", {sizes}, "num_local_experts": 4, "num_experts_per_tok": 2}}'
+    )
+    archive = rehearse_layout(workers, settings).path
+    (row,) = analyze("runs", archive)
+    assert [row.get(axis, workers if axis == "dp" else 1) for axis in ("dp", "tp", "pp", "cp")] == layout
+    assert row["tokens_per_s"] * row["step_s"] == pytest.approx(16 * settings.get("train.accumulate", 4) * layout[0])
+    assert analyze("workers", archive)
+    assert "nothing else shows its links" in run("analyzer", "predict", archive, "--held-out").stdout
+    (expected,) = analyze("predict", archive, "--held-out", "--local-gbps", 1e6)
+    assert 0.02 <= expected["predicted_s"] <= row["step_s"] * 1.01
+    assert run("analyzer", "plan", archive, "--gpu", "H100", "--local-gbps", 1e6).stdout.startswith("The rehearsal ")
+
+
+def test_the_command_that_plan_prints_rehearses_its_layout():
+    job = ["plan", "--model", "llama-tiny", "--gpu", "H100", "--workers", 2, "--global-batch", 8]
+    best = analyze(*job)[0]
+    run(*run("analyzer", *job).stdout.splitlines()[-1].split(), "--output", "out", "--set", "device=cpu")
+    (row,) = analyze("predict", "out", "--held-out", "--local-gbps", 1)
+    columns = ("tp", "pp", "vpp", "batch_size", "accumulate", "sharding", "recompute", "sequence_length")
+    assert [row[column] for column in columns] == [best[column] for column in columns]
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"rehearse.tp": 2}, "does not divide 1 worker"),
+        ({"rehearse.model": "nothing"}, "unknown model 'nothing'"),
+        ({"rehearse.gradient_mb": 1}, "gives the sizes itself"),
+        ({"aggregation.method": "topk"}, "unset the aggregation keys"),
+    ],
+)
+def test_a_layout_that_cannot_be_rehearsed_is_refused(settings, words):
+    assert words in run(*harness(LAYOUT | settings, config="rehearsal-layout.yaml"), status=2).stderr

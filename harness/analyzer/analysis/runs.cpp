@@ -7,9 +7,6 @@
 namespace lockstep {
 namespace {
 
-/// The backward pass costs twice the forward one, by the usual count.
-constexpr double training_flops_per_forward = 3;
-
 std::optional<double> last_of(const std::vector<double>& values) {
   return values.empty() ? std::nullopt : std::optional<double>(values.back());
 }

@@ -4,6 +4,9 @@
 
 namespace lockstep {
 
+/// The backward pass takes twice the FLOPs of the forward pass.
+constexpr double training_flops_per_forward = 3;
+
 /// What follows from a run's record, beside what the Run holds itself.
 struct RunFigures {
   const Run* run = nullptr;

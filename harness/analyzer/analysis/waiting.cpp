@@ -55,6 +55,8 @@ bool add_member(Meetings& meetings, std::size_t size, std::size_t place,
     if (meetings.steps_and_sequences[at] != key(calls[at]) || (calls[at].op == Op::exchange && size > 2))
       return false;
     meetings.transfer_s[at] = std::min(meetings.transfer_s[at], calls[at].seconds());
+    if (calls[at].op == Op::all_to_all)
+      meetings.longest_s[at] = std::max(meetings.longest_s[at], calls[at].seconds());
   }
   return true;
 }
@@ -158,7 +160,12 @@ Waiting::Transfers first_ranks_transfers(const Run& run, const StepNumbers& step
     for (std::size_t at = 0; at < calls.size(); ++at) {
       Waiting::Total& total =
           transfers[{calls[at].group, calls[at].op, calls[at].bytes > 0 ? calls[at].bytes : 0}];
-      total = {total.count + 1, total.seconds + channels.at(channel).transfer_s[at]};
+      // The members of an all-to-all finish far apart, and the last holds up the rest. Only in a rehearsal is
+      // that known to be the network's doing.
+      const Meetings& meetings = channels.at(channel);
+      const bool ends_apart = calls[at].op == Op::all_to_all && run.has(Flaw::rehearsal);
+      total = {total.count + 1,
+               total.seconds + (ends_apart ? meetings.longest_s.at(at) : meetings.transfer_s[at])};
     }
   }
   return transfers;

@@ -27,7 +27,8 @@ std::map<Channel, std::vector<Collective>> calls_by_channel(const Run& run, cons
 struct Meetings {
   std::vector<std::pair<std::int64_t, std::int64_t>> steps_and_sequences = {};
   std::vector<double> transfer_s = {};
-  std::vector<std::size_t> members = {};  ///< Places in Run::ranks.
+  std::map<std::size_t, double> longest_s = {};  ///< Of the all-to-alls among them, by their place.
+  std::vector<std::size_t> members = {};         ///< Places in Run::ranks.
 
   /// For messages that go one way: each as its two ends recorded it.
   std::vector<Collective> sends = {};

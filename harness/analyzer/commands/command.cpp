@@ -5,6 +5,7 @@
 #include "analyzer/formats/nccl_output.hpp"
 #include "analyzer/report/render.hpp"
 #include "analyzer/report/run_warnings.hpp"
+#include "core/home.hpp"
 #include "core/limits.hpp"
 #include "core/terminal.hpp"
 #include "core/text.hpp"
@@ -132,6 +133,26 @@ int Call::print(const std::function<Table(const Study&)>& make, const std::strin
     table.warn("there is nothing to show: this command needs " + lacking);
   print_table(table, format, flags.has("wide"));
   return table.status;
+}
+
+StatedCluster Call::stated_cluster() {
+  StatedCluster stated{.per_host = flags.count("workers-per-host", limits::workers),
+                       .links = {.within_gbps = flags.number("local-gbps", 1e-6, 1e6)},
+                       .sequence_length = flags.count("sequence-length", 1 << 24)};
+  if (const std::optional<double> latency_us = flags.number("latency-us", 0, 1e9))
+    stated.links.latency_s = 1e-6 * *latency_us;
+  const std::vector<double> rates = flags.numbers("bandwidth-gbps", 1e-6, 1e6);
+  if (rates.size() > 1) throw InputError("with layouts, --bandwidth-gbps takes one value");
+  if (!rates.empty()) stated.links.between_gbps = rates.front();
+  stated.gpu = stated_gpu();
+  if (flags.has("model")) stated.model = shape_named(expand_home(flags.text("model")));
+  return stated;
+}
+
+const GpuSpec* Call::stated_gpu() {
+  if (!flags.has("gpu")) return nullptr;
+  const GpuSpec* known = gpu_called(flags.text("gpu"));
+  return known != nullptr ? known : &described_gpu_.emplace(read_gpu(expand_home(flags.text("gpu"))));
 }
 
 void Call::refuse_to_overwrite(const fs::path& file) const {

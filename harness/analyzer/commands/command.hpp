@@ -1,6 +1,7 @@
 #pragma once
 
 #include "analyzer/analysis/cases.hpp"
+#include "analyzer/analysis/planning/layout_evidence.hpp"
 #include "analyzer/formats/load.hpp"
 #include "analyzer/report/table.hpp"
 #include "core/flags.hpp"
@@ -43,6 +44,10 @@ class Call {
   /// Makes a table of those runs and prints it. `lacking` says what an empty one lacked.
   int print(const std::function<Table(const Study&)>& make, const std::string& lacking);
 
+  /// From --gpu, --model and the flags for links. A GPU from a file lives as long as this call.
+  StatedCluster stated_cluster();
+  const GpuSpec* stated_gpu();
+
   /// The file that --output names, unless it is one of the results that were read.
   fs::path output(const std::string& fallback) const;
   void refuse_to_overwrite(const fs::path& file) const;
@@ -60,6 +65,7 @@ class Call {
   Filter filter_;
   std::vector<std::vector<Run>> runs_;
   Names skipped_;
+  std::optional<GpuSpec> described_gpu_;
 };
 
 struct AnalyzerCommand {
@@ -86,6 +92,7 @@ std::vector<AnalyzerCommand> table_commands();
 AnalyzerCommand links_command();
 AnalyzerCommand kernels_command();
 AnalyzerCommand predict_command();
+AnalyzerCommand plan_command();
 AnalyzerCommand compare_command();
 AnalyzerCommand report_command();
 AnalyzerCommand plot_command();

@@ -1,6 +1,7 @@
 // The output of Megatron-LM and of its forks, such as Megatron-DeepSpeed.
 
 #include <algorithm>
+#include <cmath>
 
 #include "analyzer/formats/training_log.hpp"
 #include "core/text.hpp"
@@ -20,6 +21,14 @@ const std::map<std::string, std::string, std::less<>>& megatron_arguments() {
       {"micro_batch_size", "train.batch_size"},
       {"num_experts", "workload.experts"},
       {"moe_ffn_hidden_size", "workload.expert_width"},
+      {"moe_router_topk", ""},
+      {"moe_shared_expert_intermediate_size", ""},
+      {"multi_latent_attention", ""},
+      {"hybrid_attention_ratio", ""},
+      {"sequence_parallel", ""},
+      {"use_megatron_fsdp", ""},
+      {"use_torch_fsdp2", ""},
+      {"zero_stage", ""},
       {"num_query_groups", ""},
       {"group_query_attention", ""},
       {"kv_channels", ""},
@@ -52,7 +61,8 @@ void take_argument(std::string_view line, LoggedLaunch& launch) {
   const std::string_view name = before.substr(before.rfind(' ') + 1);
   const std::string_view value = trim(line).substr(trim(line).rfind(' ') + 1);
   if (name == "recompute_granularity" && (value == "full" || value == "selective"))
-    launch.run.identity.settings["recompute"] = value;
+    launch.note_recompute(recompute_named(value));
+  if (name == "moe_layer_freq" && value != "1") launch.arguments["some_dense_layers"] = 1;
   if (name == "fp8" && (value == "hybrid" || value == "e4m3")) launch.arguments["fp8"] = 1;
   if (name == "position_embedding_type" && value == "rope") launch.arguments["rope"] = 1;
   if (!megatron_arguments().contains(name)) return;
@@ -103,7 +113,7 @@ void take_megatron_line(std::string_view line, LoggedLaunch& launch) {
     launch.note_finish(line);
 }
 
-/// Nothing for a model that the arguments read here do not describe, such as one with experts.
+/// Nothing for a model that the arguments read here do not describe, such as one with latent attention.
 std::optional<TransformerShape> megatron_shape(const LoggedLaunch& launch) {
   const auto whole = [&](const char* name) { return static_cast<std::int64_t>(launch.argument(name, 0)); };
   TransformerShape shape{
@@ -118,13 +128,50 @@ std::optional<TransformerShape> megatron_shape(const LoggedLaunch& launch) {
       .tied = whole("untie_embeddings_and_output_weights") == 0,
       .gated = whole("swiglu") > 0,
       .rotary = whole("rope") + whole("use_rotary_position_embeddings") > 0};
+  shape.stated_head_width = whole("kv_channels");
+  if (whole("num_experts") > 1) {
+    shape.experts = whole("num_experts");
+    shape.experts_per_token = whole("moe_router_topk");
+    shape.shared_mlp_width = whole("moe_shared_expert_intermediate_size");
+    if (whole("moe_ffn_hidden_size") > 0) shape.mlp_width = whole("moe_ffn_hidden_size");
+  }
   constexpr std::int64_t greatest_size = 1 << 19;
   const auto [least, most] = std::minmax(
       {shape.layers, shape.heads, shape.kv_heads, shape.width, shape.mlp_width, shape.vocabulary});
-  const bool is_usual = least > 0 && most <= greatest_size && shape.layers < 10'000 &&
-                        shape.kv_heads <= shape.heads && whole("num_experts") <= 1 &&
-                        (whole("kv_channels") == 0 || whole("kv_channels") == shape.head_width());
+  const bool has_other_layers = whole("multi_latent_attention") > 0 ||
+                                launch.argument("hybrid_attention_ratio", 0) > 0 ||
+                                (shape.experts > 0 && whole("some_dense_layers") > 0);
+  const bool is_usual =
+      least > 0 && most <= greatest_size && !has_other_layers && shape_problem(shape).empty();
   return is_usual ? std::optional(shape) : std::nullopt;
+}
+
+/// Null if the log does not give all of it.
+std::shared_ptr<const ParallelJob> megatron_job(const LoggedLaunch& launch, const TransformerShape& shape) {
+  const Run& run = launch.run;
+  const Mesh mesh = run.mesh();
+  const auto whole = [&](const char* name) { return static_cast<int>(launch.argument(name, 0)); };
+  const double accumulate = run.setup.accumulate.value_or(0);
+  if (accumulate < 1 || whole("seq_length") < 1 || run.setup.batch_size < 1) return nullptr;
+  auto job = std::make_shared<ParallelJob>(
+      ParallelJob{.model = run.model,
+                  .shape = shape,
+                  .sequence_length = whole("seq_length"),
+                  .workers = run.workers,
+                  .batch_size = whole("micro_batch_size"),
+                  .accumulate = std::llround(accumulate),
+                  .tp = mesh[Axis::tensor],
+                  .pp = mesh[Axis::pipeline],
+                  .vpp = std::max(1, whole("virtual_pipeline_model_parallel_size")),
+                  .cp = mesh[Axis::context],
+                  .ep = std::max(1, whole("expert_model_parallel_size")),
+                  .sequence_parallel = mesh[Axis::tensor] > 1 && whole("sequence_parallel") > 0,
+                  .recompute = run.setup.recompute});
+  job->precision = run.setup.precision.empty() ? "fp32" : run.setup.precision;
+  if (whole("use_distributed_optimizer") > 0 || whole("zero_stage") > 0) job->sharding.mode = "optimizer";
+  if (whole("use_megatron_fsdp") + whole("use_torch_fsdp2") > 0 || whole("zero_stage") == 3)
+    job->sharding.mode = "full";
+  return job->problem().empty() ? job : nullptr;
 }
 
 void describe_megatron_run(LoggedLaunch& launch) {
@@ -143,7 +190,7 @@ void describe_megatron_run(LoggedLaunch& launch) {
     if (launch.argument(precision, 0) > 0)
       run.identity.workload["precision"] = run.setup.precision = precision;
   }
-  if (launch.argument("checkpoint_activations", 0) > 0) run.identity.settings["recompute"] = "full";
+  if (launch.argument("checkpoint_activations", 0) > 0) launch.note_recompute(Recompute::full);
   if (size("virtual_pipeline_model") > 1)
     run.identity.settings["vpp"] = static_cast<int>(size("virtual_pipeline_model"));
   if (launch.argument("use_distributed_optimizer", 0) > 0)
@@ -163,6 +210,7 @@ void describe_megatron_run(LoggedLaunch& launch) {
   if (length > 0) run.model_facts.forward_flops = shape->forward_flops(static_cast<std::int64_t>(length));
   run.model += parameters < 1e9 ? fmt::format("-{:.0f}M", parameters / 1e6)
                                 : fmt::format("-{}B", rough(parameters / 1e9));
+  run.setup.job = megatron_job(launch, *shape);
 }
 
 }  // namespace

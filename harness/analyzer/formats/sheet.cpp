@@ -96,12 +96,6 @@ std::string with_decimal_point(std::string text) {
 
 }  // namespace
 
-std::string bare_name(std::string_view name) {
-  std::string bare = lower(name);
-  std::erase_if(bare, [](unsigned char c) { return std::isalnum(c) == 0; });
-  return bare;
-}
-
 bool has_header(std::string_view bytes, const Names& required) {
   return find_header(decode_fragment(bytes), required).has_value();
 }

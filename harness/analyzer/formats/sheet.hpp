@@ -29,6 +29,9 @@ class Sheet {
   std::optional<double> maybe(std::size_t row, std::string_view column) const;
   double number(std::size_t row, std::string_view column) const;
 
+  /// The file and the row's line, to begin a message.
+  std::string place(std::size_t row) const { return fmt::format("{}:{}", place_, rows_[row].line); }
+
   /// An error that gives the cell's line, column and text.
   InputError error(std::size_t row, std::string_view column, std::string_view problem) const;
 
@@ -51,9 +54,6 @@ class Sheet {
 /// Whether the start of a file has a header with all these columns.
 bool has_header(std::string_view bytes, const Names& required);
 
-/// A name in lower case, with its letters and digits only.
-std::string bare_name(std::string_view name);
-
 // A step table is a CSV file with `workers`, `hosts`, `batch_size` and `step_s`, and perhaps `sync_s`.
 
 /// The cells that a step table shares with a list of cases, checked. An empty one gives nothing.
@@ -67,5 +67,18 @@ std::string sharding_in_row(const Sheet& sheet, std::size_t row);
 Names unread_columns(const Sheet& sheet, Names also_read);
 
 Names sharding_modes();
+
+/// Whether the rows give transformers and their layouts, in the job_columns(). They do if they have a shape,
+/// or a model together with a GPU or a degree of model parallelism.
+bool gives_jobs(const Sheet& sheet);
+bool gives_degrees(const Sheet& sheet);
+
+/// The job_columns(), and those that say where a job ran and how it went.
+Names columns_of_job_tables();
+
+/// A run with Setup::job, and with what was measured, if anything. `model` and `defaults` fill in what the
+/// row leaves out.
+Run job_in_row(const Sheet& sheet, std::size_t row, const fs::path& path, const NamedShape* model = nullptr,
+               const Json& defaults = Json::object());
 
 }  // namespace lockstep

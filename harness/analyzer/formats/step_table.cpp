@@ -124,19 +124,32 @@ void take_other_columns(const Sheet& sheet, std::vector<Run>& runs) {
 bool read_step_table(Candidate& candidate, const ReaderOptions& options) {
   const fs::path& path = candidate.path;
   const std::string start = fs::is_regular_file(path) ? read_start(path, 4096) : "";
-  if (!has_header(start, step_table_columns()) || has_header(start, {"workers", "step_s_low"})) return false;
+  // A table of layouts may leave the hosts to its GPU's usual number.
+  const Names required = has_header(start, step_table_columns())
+                             ? step_table_columns()
+                             : Names{"workers", "gpu", "batch_size", "step_s"};
+  if (!has_header(start, required) || has_header(start, {"workers", "step_s_low"})) return false;
   if (!options.step_tables && candidate.named)
-    throw InputError("is a step table, which only `analyzer predict` reads");
+    throw InputError("is a step table, which only `analyzer predict` and `analyzer plan` read");
   if (!options.step_tables) return true;
-  const Sheet sheet(read_file(path, limits::json_bytes), step_table_columns(), path);
+  const Sheet sheet(read_file(path, limits::json_bytes), required, path);
   if (sheet.rows() == 0) throw InputError("{}: has a header but no rows", path.string());
   if (sheet.rows() > limits::step_table_rows)
     throw InputError("{}: has more than {} rows; average its repeats first", path.string(),
                      limits::step_table_rows);
   std::vector<Run> runs;
   runs.reserve(sheet.rows());
-  for (std::size_t row = 0; row < sheet.rows(); ++row) runs.push_back(run_of_row(sheet, row, path));
-  take_other_columns(sheet, runs);
+  const bool has_jobs = gives_jobs(sheet);
+  if (!has_jobs && !sheet.has("hosts"))
+    throw InputError("{}: has no column hosts, and no model's shape", path.string());
+  for (std::size_t row = 0; row < sheet.rows(); ++row) {
+    runs.push_back(has_jobs ? job_in_row(sheet, row, path) : run_of_row(sheet, row, path));
+    if (runs.back().complete()) sheet.number(row, "step_s");
+  }
+  if (!has_jobs) take_other_columns(sheet, runs);
+  if (const Names unread = sheet.columns_beside(columns_of_job_tables()); has_jobs && !unread.empty())
+    runs.front().warnings.push_back(
+        {"unread_columns", fmt::format("the columns {} are not read", join(unread))});
   candidate.runs = std::move(runs);
   return true;
 }

@@ -66,6 +66,17 @@ void take_batch(std::string_view message, LoggedLaunch& launch) {
   launch.arguments["global batch size"] = *tokens / launch.arguments["sequence length"];
 }
 
+/// "Using pipeline schedule 1F1B with 8 microbatches and 4 stages."
+void take_schedule(std::string_view message, LoggedLaunch& launch) {
+  const std::optional<double> micro_batches = number_after(message, " with ");
+  const std::optional<double> chunks = number_after(message, " and ");
+  if (!micro_batches || !chunks || std::min(*micro_batches, *chunks) < 1 ||
+      std::max(*micro_batches, *chunks) > 1e6)
+    return;
+  launch.run.setup.micro_batches = static_cast<int>(*micro_batches);
+  launch.run.setup.vpp = std::max(1, static_cast<int>(*chunks) / launch.run.mesh()[Axis::pipeline]);
+}
+
 /// `tps` is for one GPU, and since the line before.
 void take_step(std::string_view message, std::optional<double> unix_s, LoggedLaunch& launch) {
   const std::optional<double> step = number_after(message, "step:");
@@ -95,8 +106,12 @@ void take_torchtitan_line(std::string_view line, LoggedLaunch& launch) {
   if (const auto peak = text_after(message, "Peak FLOPS used for computing MFU:");
       peak && parse_number(trim(*peak)) > 0)
     launch.run.setup.peak_flops = parse_number(trim(*peak));
-  if (says(message, "Applied full activation")) launch.run.identity.settings["recompute"] = "full";
-  if (says(message, "Applied selective activation")) launch.run.identity.settings["recompute"] = "selective";
+  if (says(message, "Applied full") || says(message, "Applied FullAC"))
+    launch.note_recompute(Recompute::full);
+  if (says(message, "Applied selective") || says(message, "Applied SelectiveAC"))
+    launch.note_recompute(Recompute::selective);
+  if (says(message, "Swapped to Float8Linear")) launch.run.setup.precision = "fp8";
+  if (message.starts_with("Using pipeline schedule")) take_schedule(message, launch);
   if (const auto step = number_after(message, "Training starts at step")) {
     launch.first_step = static_cast<std::int64_t>(*step);
     launch.training_unix_s = time_in(line);

@@ -33,6 +33,10 @@ struct LoggedLaunch {
   void add(Line line);
   void note_finish(std::string_view line);
   void note_memory(double bytes);
+  void note_recompute(Recompute recompute) {
+    run.setup.recompute = recompute;
+    run.identity.settings["recompute"] = name_of(recompute);
+  }
   void note_extra(TrainingLog::Extra extra) {
     if (next_extra == TrainingLog::Extra::nothing) next_extra = extra;
   }

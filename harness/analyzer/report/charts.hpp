@@ -86,5 +86,6 @@ struct FigureOptions {
 
 /// Renders the charts with vl-convert, and returns their files. Several galleries get a folder each.
 std::vector<fs::path> write_figures(const std::vector<Gallery>& galleries, const FigureOptions& options);
+void write_figure(const Json& spec, const std::string& subject, const fs::path& file);
 
 }  // namespace lockstep

@@ -1,6 +1,7 @@
 #include "analyzer/report/charts.hpp"
 
 #include <cstdlib>
+#include <ranges>
 
 #include "analyzer/report/assets.hpp"
 #include "core/process.hpp"
@@ -42,6 +43,20 @@ Json standalone(Json spec, const std::string& workload) {
   return spec;
 }
 
+void render_figures(const std::map<fs::path, Json>& specs, const fs::path& place) {
+  Json jobs = Json::array();
+  for (const auto& [file, spec] : specs) jobs.push_back({{"path", file}, {"spec", spec}});
+  for (const std::string& python : python_candidates()) {
+    const int status = run_process({.arguments = renderer_words(python), .input = dump_json(jobs)}).status;
+    if (status == 0) return;
+    if (status != no_renderer && status != status_not_found)
+      throw RunError("the figures could not be written to {}", place.string());
+  }
+  throw RunError(
+      "figures need a Python with vl-convert: run `pip install vl-convert-python`, or set LOCKSTEP_PYTHON to "
+      "a Python that has it. The other commands work without it");
+}
+
 }  // namespace
 
 std::vector<fs::path> write_figures(const std::vector<Gallery>& galleries, const FigureOptions& options) {
@@ -57,21 +72,13 @@ std::vector<fs::path> write_figures(const std::vector<Gallery>& galleries, const
     }
   }
   if (specs.empty()) throw InputError("these runs have nothing to draw");
-  std::vector<fs::path> files;
-  Json jobs = Json::array();
-  for (const auto& [file, spec] : specs) {
-    files.push_back(file);
-    jobs.push_back({{"path", file}, {"spec", spec}});
-  }
-  for (const std::string& python : python_candidates()) {
-    const int status = run_process({.arguments = renderer_words(python), .input = dump_json(jobs)}).status;
-    if (status == 0) return files;
-    if (status != no_renderer && status != status_not_found)
-      throw RunError("the figures could not be written to {}", options.folder.string());
-  }
-  throw RunError(
-      "figures need a Python with vl-convert: run `pip install vl-convert-python`, or set LOCKSTEP_PYTHON to "
-      "a Python that has it. The other commands work without it");
+  render_figures(specs, options.folder);
+  const auto files = specs | std::views::keys;
+  return {files.begin(), files.end()};
+}
+
+void write_figure(const Json& spec, const std::string& subject, const fs::path& file) {
+  render_figures({{file, standalone(spec, subject)}}, file);
 }
 
 }  // namespace lockstep

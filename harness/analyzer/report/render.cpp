@@ -84,6 +84,13 @@ std::string for_people(const Table& table, const Typesetter& set) {
     std::string& block = blocks.emplace_back();
     for (const std::string& line : *lines) block += set.item(prefix + line);
   }
+  if (!table.listing.empty()) {
+    std::string& block = blocks.emplace_back();
+    for (const std::string& line : table.listing)
+      block += (set.markdown && !line.empty() ? "    " : "") + printable(line) + "\n";
+    // Without a line of text before it, Markdown would take it for part of the last finding.
+    if (set.markdown) block.insert(0, "Settings:\n\n");
+  }
   if (!table.closing.empty()) blocks.push_back(Typesetter{set.markdown}.paragraph(table.closing));
   std::erase(blocks, "");
   return join(blocks, "\n");

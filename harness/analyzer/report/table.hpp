@@ -49,6 +49,7 @@ struct Table {
       {};  ///< The answer, which goes before the rows: what was found, the evidence, and what to do next.
   bool lead_restates_rows = false;  ///< If so, a script that reads the rows is spared it.
   std::string closing = {};         ///< The last line. It is never wrapped, so that it can be pasted.
+  Names listing = {};               ///< Lines of settings or commands, which come last and as they are.
 
   void add(Json row) { rows.push_back(std::move(row)); }
   void add(Json labels, const Json& values) {

@@ -36,6 +36,14 @@ std::string amount_text(double value) {
   return std::abs(value) >= 1000 ? grouped_digits(value) : rough(value);
 }
 
+std::string large_number_text(double value) {
+  for (const auto& [size, word] :
+       {std::pair(1e12, "trillion"), std::pair(1e9, "billion"), std::pair(1e6, "million")}) {
+    if (value >= size) return fmt::format("{} {}", amount_text(value / size), word);
+  }
+  return amount_text(value);
+}
+
 TimeUnit time_unit_for(double scale_s) {
   const double size = std::abs(scale_s);
   if (size >= 3600) return {"h", 3600};

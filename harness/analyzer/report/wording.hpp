@@ -14,6 +14,9 @@ std::string grouped_digits(double value);
 /// Three digits that matter, or the whole number with its thousands grouped.
 std::string amount_text(double value);
 
+/// "4.2 million", "15 trillion"
+std::string large_number_text(double value);
+
 struct TimeUnit {
   std::string name;
   double seconds = 1;

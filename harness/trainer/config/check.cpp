@@ -27,12 +27,26 @@ void check_rehearsal(const Config& config) {
   const RehearseConfig& rehearse = config.rehearse;
   const bool states_any = rehearse.compute_ms || rehearse.gradient_mb;
   if (config.task != "rehearse") {
-    require(config, rehearse.from.empty() && !states_any && !rehearse.layers, "task",
+    require(config,
+            rehearse.from.empty() && !states_any && !rehearse.layers && rehearse.model.empty() &&
+                !rehearse.has_layout(),
+            "task",
             fmt::format("is {}, which would ignore the rehearse keys; set it to rehearse", config.task));
     return;
   }
-  require(config, !rehearse.from.empty() || (rehearse.compute_ms && rehearse.gradient_mb), "task",
-          "rehearse needs rehearse.from, or both rehearse.compute_ms and rehearse.gradient_mb");
+  if (rehearse.model.empty()) {
+    require(config, !rehearse.has_layout(), "task", "a rehearsal of a layout needs rehearse.model");
+    require(config, !rehearse.from.empty() || (rehearse.compute_ms && rehearse.gradient_mb), "task",
+            "rehearse needs rehearse.from, or both rehearse.compute_ms and rehearse.gradient_mb");
+  } else {
+    require(config, rehearse.from.empty() && !rehearse.gradient_mb && !rehearse.layers, "rehearse.model",
+            "gives the sizes itself, so unset rehearse.from, rehearse.gradient_mb and rehearse.layers, or "
+            "use rehearsal-layout.yaml");
+    require(config, rehearse.compute_ms.has_value(), "rehearse.model",
+            "needs rehearse.compute_ms; `analyzer plan` prints a whole command with it");
+    require(config, config.aggregation == AggregationSettings(), "rehearse.model",
+            "has its own way to sum gradients, so unset the aggregation keys");
+  }
   require(config, config.train.max_steps || config.train.max_samples, "task",
           "rehearse has no dataset, and so no epochs; set train.max_steps");
   require(

@@ -111,6 +111,18 @@ struct RehearseConfig {
   std::optional<double> compute_ms = {};
   std::optional<double> gradient_mb = {};
   std::optional<std::int64_t> layers = {};
+  std::string model = {};
+  std::int64_t tp = 1;
+  std::int64_t pp = 1;
+  std::int64_t vpp = 1;
+  std::int64_t cp = 1;
+  std::int64_t ep = 1;
+  bool sequence_parallel = true;
+  std::string recompute = "none";
+
+  bool has_layout() const {
+    return tp * pp > 1 || vpp * cp * ep > 1 || !sequence_parallel || recompute != "none";
+  }
 };
 
 struct CheckpointConfig {

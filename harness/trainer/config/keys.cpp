@@ -3,6 +3,7 @@
 #include "catalog/backends.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
+#include "record/parallel_job.hpp"
 #include "record/phases.hpp"
 
 namespace lockstep {
@@ -97,7 +98,7 @@ std::vector<Key> keys_of(Config& c) {
       {"augment.cutout", &c.augment.cutout, {0, limits::image_side}},
       {"train.batch_size", &c.train.batch_size, {1, 1e7}},
       {"train.scaling", &c.train.scaling, one_of({"weak", "strong"})},
-      {"train.accumulate", &c.train.accumulate, {1, 1024}},
+      {"train.accumulate", &c.train.accumulate, {1, limits::micro_batches}},
       {"train.epochs", &c.train.epochs, {1, 1e6}},
       {"train.max_steps", &c.train.max_steps, {1, 2e9}},
       {"train.max_samples", &c.train.max_samples, {1, 1e15}},
@@ -159,6 +160,15 @@ std::vector<Key> keys_of(Config& c) {
       {"rehearse.compute_ms", &c.rehearse.compute_ms, if_set({0, 1e7})},
       {"rehearse.gradient_mb", &c.rehearse.gradient_mb, if_set({0.001, 1e7})},
       {"rehearse.layers", &c.rehearse.layers, if_set({1, 4096})},
+      {"rehearse.model", &c.rehearse.model, if_set({.is_path = true})},
+      {"rehearse.tp", &c.rehearse.tp, if_set({1, limits::workers})},
+      {"rehearse.pp", &c.rehearse.pp, if_set({1, limits::workers})},
+      {"rehearse.vpp", &c.rehearse.vpp, if_set({1, limits::workers})},
+      {"rehearse.cp", &c.rehearse.cp, if_set({1, limits::workers})},
+      {"rehearse.ep", &c.rehearse.ep, if_set({1, limits::workers})},
+      {"rehearse.sequence_parallel", &c.rehearse.sequence_parallel, if_set()},
+      {"rehearse.recompute", &c.rehearse.recompute,
+       if_set(one_of({recompute_names.begin(), recompute_names.end()}))},
       {"checkpoint.every_epochs", &c.checkpoint.every_epochs, {1, 1e6}},
       {"checkpoint.every_steps", &c.checkpoint.every_steps, if_set({1, 2e9})},
       {"inject.rank", &c.inject.rank, {0, limits::workers}},

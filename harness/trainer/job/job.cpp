@@ -26,7 +26,8 @@ namespace {
 /// Paths and the interface may differ by host. What they lead to is compared once it is loaded.
 Json common_settings(const Request& request) {
   Json settings = with_all_defaults(flatten(request.config));
-  for (const char* key : {"name", "data.path", "rehearse.from", "interface", "memory_limit_gb"})
+  for (const char* key :
+       {"name", "data.path", "rehearse.from", "rehearse.model", "interface", "memory_limit_gb"})
     settings.erase(key);
   settings["model"] = fs::path(request.config.model).filename();
   settings["initial_weights"] = fs::path(request.config.initial_weights).filename();
@@ -281,7 +282,8 @@ std::optional<Stop> Job::rehearse(const std::string& where) {
   std::optional<Rehearsal> rehearsal;
   session_.agree([&] { rehearsal.emplace(*task_); });
   const Json setup = rehearsal->describe();
-  require_alike(session_, "rehearse.from", setup["model"]);
+  require_alike(session_, config_.rehearse.model.empty() ? "rehearse.from" : "rehearse.model",
+                setup["model"]);
   journal_->event("setup", setup);
   task_->warn("rehearsal", "the collectives are real, but timed waits stood in for all compute");
   task_->say(fmt::format("{}: {}", printable(text_at(setup["model"], "name")), where));

@@ -5,15 +5,12 @@
 #include "core/stats.hpp"
 
 namespace lockstep {
-namespace {
 
 bool shows_bandwidth(const MeasuredTransmissions& times) {
   return std::ranges::any_of(
       times, [](const MeasuredTransmission& each) { return each.sent.bytes > latency_bound_bytes; });
 }
 
-/// Only the operations that a step may have. Sums of 16-bit values cost more on a CPU, and so count only for
-/// a sweep that has no others.
 MeasuredTransmissions times_on_device(const Run& sweep, const std::string& device) {
   const std::map<CurveKind, Curve> curves = collective_curves({&sweep});
   MeasuredTransmissions times;
@@ -31,8 +28,6 @@ MeasuredTransmissions times_on_device(const Run& sweep, const std::string& devic
   });
   return times;
 }
-
-}  // namespace
 
 MeasuredTransmissions swept_times(const Run& sweep, const CurveKind& kind, const Curve& curve) {
   MeasuredTransmissions times;

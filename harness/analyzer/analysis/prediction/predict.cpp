@@ -5,6 +5,7 @@
 #include "analyzer/analysis/prediction/forecaster.hpp"
 #include "catalog/backends.hpp"
 #include "core/text.hpp"
+#include "record/memory_need.hpp"
 
 namespace lockstep {
 namespace {
@@ -45,6 +46,45 @@ void check_question(const Evidence& evidence, const Scenarios& scenarios) {
         printable(run.path));
 }
 
+/// Of the part of the model that a rank computes with.
+std::optional<double> gradient_bytes_of(const Run& run) {
+  const std::optional<double> parameters =
+      run.setup.job ? static_cast<double>(run.setup.job->shape.parameters()) : run.model_facts.parameters;
+  if (!parameters) return run.setup.aggregation.gradient_bytes;
+  const Mesh mesh = run.mesh();
+  return bytes_per_value * *parameters / mesh[Axis::tensor] / mesh[Axis::pipeline] / mesh[Axis::expert];
+}
+
+void add_memory(const Evidence& evidence, const Scenarios& scenarios, Forecast& forecast) {
+  const Run& sample = evidence.sample();
+  forecast.gpu = scenarios.gpu != nullptr ? scenarios.gpu : gpu_called(sample.setup.machine);
+  const std::optional<double> bytes =
+      scenarios.job.gradient_bytes ? scenarios.job.gradient_bytes : gradient_bytes_of(sample);
+  if (!bytes) return;
+  const Mesh mesh = sample.mesh();
+  const auto gib_of = [&](double gradient_bytes, const ShardingSettings& sharding, int workers) {
+    return state_bytes(gradient_bytes, sharding,
+                       std::max(1, workers / mesh[Axis::tensor] / mesh[Axis::pipeline])) /
+           0x1p30;
+  };
+  double held_gib = 0;
+  for (const RunProfile* each : evidence.profiles()) {
+    if (each->run->has(Flaw::rehearsal) ||
+        (scenarios.gpu != nullptr && scenarios.gpu != gpu_called(sample.setup.machine)))
+      continue;
+    held_gib = std::max(held_gib, gib_of(gradient_bytes_of(*each->run).value_or(0), each->sync.sharding,
+                                         each->cluster.workers));
+  }
+  for (MethodForecast& method : forecast.methods) {
+    for (PredictedLine& line : method.lines) {
+      for (PredictedPoint& point : line.points) {
+        if (const double gib = gib_of(*bytes, method.sync.sharding, point.cluster.workers); gib > held_gib)
+          point.state_gib = gib;
+      }
+    }
+  }
+}
+
 void account_for_sweeps(const RunList& runs, Predictions& predictions) {
   std::set<std::pair<std::string, std::string>> usable;
   std::set<const Run*> used;
@@ -83,6 +123,7 @@ Predictions predict_scaling(const Study& study, const Scenarios& scenarios) {
   for (const Evidence& evidence : all) {
     check_question(evidence, scenarios);
     Forecast& forecast = predictions.forecasts.emplace_back(Forecaster(evidence, scenarios).forecast());
+    add_memory(evidence, scenarios, forecast);
     if (scenarios.holds_out && !evidence.profiles().empty())
       forecast.held_out = held_out_cases(evidence, predictions.candidates);
     std::ranges::copy(evidence.training(), std::back_inserter(predictions.used));

@@ -54,6 +54,9 @@ struct PredictedPoint {
   std::optional<double> speedup_low = {};
   std::optional<double> speedup_high = {};
   std::optional<double> measured_s = {};
+
+  /// A worker's parameters, gradients and Adam's state. Absent where a run is known to have held as much.
+  std::optional<double> state_gib = {};
 };
 
 /// One job on one network, at each worker count.
@@ -82,6 +85,12 @@ struct Forecast {
   bool knows_bytes = true;     ///< If not, no link or size can be stated for it.
   Names unlike_settings = {};  ///< Settings that change what a step costs, and in which those runs differ.
   std::vector<HeldOutCase> held_out = {};
+  const GpuSpec* gpu = nullptr;  ///< The stated one, or else that of the runs.
+
+  /// Whether its state alone is too much for that GPU or, without one, for any.
+  bool is_too_large(const PredictedPoint& point) const {
+    return point.state_gib > (gpu == nullptr ? gpu_with_most_memory() : *gpu).memory_gib;
+  }
 };
 
 struct Predictions {

@@ -33,6 +33,12 @@ LumpedNetwork lumped_network(const Evidence& evidence);
 /// A sweep's median time for each size of one kind.
 MeasuredTransmissions swept_times(const Run& sweep, const CurveKind& kind, const Curve& curve);
 
+bool shows_bandwidth(const MeasuredTransmissions& times);
+
+/// Only the operations that a step may have. Sums of 16-bit values cost more on a CPU, and so count only for
+/// a sweep that has no others. An empty `device` stands for any.
+MeasuredTransmissions times_on_device(const Run& sweep, const std::string& device);
+
 /// Sets the simulator up from one Evidence, of whichever kind.
 class Predictor {
  public:

@@ -4,6 +4,7 @@
 
 #include "analyzer/analysis/prediction/fitted_job.hpp"
 #include "analyzer/simulator/measured_network.hpp"
+#include "catalog/gpus.hpp"
 
 namespace lockstep {
 
@@ -32,6 +33,7 @@ struct Scenarios {
   StatedJob job = {};
   std::string backend = {};  ///< For a job that is only stated.
   std::optional<int> workers_per_host = {};
+  const GpuSpec* gpu = nullptr;
   double efficiency = 0.7;
   bool holds_out = true;  ///< Whether to test the simulator on the runs too.
 };

@@ -1,6 +1,7 @@
 #include "analyzer/report/tables.hpp"
 
 #include <cmath>
+#include <ranges>
 
 #include "analyzer/report/columns.hpp"
 #include "analyzer/report/forecast_wording.hpp"
@@ -17,6 +18,9 @@ struct PredictionRow {
   const MethodForecast* method = nullptr;
   const PredictedLine* line = nullptr;
   PredictedPoint point = {};
+  const Forecast* forecast = nullptr;
+
+  bool is_too_large() const { return forecast->is_too_large(point); }
 };
 
 std::vector<PredictionRow> prediction_rows(const Predictions& predictions) {
@@ -24,11 +28,43 @@ std::vector<PredictionRow> prediction_rows(const Predictions& predictions) {
   for (const Forecast& forecast : predictions.forecasts) {
     for (const MethodForecast& method : forecast.methods) {
       for (const PredictedLine& line : method.lines) {
-        for (const PredictedPoint& point : line.points) rows.push_back({forecast.run, &method, &line, point});
+        for (const PredictedPoint& point : line.points)
+          rows.push_back({forecast.run, &method, &line, point, &forecast});
       }
     }
   }
   return rows;
+}
+
+/// Where the GPU is not known, that is more than a small one has.
+bool needs_much_memory(const PredictionRow& row) {
+  constexpr double small_gpu_gib = 14;
+  return row.forecast->gpu == nullptr ? row.point.state_gib > small_gpu_gib : row.is_too_large();
+}
+
+void answer_with_memory(Table& table, const std::vector<PredictionRow>& rows) {
+  const auto too_large = std::ranges::count_if(rows, &PredictionRow::is_too_large);
+  const auto found = std::ranges::find_if(rows | std::views::reverse, [&](const PredictionRow& row) {
+    return too_large > 0 ? row.is_too_large() : needs_much_memory(row);
+  });
+  if (found == rows.rend()) return;
+  const GpuSpec* gpu = found->forecast->gpu;
+  const std::string need = fmt::format(
+      "on {} with {}, each needs {} GiB for float32 parameters, gradients and Adam's state, before any "
+      "activations",
+      count_of(found->point.cluster.workers, "worker"), describe(found->method->sync),
+      amount_text(found->point.state_gib.value_or(0)));
+  if (too_large == 0)
+    return table.answer(fmt::format("This may not fit in memory: {}. --gpu NAME checks that.", need));
+  table.answer(fmt::format(
+      "{} not fit in memory, so {} could not be reached: {}, and {}. Try --sharding full, or let `analyzer "
+      "plan` find a layout that fits.",
+      too_large == std::ssize(rows)
+          ? "This does"
+          : fmt::format("{} of these {} cases {}", too_large, rows.size(), too_large == 1 ? "does" : "do"),
+      too_large == std::ssize(rows) || too_large == 1 ? "its speed" : "their speed", need,
+      gpu == nullptr ? "no known GPU has as much"
+                     : fmt::format("one {} has {}", gpu->name(), amount_text(gpu->memory_gib))));
 }
 
 /// A bandwidth that was given comes back from its reciprocal with a rounding error, which this removes.
@@ -112,6 +148,10 @@ Columns<PredictionRow> prediction_columns(const Labels& labels, const std::vecto
       .add({"note"}, [](const Row& row) {
         return row.method->convergence_untested ? Json("convergence untested") : Json();
       });
+  if (std::ranges::any_of(rows, needs_much_memory)) {
+    columns.add(essential("memory_gib", Unit::number), [](const Row& row) { return row.point.state_gib; })
+        .add(essential("fits"), [](const Row& row) { return row.is_too_large() ? Json(false) : Json(); });
+  }
   return columns;
 }
 
@@ -268,6 +308,7 @@ Table prediction_table(const Predictions& predictions) {
   const Labels labels = forecast_labels(predictions);
   const std::vector<PredictionRow> rows = prediction_rows(predictions);
   Table table = prediction_columns(labels, rows).table_of(rows);
+  answer_with_memory(table, rows);
   for (const Forecast& forecast : predictions.forecasts) {
     for (const Misfit& misfit : forecast.misfits) table.answer(misfit_text(misfit));
   }
