@@ -4,6 +4,7 @@
 #include <cxxopts.hpp>
 
 #include <cstdio>
+#include <ranges>
 #include <sstream>
 
 #include "core/files.hpp"
@@ -184,6 +185,11 @@ std::vector<double> Flags::numbers(const std::string& name, double lowest, doubl
 }
 
 std::vector<int> Flags::counts(const std::string& name, int highest) const {
+  const std::vector<std::string> items = list(name);
+  for (const std::string& item : items | std::views::drop(1)) {
+    if (item.size() == 3 && item.starts_with('0'))
+      throw InputError("--{}: a comma separates two counts, so write thousands without one", name);
+  }
   std::vector<int> values;
   bool continues = false;
   for (const std::string& item : list(name)) {

@@ -13,7 +13,7 @@ Recompute recompute_named(std::string_view name) {
 }
 
 std::string precision_named(std::string_view name) {
-  const std::string given = lower(trim(name));
+  std::string given = lower(trim(name));
   const Names known = {"fp32", "tf32", "bf16", "fp16", "fp8", "fp4"};
   if (std::ranges::count(known, given) > 0) return given;
   if (given == "mxfp8" || given.starts_with("fp8-") || given.starts_with("fp8_")) return "fp8";

@@ -100,7 +100,7 @@ def test_if_nothing_fits_it_says_what_would():
     assert "No layout of llama3-70b" in text
     enough = int(text.partition("It would fit on ")[2].split()[0])
     assert analyze("plan", *LLAMA_70B, "--workers", enough)
-    assert analyze("plan", *LLAMA_70B, "--workers", enough // 2, status=2) == []
+    assert analyze("plan", *LLAMA_70B, "--workers", enough - 8, status=2) == []
     assert "dp divides the global batch of 512" in said("plan", *LLAMA_70B, "--workers", 101, status=2)
 
 
@@ -115,6 +115,7 @@ def test_time_against_cost_is_drawn():
         ({"tp": 3}, "does not divide 16 workers"),
         ({"workers": 48, "tp": 3}, "does not divide the 32 heads"),
         ({"workers": 128, "pp": 64}, "too many chunks for 32 layers"),
+        ({"dp": 16}, "which is 8"),
         ({"vpp": 2}, "needs a pipeline"),
         ({"pp": 8, "vpp": 2, "accumulate": 4}, "at least pp = 8 micro-batches"),
         ({"cp": 2, "sequence_length": 1026}, "sequence length 1026"),
@@ -187,6 +188,31 @@ def test_one_measurement_moves_and_narrows_its_neighbours_and_an_outlier_does_no
     steps = table("steps.csv", slow, slow, slow, slow | {"step_s": 3 * slow["step_s"]})
     assert at({}, evidence=[steps])[0]["step_s"] == pytest.approx(slow["step_s"], rel=0.01)
     assert width(at({"gpu": "B200"}, evidence=[steps])[0]) > 1.4
+
+
+def test_a_lone_slow_job_slows_every_layout_and_is_given_no_cause():
+    before = at({}, {"tp": 4})
+    steps = table("steps.csv", CASE | {"hosts": 2, "step_s": 8 * before[0]["step_s"]})
+    assert 5 < at({"tp": 4}, evidence=[steps])[0]["step_s"] / before[1]["step_s"] < 10
+    text = said("plan", steps)
+    assert text.startswith("Take care: the measured steps take 8")
+    assert "without its cause" in text.partition("Its step is ")[2][:70]
+    assert "without FlashAttention" not in text
+
+
+def test_a_step_beyond_the_peak_is_refused():
+    steps = table("steps.csv", CASE | {"hosts": 2, "batch_size": 128, "step_s": 7})
+    assert "cannot have taken 7" in said("plan", steps, status=2)
+
+
+def test_where_narrows_the_search_and_so_the_answer_but_keeps_the_evidence():
+    steps = table("steps.csv", CASE | {"hosts": 2, "step_s": 7})
+    assert {row["tp"] for row in analyze("plan", steps, "--where", "tp=4,8")} == {4, 8}
+    text = said("plan", steps, "--where", "tp=8")
+    assert "the fastest layout is tp 8" in text
+    assert "fitted to 1 measured job" in text
+    assert "matches --where" in said("plan", steps, "--where", "tp=5", status=2)
+    assert "thousands" in said("plan", steps, "--workers", "1,024", status=2)
 
 
 def test_what_was_seen_to_fit_or_not_corrects_the_memory():

@@ -49,8 +49,9 @@ def test_a_layouts_collectives_and_their_bytes_are_those_of_pytorch(tp, pp, vpp,
         assert {size for *_, size in seen - expected} == ({NORM_BYTES} if sequence_parallel else set())
 
 
-MODEL_TYPES = """llama mistral mixtral qwen2 qwen2_moe qwen3 qwen3_moe olmo olmo2 olmo3 olmoe phi3 phimoe granite granitemoe
-glm4 glm4_moe gpt_oss deepseek_v3 smollm3 cohere gemma gemma2 gemma3_text gpt_neox gptj phi nemotron starcoder2 gpt2 opt"""
+MODEL_TYPES = """llama mistral mixtral qwen2 qwen2_moe qwen3 qwen3_moe olmo olmo2 olmo3 olmoe phi3 phimoe granite
+granitemoe glm4 glm4_moe gpt_oss deepseek_v3 smollm3 cohere gemma gemma2 gemma3_text gpt_neox gptj phi nemotron
+starcoder2 gpt2 opt"""
 SAVE_MODELS = """
 import json, sys, torch, transformers
 counts, lacking = {}, {"nemotron": {"num_key_value_heads": 8}, "glm4_moe": {"head_dim": 128}}

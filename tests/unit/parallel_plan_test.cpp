@@ -3,7 +3,6 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
-#include <random>
 
 #include "analyzer/analysis/planning/planner.hpp"
 #include "analyzer/simulator/measured_network.hpp"
@@ -75,12 +74,12 @@ TEST(ParallelPlan, TheFoldedStepIsNearTheReplayOfAllStages) {
 }
 
 TEST(ParallelPlan, EveryLayoutDoesTheModelsWorkAndHoldsItsParameters) {
-  std::mt19937 chance(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  int seen = 0;
   int checked = 0;
   for (const char* model : {"llama3-405b", "gpt2-xl", "mixtral-8x7b", "deepseek-v3"}) {
     for_each_layout(
         job_of(model, {{"workers", 320}, {"sequence_length", 4096}}), 640, [&](const ParallelJob& job) {
-          if (chance() % 20 != 0) return;
+          if (++seen % 19 != 0) return;
           ++checked;
           ASSERT_EQ(job.global_batch(), 640);
           const ParallelPlan plan(job);

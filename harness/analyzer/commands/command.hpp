@@ -23,6 +23,9 @@ class Filter {
   /// Makes the table of the runs that match, and keeps the rows that do.
   Table apply(const RunList& runs, const std::function<Table(const RunList&)>& make) const;
 
+  /// Removes the conditions on these keys, and gives a test of a row by them. It is empty if there are none.
+  std::function<bool(const Json&)> take(const Names& keys);
+
  private:
   RunList matching(const RunList& runs, const Table* table) const;
 
@@ -40,6 +43,8 @@ class Call {
   /// The runs under the PATH arguments that --where matches.
   Study study();
   RunList select(const RunList& runs) const { return filter_.select(runs); }
+
+  std::function<bool(const Json&)> take_conditions(const Names& keys) { return filter_.take(keys); }
 
   /// Makes a table of those runs and prints it. `lacking` says what an empty one lacked.
   int print(const std::function<Table(const Study&)>& make, const std::string& lacking);

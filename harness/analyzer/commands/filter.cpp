@@ -129,6 +129,16 @@ RunList Filter::select(const RunList& runs) const {
   return kept;
 }
 
+std::function<bool(const Json&)> Filter::take(const Names& keys) {
+  std::map<std::string, Names> taken;
+  for (const std::string& key : keys) taken.insert(conditions_.extract(key));
+  if (taken.empty()) return {};
+  return [taken](const Json& row) {
+    return std::ranges::all_of(
+        taken, [&](const auto& each) { return value_matches(member(row, each.first), each.second); });
+  };
+}
+
 Table Filter::apply(const RunList& runs, const std::function<Table(const RunList&)>& make) const {
   const RunList hopeful = matching(runs, nullptr);
   Table table = make(hopeful);

@@ -9,7 +9,7 @@ namespace {
 
 std::optional<fs::path> chart_file(const Call& call) {
   if (!call.flags.has("chart")) return std::nullopt;
-  const fs::path file = call.flags.text("chart");
+  fs::path file = call.flags.text("chart");
   if (file.extension() != ".png" && file.extension() != ".svg")
     throw InputError("--chart must name a .png or .svg file");
   return file;
@@ -20,6 +20,17 @@ int run_plan(Call& call) {
   const StatedCluster stated = call.stated_cluster();
   PlanQuestion question{flags.counts("workers", limits::workers), flags.count("global-batch", 1 << 20)};
   if (flags.has("precision")) question.precision = precision_named(flags.text("precision"));
+  if (flags.has("layout") && flags.positional().empty())
+    throw InputError(
+        "--layout describes a recorded script; to plan only some layouts, give --where tp=8 --where pp=4");
+  if (const auto matches = call.take_conditions(
+          {"dp", "tp", "pp", "vpp", "cp", "ep", "batch_size", "accumulate", "sharding", "recompute"})) {
+    question.wanted = [matches](const ParallelJob& job) {
+      Json row = columns_of(job);
+      row["dp"] = job.dp();
+      return matches(row);
+    };
+  }
   const TrainingBudget budget{flags.number("tokens", 1, 1e18), flags.number("gpu-hour-usd", 0, 1e6)};
   const std::optional<fs::path> chart = chart_file(call);
   call.reads_step_tables = true;

@@ -46,7 +46,7 @@ bool gives_jobs(const Sheet& sheet) {
 
 Names columns_of_job_tables() {
   Names columns = job_columns();
-  columns.insert(columns.end(), {"gpu", "hosts", "status", "step_s", "memory_gib"});
+  columns.insert(columns.end(), {"gpu", "hosts", "dp", "status", "step_s", "memory_gib"});
   return columns;
 }
 
@@ -56,7 +56,8 @@ Run job_in_row(const Sheet& sheet, std::size_t row, const fs::path& path, const 
   run.workers = workers_in_row(sheet, row);
   run.setup.hosts = hosts_in_row(sheet, row);
   run.setup.machine = text_in_row(sheet, row, "gpu");
-  run.attempt.run_id = fmt::format("{}:{}", fs::weakly_canonical(path).string(), row);
+  run.attempt.run_id =
+      fmt::format("{}:{}", (fs::is_regular_file(path) ? fs::weakly_canonical(path) : path).string(), row);
   run.step_s = positive_in_row(sheet, row, "step_s");
   const std::string status = bare_name(text_in_row(sheet, row, "status"));
   const bool out_of_memory = status == "outofmemory" || status == "oom";
@@ -77,6 +78,8 @@ Run job_in_row(const Sheet& sheet, std::size_t row, const fs::path& path, const 
     throw InputError("{}: {}", sheet.place(row), problem.what());
   }
   const ParallelJob& job = *run.setup.job;
+  if (positive_in_row(sheet, row, "dp").value_or(job.dp()) != job.dp())
+    throw sheet.error(row, "dp", fmt::format("is not workers / (tp * pp * cp), which is {}", job.dp()));
   run.model = job.model;
   run.schema.mesh = job.mesh();
   run.setup.batch_size = job.batch_size;

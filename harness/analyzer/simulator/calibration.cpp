@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "core/parallel.hpp"
+#include "core/stats.hpp"
 #include "record/memory_need.hpp"
 
 namespace lockstep {
@@ -213,7 +214,8 @@ Calibration::Calibration(const std::vector<TimedJob>& measured, const KnownLinks
   for (const TimedJob& each : measured) measured_gpus_.insert(each.cluster.gpu);
   std::vector<TraitFit> fits = {{space, measured, false}};
   double unfused_share = 0;
-  if (const double odds = odds_of_unfused(measured); odds > 0) {
+  // One or two slow jobs may be slow for any reason.
+  if (const double odds = odds_of_unfused(measured); odds > 0 && fits.front().sets.size() > 2) {
     fits.emplace_back(space, measured, true);
     unfused_share = 1 / (1 + std::exp(std::min(100.0, (fits[1].cost - fits[0].cost) / 2)) / odds);
   }
@@ -236,10 +238,15 @@ Calibration::Calibration(const std::vector<TimedJob>& measured, const KnownLinks
       account.bounds.emplace_back(space.at(fit.unknowns - reach, fit.unfused),
                                   space.at(fit.unknowns + reach, fit.unfused));
     }
+    std::vector<double> errors;
     for (const auto& [kernels, set] : fit.sets) {
+      errors.push_back(set.error);
       const Eigen::VectorXd slopes = directions.transpose().lazyProduct(set.slopes);
       account.effects[kernels] = {set.error, scale / set.precision, {slopes.begin(), slopes.end()}};
     }
+    // What most of the jobs share is no outlier, even if no trait explains it.
+    const double usual = errors.empty() ? 0 : median(errors);
+    account.shared_error = usual - std::clamp(usual, -kernel_deviation, kernel_deviation);
   }
 }
 
@@ -253,13 +260,15 @@ StepEstimate Calibration::estimate(const PlacedJob& placed) const {
   double mean_log = 0;
   double below = 0;
   double above = 0;
-  for (const auto& [share, traits, scale, bounds, effects] : accounts_) {
+  for (const auto& [share, traits, scale, shared_error, bounds, effects] : accounts_) {
     const auto found = effects.find(estimate.kernels);
     const KernelEffect* seen = found == effects.end() ? nullptr : &found->second;
     const double seconds = cost.seconds(traits);
-    mean_log += share * logs.emplace_back(std::log(seconds) + (seen == nullptr ? 0 : seen->log_factor));
+    mean_log +=
+        share * logs.emplace_back(std::log(seconds) + (seen == nullptr ? shared_error : seen->log_factor));
     estimate.kernel_variance +=
         share * (seen == nullptr ? scale * kernel_deviation * kernel_deviation : seen->variance);
+    if (seen == nullptr) estimate.kernel_variance += share * std::pow(shared_error / 2, 2);
     estimate.own_variance += share * scale * own_deviation * own_deviation;
     // A trait that may be far off either way can lengthen a step by more than it can shorten it.
     for (std::size_t each = 0; each < bounds.size(); ++each) {

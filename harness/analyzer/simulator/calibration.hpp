@@ -61,6 +61,7 @@ class Calibration {
     double share = 1;  ///< How likely it is.
     Traits traits = {};
     double scale = 1;  ///< Of the two errors' variances, against the usual.
+    double shared_error = 0;
     std::vector<std::pair<Traits, Traits>> bounds =
         {};  ///< The ends of the 90% interval of each independent unknown.
     std::map<std::size_t, KernelEffect> effects = {};

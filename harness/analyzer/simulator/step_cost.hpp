@@ -14,7 +14,8 @@ struct Traits {
   bool unfused_attention = false;  ///< Otherwise it is FlashAttention or the like.
 };
 
-/// Where a step's time goes. `launch` is the GPU's wait for its host.
+/// Where a step's time goes. `launch` is the GPU's wait for its host, and `unexplained` is what measurements
+/// add.
 enum class StepPart : std::uint8_t {
   compute,
   recompute,
@@ -26,9 +27,10 @@ enum class StepPart : std::uint8_t {
   bubble,
   data,
   update,
-  jitter
+  jitter,
+  unexplained
 };
-constexpr std::size_t step_part_count = 11;
+constexpr std::size_t step_part_count = 12;
 
 struct StepParts {
   std::array<double, step_part_count> seconds = {};

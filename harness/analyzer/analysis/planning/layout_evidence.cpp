@@ -4,7 +4,9 @@
 #include <set>
 
 #include "analyzer/analysis/cases.hpp"
+#include "analyzer/analysis/runs.hpp"
 #include "core/limits.hpp"
+#include "core/stats.hpp"
 #include "core/text.hpp"
 
 namespace lockstep {
@@ -21,6 +23,25 @@ const NamedShape* shape_with(double parameters, const std::optional<NamedShape>&
   if (stated && miss(*stated) < 0.02) return &*stated;
   const NamedShape& nearest = *std::ranges::min_element(known_shapes(), {}, miss);
   return miss(nearest) < 1e-4 ? &nearest : nullptr;
+}
+
+/// Throws an InputError for a step that its GPUs could not do in that time.
+void check_against_peak(const MeasuredJob& each) {
+  const ParallelJob& job = each.job;
+  // The causal mask saves half of attention, which a sequence of one token hardly has.
+  const double token_flops =
+      (job.shape.forward_flops(job.sequence_length) / static_cast<double>(job.sequence_length) +
+       job.shape.forward_flops(1)) /
+      2;
+  const double least_s = training_flops_per_forward * token_flops * job.step_tokens() / job.workers /
+                         each.cluster.peak(job.precision, true);
+  if (each.step_s >= least_s) return;
+  throw InputError(
+      "{}: {} x {} need at least {} s in {} for a step of {} sequences, and so cannot have taken {} s. Check "
+      "the GPU and the "
+      "precision, and that batch_size is one worker's micro-batch",
+      each.run->path, job.workers, each.cluster.gpu->name(), rough(least_s), job.precision,
+      job.global_batch(), rough(each.step_s));
 }
 
 std::optional<int> per_host_of(const Run& run) {
@@ -63,6 +84,7 @@ LayoutEvidence::LayoutEvidence(const RunList& runs, StatedCluster stated) : stat
   links_ = known_links();
   for (MeasuredJob& each : jobs_) {
     each.cluster.links = links_;
+    if (!each.out_of_memory()) check_against_peak(each);
     fitted_[job_key(each)] |= !each.out_of_memory();
   }
 }
@@ -171,6 +193,14 @@ PlacedJob LayoutEvidence::placed(const Run& row) const {
 std::optional<bool> LayoutEvidence::fitted(const PlacedJob& placed) const {
   const auto found = fitted_.empty() ? fitted_.end() : fitted_.find(job_key(placed));
   return found == fitted_.end() ? std::nullopt : std::optional(found->second);
+}
+
+double LayoutEvidence::slowness() const {
+  std::vector<double> ratios;
+  for (const MeasuredJob& each : jobs_) {
+    if (!each.out_of_memory()) ratios.push_back(each.step_s / StepCost(each.job, each.cluster).seconds({}));
+  }
+  return ratios.empty() ? 1 : median(ratios);
 }
 
 Calibration LayoutEvidence::calibration(const std::function<bool(const MeasuredJob&)>& left_out) const {

@@ -44,7 +44,8 @@ struct ExpectedStep {
 
 class LayoutEvidence {
  public:
-  /// Throws an InputError for a table's row whose GPU is not known.
+  /// Throws an InputError for a table's row whose GPU is not known, or a step that is faster than its GPUs'
+  /// peak.
   LayoutEvidence(const RunList& runs, StatedCluster stated);
 
   const StatedCluster& stated() const { return stated_; }
@@ -59,6 +60,9 @@ class LayoutEvidence {
 
   /// Whether the same job on the same GPUs is known to have fitted in memory, or not to.
   std::optional<bool> fitted(const PlacedJob& placed) const;
+
+  /// The usual measured step over what the priors give for it. 1 without any.
+  double slowness() const;
 
   Calibration calibration(const std::function<bool(const MeasuredJob&)>& left_out = {}) const;
 

@@ -1,5 +1,6 @@
 #include "analyzer/analysis/planning/planner.hpp"
 
+#include <bit>
 #include <cmath>
 #include <ranges>
 #include <set>
@@ -34,8 +35,9 @@ double memory_factor(const std::vector<MeasuredJob>& jobs, bool unfused_attentio
 
 class Planner {
  public:
-  explicit Planner(const LayoutEvidence& evidence)
+  explicit Planner(const LayoutEvidence& evidence, LayoutTest wanted = {})
       : evidence_(evidence),
+        wanted_(std::move(wanted)),
         calibration_(evidence.calibration()),
         memory_factor_(memory_factor(evidence.jobs(), traits().unfused_attention)) {}
 
@@ -64,6 +66,7 @@ class Planner {
     const std::int64_t global_batch = placed.job.global_batch();
     placed.job.workers = workers;
     for_each_layout(placed.job, global_batch, [&](const ParallelJob& job) {
+      if (wanted_ && !wanted_(job)) return;
       const LayoutForecast forecast = sized({job, placed.cluster});
       if (!leanest || forecast.memory.bytes() < leanest->memory.bytes()) leanest = forecast;
       if (forecast.fits) fitting.push_back(forecast);
@@ -73,10 +76,18 @@ class Planner {
     return leanest;
   }
 
+  /// Tries whole hosts, in steps of up to a sixteenth.
   std::optional<int> enough_workers(const PlacedJob& asked, int workers) const {
+    const int per_host = asked.cluster.per_host;
     std::vector<LayoutForecast> fitting;
-    while (fitting.empty() && (workers *= 2) <= limits::workers) search(asked, workers, fitting);
-    return fitting.empty() ? std::nullopt : std::optional(workers);
+    while (fitting.empty()) {
+      const int step =
+          per_host * static_cast<int>(std::bit_floor(std::max<unsigned>(1, workers / per_host / 16)));
+      workers += step - workers % step;
+      if (workers > limits::workers) return std::nullopt;
+      search(asked, workers, fitting);
+    }
+    return workers;
   }
 
   /// With fewer replicas a job runs the same kernels and the same pipeline, and so tells most of what is
@@ -100,6 +111,7 @@ class Planner {
 
  private:
   const LayoutEvidence& evidence_;
+  LayoutTest wanted_;
   Calibration calibration_;
   double memory_factor_;
 };
@@ -211,7 +223,8 @@ TrainingPlan plan_layouts(const LayoutEvidence& evidence, const PlanQuestion& qu
   if (counts.empty())
     counts = {needed({}, agreed(jobs, &ParallelJob::workers), "--workers, one or more counts of GPUs")};
 
-  const Planner planner(evidence);
+  const Planner planner(evidence, question.wanted);
+  plan.is_narrowed = static_cast<bool>(question.wanted);
   plan.unfused_attention = planner.traits().unfused_attention;
   for (const int workers : std::set(counts.begin(), counts.end())) {
     const std::size_t before = plan.layouts.size();
@@ -228,9 +241,11 @@ TrainingPlan plan_layouts(const LayoutEvidence& evidence, const PlanQuestion& qu
   plan.judged.insert(plan.judged.end(), rehearsals.begin(), rehearsals.end());
   if (plan.layouts.empty()) return plan;
   const LayoutForecast& best = plan.layouts.front();
-  plan.parts = StepCost(best.job, best.cluster).parts(planner.traits());
-  const double scale = best.step.seconds / sum(plan.parts.seconds);
-  for (double& seconds : plan.parts.seconds) seconds *= scale;
+  // Whole steps show how slow a job is, and seldom why. So the parts are those of the priors.
+  plan.parts = StepCost(best.job, best.cluster).parts({.unfused_attention = plan.unfused_attention});
+  const double usual_s = sum(plan.parts.seconds);
+  for (double& seconds : plan.parts.seconds) seconds *= std::min(1.0, best.step.seconds / usual_s);
+  plan.parts[StepPart::unexplained] = std::max(0.0, best.step.seconds - usual_s);
   plan.next_runs = planner.next_runs(best);
   plan.rivals = std::ranges::count_if(plan.layouts | std::views::drop(1), [&](const LayoutForecast& other) {
     return other.job.workers == best.job.workers && !other.step.differs_from(best.step);

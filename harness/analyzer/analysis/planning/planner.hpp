@@ -36,24 +36,28 @@ struct ListedLayouts {
 /// `rows` have a Setup::job.
 ListedLayouts forecast_layouts(const LayoutEvidence& evidence, const std::vector<Run>& rows);
 
+using LayoutTest = std::function<bool(const ParallelJob&)>;
+
 /// What is left out here or in the StatedCluster is that of the measured jobs, if they agree on it.
 struct PlanQuestion {
   std::vector<int> workers = {};
   std::optional<std::int64_t> global_batch = {};
   std::optional<std::string> precision = {};
+  LayoutTest wanted = {};  ///< Empty for all layouts.
 };
 
 /// A count of workers on which no layout fits.
 struct NoFit {
   int workers = 0;
   std::optional<LayoutForecast> leanest = {};  ///< Absent if no layout is valid at all.
-  std::optional<int> enough_workers = {};      ///< The first doubling of them on which one fits.
+  std::optional<int> enough_workers = {};      ///< About the fewest on which one fits.
 };
 
 struct TrainingPlan {
   PlacedJob asked = {};                      ///< With no layout yet.
   std::vector<LayoutForecast> layouts = {};  ///< Those that fit, the fastest first.
   std::vector<NoFit> no_fits = {};
+  bool is_narrowed = false;  ///< Whether only some layouts were wanted.
   bool unfused_attention = false;
 
   // Of the first layout.

@@ -92,8 +92,8 @@ std::string torchtitan_recipe(const ParallelJob& job) {
 std::string rehearsal_command(const TrainingPlan& plan, const std::string& model) {
   const ParallelJob& job = plan.layouts.front().job;
   double compute_s = 0;
-  for (const StepPart part :
-       {StepPart::compute, StepPart::recompute, StepPart::launch, StepPart::update, StepPart::jitter})
+  for (const StepPart part : {StepPart::compute, StepPart::recompute, StepPart::launch, StepPart::update,
+                              StepPart::jitter, StepPart::unexplained})
     compute_s += plan.parts[part];
   Names settings = {shell_quoted("rehearse.model=" + model),
                     fmt::format("rehearse.compute_ms={:.0f}", 1000 * compute_s)};
@@ -116,28 +116,29 @@ std::string rehearsal_command(const TrainingPlan& plan, const std::string& model
 std::string launch_settings(const TrainingPlan& plan, const std::string& model_argument) {
   const LayoutForecast& best = plan.layouts.front();
   Names blocks;
-  const auto add = [&](std::string_view title, const auto& can_run, const auto& settings_of) {
+  const auto add = [&](std::string_view title, std::string_view lack, const auto& can_run,
+                       const auto& settings_of) {
     const auto fastest = std::ranges::find_if(plan.layouts, [&](const LayoutForecast& each) {
       return each.job.workers == best.job.workers && can_run(each.job);
     });
     if (fastest == plan.layouts.end()) {
-      blocks.push_back(fmt::format("# {} can run none of these layouts.", title));
+      blocks.push_back(fmt::format("# {} can run none of these layouts: it {}.", title, lack));
     } else if (&*fastest == &best) {
       blocks.push_back(fmt::format("# {}\n{}", title, settings_of(best.job)));
     } else {
-      blocks.push_back(fmt::format("# {} cannot run the fastest layout. Its own takes {:.1f}% longer: {}\n{}",
-                                   title, 100 * (fastest->step.seconds / best.step.seconds - 1),
+      blocks.push_back(fmt::format("# {} {}, so its fastest layout takes {:.1f}% longer: {}\n{}", title, lack,
+                                   100 * (fastest->step.seconds / best.step.seconds - 1),
                                    layout_text(fastest->job), settings_of(fastest->job)));
     }
   };
   // Megatron's selective recomputation redoes only attention, of which a fused kernel keeps nothing anyway.
   add(
-      "Megatron-LM",
+      "Megatron-LM", "saves too little memory by its selective recomputation",
       [&](const ParallelJob& job) { return job.recompute != Recompute::selective || plan.unfused_attention; },
       megatron_arguments);
   // torchtitan shards over the ranks of cp, and takes experts from among those that shard.
   add(
-      "torchtitan 0.5",
+      "torchtitan 0.5", "needs even stages, enough micro-batches, and sharding with cp or ep",
       [](const ParallelJob& job) {
         return short_chunks(job) <= 2 && job.accumulate >= job.pp &&
                (job.sharding.shards() || job.cp * job.ep == 1);

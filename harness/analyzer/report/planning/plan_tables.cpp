@@ -222,6 +222,11 @@ Table held_out_layout_table(const LayoutEvidence& evidence) {
   table.title = "Held out: each measured layout against its prediction from the other runs";
   if (!errors.sizes.empty())
     table.answer("Predicted from the other runs: on " + errors.text("held-out case"));
+  for (const auto& [run, reason] : evidence.unused()) {
+    if (reason == NoEvidence::distorted)
+      table.warn(run->path +
+                 " is left out, since an injected delay, shared processors or a debug build distort it");
+  }
   for (const std::string& path : unknown)
     table.warn(path + ": nothing else shows its links; add a sweep of collectives, or give --bandwidth-gbps");
   return table;

@@ -20,7 +20,8 @@ constexpr std::array<std::string_view, step_part_count> step_part_words = {
     "the pipeline's bubble",
     "data-parallel communication",
     "the optimizer",
-    "waiting for the slowest rank"};
+    "waiting for the slowest rank",
+    "more that the measured steps show, without its cause"};
 
 /// A smaller margin than this share of the memory is within the estimate's error.
 constexpr double thin_margin = 0.1;
@@ -47,10 +48,13 @@ std::string job_text(const ParallelJob& job) {
                      grouped_digits(static_cast<double>(job.sequence_length)));
 }
 
-std::string no_fit_text(const NoFit& none, const PlacedJob& asked) {
+std::string no_fit_text(const NoFit& none, const TrainingPlan& plan) {
+  const PlacedJob& asked = plan.asked;
   const GpuSpec& gpu = *asked.cluster.gpu;
   const ParallelJob& job = asked.job;
   const std::string gpus = gpus_text(none.workers, gpu);
+  if (!none.leanest && plan.is_narrowed)
+    return fmt::format("No layout of {} on {} matches --where.", job.model, gpus);
   if (!none.leanest) {
     return fmt::format(
         "No layout of {} is possible on {}: dp x tp x pp x cp must be {}, where dp divides the global batch "
@@ -116,9 +120,11 @@ std::string memory_text(const TrainingPlan& plan) {
   if (has_margin(best)) return text;
   text += " That is within the estimate's error";
   const LayoutForecast* safer = first_other(plan, has_margin);
-  return text + (safer == nullptr ? "."
-                                  : fmt::format("; the fastest with a margin of {} is {}.",
-                                                percent(thin_margin), slower_text(*safer, best)));
+  return text +
+         (safer == nullptr
+              ? "."
+              : fmt::format("; the fastest with a margin of {} is {}, whose settings --where can give.",
+                            percent(thin_margin), slower_text(*safer, best)));
 }
 
 std::string parts_text(const StepParts& parts, double step_s) {
@@ -151,9 +157,12 @@ std::string scaling_text(const std::vector<const LayoutForecast*>& fastest, cons
   const LayoutForecast* cheapest = std::ranges::min(fastest, {}, gpu_s);
   if (cheapest == &best)
     return fmt::format("{} GPUs are also the cheapest of these counts.", best.job.workers);
-  return fmt::format("{} GPUs are the cheapest: they cost {} less, and take {} times as long.",
-                     cheapest->job.workers, percent(1 - gpu_s(cheapest) / gpu_s(&best)),
-                     amount_text(cheapest->step.seconds / best.step.seconds));
+  return fmt::format(
+      "{} GPUs are the cheapest: they cost {} less, and take {} times as long, with a margin of {} in "
+      "memory.",
+      cheapest->job.workers, percent(1 - gpu_s(cheapest) / gpu_s(&best)),
+      amount_text(cheapest->step.seconds / best.step.seconds),
+      percent(std::max(0.0, 1 - cheapest->memory_gib() / cheapest->cluster.gpu->memory_gib)));
 }
 
 std::string next_run_text(const std::vector<NextRun>& runs) {
@@ -181,8 +190,8 @@ std::string rehearsal_text(const ExpectedStep& step) {
                   layout_text(step.placed.job), seconds_text(measured_s), seconds_text(waits_s));
   if (!step.expected)
     return took +
-           " To set it against its plan, add a sweep of collectives on the same hosts, or give "
-           "--bandwidth-gbps.";
+           " Nothing usable shows its links, so it cannot be set against its plan. Add a sound sweep of "
+           "collectives or another rehearsal on the same hosts, or give --bandwidth-gbps.";
   return fmt::format("{} That is {}: its plan gives {}.", took, verdict_of(measured_s, *step.expected),
                      interval_text(*step.expected));
 }
@@ -289,7 +298,7 @@ void answer_plan(Table& table, const TrainingPlan& plan, const TrainingBudget& b
     table.answer(rivals_text(plan));
     if (!plan.next_runs.empty()) table.answer(next_run_text(plan.next_runs));
   }
-  for (const NoFit& none : plan.no_fits) table.answer(no_fit_text(none, plan.asked));
+  for (const NoFit& none : plan.no_fits) table.answer(no_fit_text(none, plan));
 }
 
 void describe_basis(Table& table, const LayoutEvidence& evidence, const GpuCluster& cluster,
@@ -304,6 +313,18 @@ void describe_basis(Table& table, const LayoutEvidence& evidence, const GpuClust
                                                           "FlashAttention, whose scores take time and memory."
                                                         : ""));
   table.add_finding(links_text(evidence, cluster));
+  table.add_finding(
+      "MFU is over the GPU's peak without fp8 or fp4, and counts attention without its mask, as torchtitan "
+      "does. Megatron's figure is lower.");
+  if (constexpr double unusual = 2.5; evidence.slowness() > unusual) {
+    table.lead.insert(
+        table.lead.begin(),
+        fmt::format(
+            "Take care: the measured steps take {} times as long as such GPUs should, and all predictions "
+            "here follow them. Check the GPU, "
+            "its links and that the times are in seconds, or look for a fault with `analyzer diagnose`.",
+            amount_text(evidence.slowness())));
+  }
   std::map<NoEvidence, Names> paths;
   for (const auto& [run, reason] : evidence.unused()) {
     if (std::ranges::count(paths[reason], run->path) == 0) paths[reason].push_back(run->path);
