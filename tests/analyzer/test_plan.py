@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks import layouts
-from support.programs import analyze, run
+from support.programs import ROOT, analyze, run
 from support.training_logs import megatron, torchtitan, write
 
 LLAMA_70B = ["--model", "llama3-70b", "--gpu", "H100", "--global-batch", 512]
@@ -242,6 +242,24 @@ def test_torchtitans_model_is_known_by_its_parameters():
     text = said("plan", write("a.out", torchtitan([30, *[1.5] * 40])))
     assert "on 8 x H100-80GB (bf16, tp 2, dp 4, micro-batch 2, fully sharded)" in text.splitlines()[0]
     assert "for llama3-8b" in text
+
+
+def test_a_script_that_was_recorded_on_one_gpu_is_evidence():
+    config = {"model_type": "gpt_neox", "num_hidden_layers": 4, "hidden_size": 2048, "num_attention_heads": 32}
+    config |= {"intermediate_size": 8192, "vocab_size": 8192, "tie_word_embeddings": False}
+    Path("config.json").write_text(json.dumps(config))
+    job = [ROOT / "tests/fixtures/h100/recorded/alone", "--model", "config.json", "--sequence-length", 1024]
+    first = said("plan", *job).splitlines()[0]
+    assert first.startswith("Measured:")
+    assert "21.1 ms" in first
+    own = analyze("plan", *job, "--where", "batch_size=8", "--where", "recompute=none")[0]
+    assert own["step_s"] == pytest.approx(0.0211, rel=0.03)
+
+
+def test_the_harness_on_a_real_h100_is_as_fast_as_expected():
+    first = said("plan", ROOT / "results/h100/runs/gpt2").splitlines()[0]
+    assert "53.5 ms" in first
+    assert "within the expected range" in first
 
 
 def test_cases_take_their_model_from_a_log():

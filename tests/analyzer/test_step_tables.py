@@ -47,9 +47,9 @@ def test_a_row_that_cannot_be_true_is_refused_by_its_line(row):
     assert "steps.csv:3" in run("analyzer", "predict", "steps.csv", status=2).stderr.replace(": line ", ":")
 
 
-def test_only_predict_reads_a_step_table_and_never_its_own_output():
+def test_a_step_table_is_only_for_predictions_and_these_never_read_their_own_output():
     write_table("steps.csv", (1, 2, 4))
-    assert "only `analyzer predict` reads" in run("analyzer", "speedup", "steps.csv", status=2).stderr
+    assert "`analyzer predict` and `analyzer plan` read" in run("analyzer", "speedup", "steps.csv", status=2).stderr
     first = run("analyzer", "predict", ".", "--format", "csv").stdout
     Path("predicted.csv").write_text(first)
     assert run("analyzer", "predict", ".", "--format", "csv").stdout == first

@@ -12,7 +12,11 @@
 namespace lockstep {
 namespace {
 
-bool is_on_gpus(const Run& run) { return run.is<StepTableRow>() || backend_named(run.backend).needs_gpus; }
+/// Several GPUs that talk through their hosts' memory, as over Gloo, say nothing of a job over NCCL.
+bool is_on_gpus(const Run& run) {
+  return run.is<StepTableRow>() || backend_named(run.backend).needs_gpus ||
+         (run.workers == 1 && run.setup.device == "cuda");
+}
 
 /// A run that records only its number of parameters is of the model that has as many.
 const NamedShape* shape_with(double parameters, const std::optional<NamedShape>& stated) {
@@ -38,8 +42,7 @@ void check_against_peak(const MeasuredJob& each) {
   if (each.step_s >= least_s) return;
   throw InputError(
       "{}: {} x {} need at least {} s in {} for a step of {} sequences, and so cannot have taken {} s. Check "
-      "the GPU and the "
-      "precision, and that batch_size is one worker's micro-batch",
+      "the GPU and the precision, and that batch_size is one worker's micro-batch",
       each.run->path, job.workers, each.cluster.gpu->name(), rough(least_s), job.precision,
       job.global_batch(), rough(each.step_s));
 }

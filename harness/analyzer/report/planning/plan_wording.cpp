@@ -224,7 +224,7 @@ std::string_view no_evidence_text(NoEvidence reason) {
   constexpr std::array<std::string_view, 7> texts = {
       "it has no finished steps, or none of several workers' collectives",
       "an injected delay, shared processors or a debug build distort it",
-      "it did not run over NCCL, and so shows nothing of GPUs and their links",
+      "it ran neither on one GPU nor over NCCL, and so shows nothing of GPUs and their links",
       "its GPU is not known; name it with --gpu",
       "it ran on another kind of GPU",
       "its model's shape is not known; give --model with as many parameters, or a step table with the "
