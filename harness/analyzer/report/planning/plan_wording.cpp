@@ -58,8 +58,8 @@ std::string no_fit_text(const NoFit& none, const TrainingPlan& plan) {
   if (!none.leanest) {
     return fmt::format(
         "No layout of {} is possible on {}: dp x tp x pp x cp must be {}, where dp divides the global batch "
-        "of {}, tp divides the {} "
-        "key-value heads, and pp is at most the {} layers. A global batch of {} would do.",
+        "of {}, tp divides the {} key-value heads, and pp is at most the {} layers. A global batch of {} "
+        "would do.",
         job.model, gpus, none.workers, job.global_batch(), job.shape.kv_heads, job.shape.layers,
         (job.global_batch() + none.workers - 1) / none.workers * none.workers);
   }
@@ -70,8 +70,7 @@ std::string no_fit_text(const NoFit& none, const TrainingPlan& plan) {
     remedies.push_back(fmt::format("{} GPUs of at least {} GiB", none.workers, std::ceil(needed_gib)));
   return fmt::format(
       "No layout of {} fits on {}. The leanest ({}) needs about {} GiB of a GPU's {}, of which {} are for "
-      "the "
-      "parameters, gradients and optimizer. {}",
+      "the parameters, gradients and optimizer. {}",
       job_text(job), gpus, layout_text(none.leanest->job), amount_text(needed_gib),
       amount_text(gpu.memory_gib), amount_text(none.leanest->memory.state_bytes / 0x1p30),
       remedies.empty()
@@ -321,8 +320,8 @@ void describe_basis(Table& table, const LayoutEvidence& evidence, const GpuClust
         table.lead.begin(),
         fmt::format(
             "Take care: the measured steps take {} times as long as such GPUs should, and all predictions "
-            "here follow them. Check the GPU, "
-            "its links and that the times are in seconds, or look for a fault with `analyzer diagnose`.",
+            "here follow them. Check the GPU, its links and that the times are in seconds, or look for a "
+            "fault with `analyzer diagnose`.",
             amount_text(evidence.slowness())));
   }
   std::map<NoEvidence, Names> paths;
