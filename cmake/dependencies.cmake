@@ -17,9 +17,11 @@ if(NOT ICONV_LIBRARY)
 endif()
 pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp)
-pkg_check_modules(images REQUIRED IMPORTED_TARGET libjpeg libpng libtiff-4>=4.5 libwebp libwebpdemux)
-find_package(GIF 5 REQUIRED) # giflib ships no pkg-config file.
-target_link_libraries(PkgConfig::images INTERFACE GIF::GIF)
+if(LOCKSTEP_TRAINER OR LOCKSTEP_TESTS)
+  pkg_check_modules(images REQUIRED IMPORTED_TARGET libjpeg libpng libtiff-4>=4.5 libwebp libwebpdemux)
+  find_package(GIF 5 REQUIRED) # giflib ships no pkg-config file.
+  target_link_libraries(PkgConfig::images INTERFACE GIF::GIF)
+endif()
 
 add_library(formatting INTERFACE)
 if(NOT LOCKSTEP_TRAINER)
@@ -36,8 +38,8 @@ endif()
 # kernels to compile, so it finds the libraries itself, in a conda prefix, a wheel or the zip.
 find_library(TORCH_CPU_LIBRARY torch_cpu)
 if(NOT TORCH_CPU_LIBRARY)
-  message(FATAL_ERROR "LibTorch was not found. Under pip, install PyTorch first; with plain CMake, put its folder on "
-                      "CMAKE_PREFIX_PATH. LOCKSTEP_TRAINER=OFF builds the analyzer alone. See docs/building.md.")
+  message(FATAL_ERROR "LibTorch was not found. Put its folder on CMAKE_PREFIX_PATH, or build the analyzer and the "
+                      "recorder alone with LOCKSTEP_TRAINER=OFF. See docs/installing.md.")
 endif()
 get_filename_component(torch_folder "${TORCH_CPU_LIBRARY}" DIRECTORY)
 find_library(TORCH_C10_LIBRARY c10 PATHS "${torch_folder}" NO_DEFAULT_PATH REQUIRED)

@@ -15,7 +15,12 @@ foreach(python "${Python_EXECUTABLE}" "${Python_EXECUTABLE};-E" "$ENV{VIRTUAL_EN
   endif()
 endforeach()
 if(not_found)
-  return() # A LibTorch on CMAKE_PREFIX_PATH will do as well.
+  find_library(TORCH_CPU_LIBRARY torch_cpu) # A LibTorch on CMAKE_PREFIX_PATH will do as well.
+  if(NOT TORCH_CPU_LIBRARY)
+    message(WARNING "There is no PyTorch, so this builds the analyzer and the recorder, and not the harness.")
+    set(LOCKSTEP_TRAINER OFF)
+  endif()
+  return()
 endif()
 
 string(JSON pytorch_folder GET "${pytorch}" folder)

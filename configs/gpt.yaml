@@ -1,5 +1,5 @@
 # A tiny GPT on the built-in synthetic tokens: a quick look at a transformer's scaling, with no dataset.
-# Add --data PATH for a text file or a folder of tokens. docs/language.md has the models and their keys.
+# Add --data PATH for a text file or a folder of tokens. docs/models.md has the models.
 model: gpt-tiny
 
 data:

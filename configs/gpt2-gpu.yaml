@@ -1,5 +1,5 @@
 # GPT-2 (124M) in bf16 on its own sequence length of 1,024, sized to keep a large GPU busy. It is far too slow for a CPU.
-# Add --data FOLDER for real tokens, or --set sharding.mode=full for FSDP's traffic. See docs/language.md.
+# Add --data FOLDER for real tokens, or --set sharding.mode=full for FSDP's traffic. See docs/models.md.
 model: gpt2 # on a GPU, its 50,257 logits are padded to 50,304
 precision: bf16
 

@@ -1,5 +1,5 @@
 # Runs the collectives of a transformer's layout on the real network, with timed waits in place of its compute.
-# `analyzer plan` prints the settings for its fastest layout. See docs/rehearsal.md.
+# `analyzer plan` prints the settings for its fastest layout. See docs/planning.md.
 task: rehearse
 precision: bf16
 

@@ -1,5 +1,5 @@
 # Runs a model's collectives on the real network, with timed waits in place of its compute.
-# These numbers are about those of ResNet-50 on one GPU. See docs/rehearsal.md.
+# These numbers are about those of ResNet-50 on one GPU. See docs/planning.md.
 task: rehearse
 
 rehearse:

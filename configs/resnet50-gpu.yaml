@@ -1,5 +1,5 @@
 # ResNet-50 in bf16, sized to keep a large GPU busy. It is far too slow for a CPU.
-# docs/gpu.md has its speed on an H100.
+# docs/figures.md has its speed on an H100.
 model: resnet50
 precision: bf16
 

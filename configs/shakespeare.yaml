@@ -1,5 +1,5 @@
 # nanoGPT's recipe for a CPU: a tiny GPT on Shakespeare's characters, for which it reports a test loss of 1.88.
-# Give the text with --data shakespeare.txt; see docs/language.md.
+# Give the text with --data shakespeare.txt; see docs/models.md.
 model: gpt-tiny
 
 train:

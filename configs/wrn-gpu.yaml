@@ -1,5 +1,5 @@
 # WRN-28-10 in bf16, sized to keep a large GPU busy even at its peak rate. It is far too slow for a CPU.
-# docs/gpu.md has its speed on an H100.
+# docs/figures.md has its speed on an H100.
 model: wrn-28-10
 precision: bf16
 

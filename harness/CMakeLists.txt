@@ -35,7 +35,9 @@ install(TARGETS analyzer)
 
 lockstep_folder(config IN trainer/config USES record PkgConfig::yaml)
 lockstep_folder(launch IN trainer/launch USES config ${CMAKE_DL_LIBS})
-lockstep_folder(data IN trainer/data USES config LibArchive::LibArchive PkgConfig::images)
+if(TARGET PkgConfig::images)
+  lockstep_folder(data IN trainer/data USES config LibArchive::LibArchive PkgConfig::images)
+endif()
 
 lockstep_folder(recorder USES launch WITHOUT main.cpp)
 add_executable(lockstep-journal recorder/main.cpp)

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/random.hpp"
+#include "record/warning.hpp"
 
 namespace lockstep {
 
@@ -26,11 +27,6 @@ using TensorList = std::vector<std::pair<std::string, at::Tensor>>;
 
 /// What an auxiliary classifier's loss counts for beside the main one. It is the GoogLeNet paper's weight.
 constexpr double auxiliary_loss_weight = 0.3;
-
-struct ModelWarning {
-  std::string name;
-  std::string text;
-};
 
 /// A model as a chain of blocks, which is what full sharding gathers one at a time. Every pass runs every
 /// block once, in order, and only a block's one output leads on to the next. The loss may still read the last
@@ -75,7 +71,7 @@ struct Model {
   TensorList untrained_tensors;  ///< Whatever else a pass might write to, plain attributes too.
   std::string graph_obstacle;    ///< Why a graph cannot stand for its pass, to follow "because it".
   std::string unsaved_state;     ///< An attribute that its passes change, and that no checkpoint holds.
-  std::vector<ModelWarning> warnings;
+  std::vector<Warning> warnings;
 
   /// Makes `body` the next block. It owns the parameters that were added since the block before.
   Layer add_block(Layer body);

@@ -6,17 +6,20 @@ _lockstep() {
   [[ ${program##*/} == analyzer && $COMP_CWORD -gt 1 ]] && command=("${COMP_WORDS[1]}")
   case ${program##*/}:$COMP_CWORD:$previous:$current in
     *:-*:-*| *:*:*:-*) words=$("$program" "${command[@]}" --help 2>/dev/null | grep -oE '^ +--[a-z-]+') ;;
-    analyzer:1:*) words=$("$program" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z]*\) .*/\1/p') ;;
+    analyzer:1:*) words=$("$program" --help | sed -n '/^Options:/q; s/^  \([a-z][a-z]*\) .*/\1/p') ;;
     *:--format:*) words="table markdown csv json" && [[ ${command[*]} == plot ]] && words="png svg" ;;
     *:--sharding:*) words="none optimizer full" ;;
-    *:--by:*) words="rank kernel" && [[ ${command[*]} == diagnose ]] && words="incident part" ;;
-    *:--list:*) words="models backends devices aggregations configs" ;;
+    *:--by:*)
+      case ${command[*]} in
+        diagnose) words="incident part" ;;
+        links) words="pair figure host" ;;
+        *) words="rank kernel" ;;
+      esac
+      ;;
+    *:--list:*) words="models backends devices aggregations configs keys" ;;
     *:--to:*) words="dawnbench-run dawnbench-entry fairchem mllog" ;;
     *:--config:*) words="$(harness --list configs --format csv 2>/dev/null | sed '1d; s/,.*//')" ;;
-    *:--set:* | *:--vary:*)
-      words=$(harness --config resnet.yaml --print-config 2>/dev/null |
-        awk -F: '/^[a-z]+:$/ { section = $1 "."; next } { sub(/^ +/, ""); print section $1 }')
-      ;;
+    *:--set:* | *:--vary:*) words=$(harness --list keys --format csv 2>/dev/null | sed '1d; s/,.*//') ;;
   esac
   mapfile -t COMPREPLY < <(compgen -W "$words" -- "$current")
 }

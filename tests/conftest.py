@@ -30,7 +30,7 @@ def sample_of(items):
         if not item.get_closest_marker("exhaustive"):
             cases[item.path, item.originalname].append(item)
     for (path, name), group in cases.items():
-        is_quick = path.parent.name in ("analyzer", "scripts")  # These launch no ranks.
+        is_quick = path.parent.name in ("analyzer", "scripts", "manual")  # These launch no ranks.
         yield from group if is_quick else random.Random(name).sample(group, math.ceil(len(group) / 6))
 
 

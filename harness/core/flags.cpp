@@ -121,6 +121,8 @@ std::string Usage::help() const {
     const std::string head = fmt::format("  {:<{}} ", "--" + flag.name + " " + flag.value, flag_columns);
     text += wrapped(head, flag.help + (flag.repeatable ? " (repeatable)" : ""), columns, flag_columns + 3);
   }
+  if (!table_columns.empty()) text += "\nColumns:\n";
+  for (const std::string& line : table_columns) text += wrapped("  ", line, columns, 4);
   if (!examples.empty()) text += "\nExamples:\n";
   for (const std::string& example : examples)
     text += "  " + join(wrapped_lines(example, columns == 0 ? 0 : columns - 6), " \\\n    ") + "\n";

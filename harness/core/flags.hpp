@@ -22,6 +22,7 @@ struct Usage {
   std::string summary;
   std::vector<Flag> flags;
   std::vector<std::string> examples;
+  std::vector<std::string> table_columns = {};  ///< Each with its meaning.
 
   std::string help() const;
 };

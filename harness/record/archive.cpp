@@ -227,7 +227,7 @@ Run read_journals(const std::string& path, const std::vector<fs::path>& journals
   if (workers.empty() && !first_problem.empty()) throw InputError("{}", first_problem);
   Run run = assemble_run(path, workers, std::make_shared<JournalTables>(std::move(files)), layout);
   if (std::ranges::any_of(journals, is_being_written)) mark_alive(run);
-  if (!first_problem.empty()) run.warnings.push_back({"damaged_journal", first_problem});
+  if (!first_problem.empty()) run.warnings.push_back({Flaw::damaged_journal, first_problem});
   return run;
 }
 

@@ -87,7 +87,7 @@ void check_evaluations(Run& run) {
              headline && !run.final_metric(headline) && !evaluated_in_training_mode(run)) {
     const MetricInfo& wanted = run.schema.metrics[*headline];
     run.warnings.push_back(
-        {"not_evaluated",
+        {Flaw::not_evaluated,
          fmt::format("no evaluation has the field '{}', so its {} is unknown", wanted.column, wanted.label)});
   }
 }
@@ -98,7 +98,7 @@ void add_status(Run& run, const Summaries& ranks) {
   if (std::ssize(run.ranks) < run.workers) {
     if (run.complete()) run.status = Status::incomplete;
     run.warnings.push_back(
-        {"missing_ranks",
+        {Flaw::missing_ranks,
          fmt::format("only {} of {} ranks' records are here; gather the rest with harness --collect",
                      run.ranks.size(), run.workers)});
   }
@@ -106,7 +106,7 @@ void add_status(Run& run, const Summaries& ranks) {
     run.mark_unfinished(run.status, run.error.empty() ? "the run was cut off before its end" : run.error);
   if (run.complete() && run.is<Training>() && !run.step_s) {
     run.warnings.push_back(
-        {"no_steady_steps",
+        {Flaw::no_steady_steps,
          "every step was warm-up, so there are no steady figures; train for longer than train.warmup_steps"});
   }
   run.stage = ranks.front()->last("setup").is_null() ? Stage::connected : Stage::model_built;
@@ -119,7 +119,7 @@ void add_recorded_warnings(Run& run, const Summaries& ranks) {
   for (const WorkerSummary* rank : ranks) {
     for (const Json* event : rank->events("warning")) {
       if (names.insert(text_at(*event, "name")).second)
-        run.warnings.emplace_back(text_at(*event, "name"), text_at(*event, "text"));
+        run.warnings.push_back(Warning::stored(text_at(*event, "name"), text_at(*event, "text")));
     }
   }
 }

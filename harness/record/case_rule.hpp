@@ -1,5 +1,5 @@
 // The one rule for what a case is, which attempt at it counts, and which runs may be set against each other.
-// Every command and the sweep ask here. docs/timing.md describes it for users.
+// Every command and the sweep ask here. docs/methods.md describes it for users.
 
 #pragma once
 

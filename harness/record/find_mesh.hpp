@@ -1,4 +1,4 @@
-// A user's job does not declare its mesh, so this finds it. docs/parallel.md gives the rules.
+// A user's job does not declare its mesh, so this finds it. docs/explaining.md gives the rules.
 
 #pragma once
 

@@ -11,12 +11,6 @@ namespace {
 constexpr std::array<std::string_view, 5> status_names = {"complete", "running", "stalled", "incomplete",
                                                           "failed"};
 
-constexpr std::array flaw_names = {
-#define FLAW(name) std::string_view(#name),
-#include "record/flaws.def"
-#undef FLAW
-};
-
 double mean_over_ranks(const std::vector<Worker>& ranks, Totals Worker::* part,
                        const std::function<double(const Totals&)>& figure) {
   double total = 0;
@@ -51,13 +45,6 @@ double Totals::seconds_in(const std::vector<std::size_t>& some_phases) const {
   for (const std::size_t phase : some_phases) total += phases.at(phase).seconds;
   return total;
 }
-
-std::string_view name_of(Flaw flaw) { return flaw_names.at(static_cast<std::size_t>(flaw)); }
-
-Warning::Warning(std::string stored_name, std::string words)
-    : flaw(static_cast<Flaw>(std::ranges::find(flaw_names, stored_name) - flaw_names.begin())),
-      name(std::move(stored_name)),
-      text(std::move(words)) {}
 
 bool Run::has(Flaw flaw) const { return std::ranges::count(warnings, flaw, &Warning::flaw) > 0; }
 

@@ -414,9 +414,6 @@ struct Run {
 /// Null if the run has no record of that rank.
 const Worker* worker_with_rank(const Run& run, int rank);
 
-/// Narrows a run with a timeline to the steps from `first` to `last`. Throws an InputError if it has none.
-void keep_steps(Run& run, std::int64_t first, std::int64_t last);
-
 /// Nothing for a run that did not follow a Plan of ours, or is older than Plans. Throws an InputError if the
 /// record of it is damaged.
 std::optional<PlanInputs> recorded_plan(const Run& run);

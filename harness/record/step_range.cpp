@@ -1,5 +1,7 @@
 // Narrows a run to some of its steps.
 
+#include "record/step_range.hpp"
+
 #include <algorithm>
 #include <cmath>
 
@@ -62,10 +64,18 @@ Json Timeline::sums(int rank, bool of_warmup) const {
   return all;
 }
 
-void keep_steps(Run& run, std::int64_t first, std::int64_t last) {
+std::span<const std::int64_t> StepWindow::of(std::span<const std::int64_t> numbers) const {
+  if (first) numbers = {std::ranges::lower_bound(numbers, *first), numbers.end()};
+  if (last) numbers = {numbers.begin(), std::ranges::upper_bound(numbers, *last)};
+  return count && *count < std::ssize(numbers) ? numbers.first(*count) : numbers;
+}
+
+void keep_steps(Run& run, const StepWindow& window) {
   auto& training = std::get<Training>(run.kind);
   const std::vector<std::int64_t> recorded = run.timeline().steps(run.ranks.front().rank).number;
-  training.timeline = std::make_shared<Timeline>(run.timeline().within(first, last));
+  const std::span<const std::int64_t> kept = window.of(recorded);
+  training.timeline = std::make_shared<Timeline>(
+      kept.empty() ? run.timeline().within(0, -1) : run.timeline().within(kept.front(), kept.back()));
   for (Worker& worker : run.ranks) {
     for (Totals* totals : {&worker.warmup, &worker.steady}) {
       Totals own =

@@ -63,16 +63,16 @@ void Recording::add_name(const Json& message) {
   const Schema& schema = log_.schema();
   if (places_.emplace_back(kind == "phase" ? schema.phase_index(name) : schema.metric_index(name))) return;
   log_.warn(
-      "undeclared_" + kind,
-      fmt::format("the {0} '{1}' is not recorded, since rank 0 had not used it by its second step; call "
-                  "record.declare_{0}(\"{1}\") before training",
-                  kind, printable(name)));
+      {kind == "phase" ? Flaw::undeclared_phase : Flaw::undeclared_metric,
+       fmt::format("the {0} '{1}' is not recorded, since rank 0 had not used it by its second step; call "
+                   "record.declare_{0}(\"{1}\") before training",
+                   kind, printable(name))});
 }
 
 void Recording::take_message(const Json& message) {
   const std::string kind = text_at(message, "message");
   if (kind == "name") add_name(message);
-  if (kind == "warning") log_.warn(message.at("name"), message.at("text"));
+  if (kind == "warning") log_.warn(Warning::stored(message.at("name"), message.at("text")));
   if (kind == "pause")
     log_.add_pause({message.at("of") == "checkpoint", message.at("host_s"), message.at("seconds")});
   if (kind == "untimed") file_.journal().event("untimed", {{"what", message.at("what")}});

@@ -79,8 +79,9 @@ void ScriptLog::add_route(Op op, CollectivePurpose purpose, const ProcessGroup& 
   routes_.push_back({op, purpose, place, sent_share, peers});
 }
 
-void ScriptLog::warn(const std::string& name, const std::string& text) {
-  if (warned_.insert(name).second) journal_.event("warning", {{"name", name}, {"text", text}});
+void ScriptLog::warn(const Warning& warning) {
+  if (warned_.insert(warning.name).second)
+    journal_.event("warning", {{"name", warning.name}, {"text", warning.text}});
 }
 
 /// A teacher is called equally often in every pass, and an evaluation is not.
@@ -93,10 +94,11 @@ void ScriptLog::check_for_unseen_evaluation(std::span<const Mark> marks) {
   const double calls = count(MarkKind::inference);
   least_inferences_ = std::min(least_inferences_.value_or(calls / passes), calls / passes);
   if (calls >= passes * least_inferences_.value_or(0) + least_evaluated) {
-    warn("evaluation_unseen",
-         "some steps call a model in eval mode or without gradients far more often than others, and that "
-         "time is in "
-         "fwd_pass; if it is an evaluation, put it in record.evaluation(), or use both eval() and no_grad()");
+    warn({Flaw::evaluation_unseen,
+          "some steps call a model in eval mode or without gradients far more often than others, and that "
+          "time is in "
+          "fwd_pass; if it is an evaluation, put it in record.evaluation(), or use both eval() and "
+          "no_grad()"});
   }
 }
 
@@ -104,19 +106,20 @@ void ScriptLog::warn_of_what_was_never_seen() {
   if (steps_ == 0) return;
   const bool names_loading = schema_.phases_with(PhaseRole::data).size() > 1;
   if (!seen_.contains(MarkKind::load) && !names_loading) {
-    warn("loader_unseen",
+    warn(
+        {Flaw::loader_unseen,
          "no DataLoader fed the steps, so batch_load is not measured, and loading is in the phase around it; "
-         "name it with record.phase(\"load\", role=\"data\")");
+         "name it with record.phase(\"load\", role=\"data\")"});
   }
   if (!seen_.contains(MarkKind::forward) && !seen_.contains(MarkKind::inference)) {
-    warn("forward_unseen",
-         "no call of a model was seen, as when the whole step is compiled, so fwd_pass is not measured and "
-         "its "
-         "time is in other");
+    warn({Flaw::forward_unseen,
+          "no call of a model was seen, as when the whole step is compiled, so fwd_pass is not measured and "
+          "its "
+          "time is in other"});
   }
   if (!seen_.contains(MarkKind::backward))
-    warn("backward_unseen",
-         "no call of backward() was seen, so backprop is not measured and its time is in fwd_pass");
+    warn({Flaw::backward_unseen,
+          "no call of backward() was seen, so backprop is not measured and its time is in fwd_pass"});
 }
 
 void ScriptLog::write_checkpoints_until(double host_s, bool in_evaluation) {
@@ -136,9 +139,9 @@ std::int64_t ScriptLog::step_after(double updates) const {
 }
 
 void ScriptLog::optimizer_unseen() {
-  warn("optimizer_unseen",
-       "no torch.optim optimizer made the updates, so each backward pass counts as a step, opt_step is not "
-       "measured, and its time is in other");
+  warn({Flaw::optimizer_unseen,
+        "no torch.optim optimizer made the updates, so each backward pass counts as a step, opt_step is not "
+        "measured, and its time is in other"});
 }
 
 double ScriptLog::samples_in(std::span<const Mark> marks) {
@@ -202,10 +205,10 @@ void ScriptLog::step(std::span<const Mark> marks, const Instant& end, bool lost_
   check_for_unseen_evaluation(marks);
   log_.append(facts, replay_.times_of(marks, end, routes_));
   if (facts.samples == 0) {
-    warn("samples_unseen",
-         "a step's batch held no tensor whose first dimension counts its samples, so throughput is unknown "
-         "or too "
-         "low; give the count with record.samples()");
+    warn({Flaw::samples_unseen,
+          "a step's batch held no tensor whose first dimension counts its samples, so throughput is unknown "
+          "or too "
+          "low; give the count with record.samples()"});
   }
   if (steps_ == steps_to_judge_by) warn_of_what_was_never_seen();
 }

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "record/step_log.hpp"
+#include "record/warning.hpp"
 #include "recorder/replay.hpp"
 #include "recorder/step_finder.hpp"
 
@@ -45,7 +46,7 @@ class ScriptLog : public StepSink {
   std::int64_t step_after(double updates) const;
 
   /// Only the first warning of a name is kept.
-  void warn(const std::string& name, const std::string& text);
+  void warn(const Warning& warning);
   void warn_of_what_was_never_seen();
 
   void step(std::span<const Mark> marks, const Instant& end, bool lost_collectives) override;

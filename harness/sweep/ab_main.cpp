@@ -15,7 +15,7 @@ namespace lockstep {
 namespace {
 
 Usage ab_usage() {
-  Usage usage{"ab --baseline CONFIG [--target CONFIG] [OPTION]...",
+  Usage usage{"lockstep-ab --baseline CONFIG [--target CONFIG] [OPTION]...",
               "Runs a baseline and a target in pairs, in random order, until it is clear whether the "
               "target's\nsteps are slower by more than the gate. Exits 0 for a pass, 3 for a regression, and "
               "4 if the\nbudget ends first.",
@@ -26,7 +26,7 @@ Usage ab_usage() {
                {"baseline-harness", "FILE", "the baseline's build of the harness (default: this one)"},
                {"target-harness", "FILE", "the target's build (default: this one)"},
                {"workers", "N", "the worker count (default: 2)"},
-               {"gate", "PERCENT", "the slowdown to tolerate (default: 5)"},
+               {"gate", "PERCENT", "how much longer than the baseline's a step may take (default: 5)"},
                {"max-pairs", "N", "the budget in pairs (default: 20)"},
                {"budget-s", "SECONDS", "begins no pair after this long"},
                {"format", "FORMAT", "table (the default), markdown, csv or json"},
@@ -136,4 +136,4 @@ int run_ab(const std::vector<std::string>& arguments) {
 }  // namespace
 }  // namespace lockstep
 
-int main(int argc, char** argv) { return lockstep::run_program("ab", argc, argv, lockstep::run_ab); }
+int main(int argc, char** argv) { return lockstep::run_program("lockstep-ab", argc, argv, lockstep::run_ab); }

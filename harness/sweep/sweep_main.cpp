@@ -6,7 +6,8 @@ namespace {
 
 Usage sweep_usage() {
   Usage usage{
-      "sweep --config FILE --workers N,... [OPTION]...\n       sweep --suite FILE [OPTION]...",
+      "lockstep-sweep --config FILE --workers N,... [OPTION]...\n       lockstep-sweep --suite FILE "
+      "[OPTION]...",
       "Launches the harness for each case. It goes on past a case that fails, and skips finished\nones when "
       "run again. It exits 1 if any case failed.",
       {{"config", "FILE", "a YAML file, or the name of a shipped config"},
@@ -25,6 +26,11 @@ Usage sweep_usage() {
        "lockstep-sweep --suite daily"}};
   std::ranges::move(Launcher::flags(), std::back_inserter(usage.flags));
   return usage;
+}
+
+const char* next_command(const Flags& flags) {
+  if (flags.has("suite")) return "history";
+  return flags.has("vary") || flags.list("workers").size() == 1 ? "choose" : "speedup";
 }
 
 int run_sweep(const std::vector<std::string>& arguments) {
@@ -46,8 +52,8 @@ int run_sweep(const std::vector<std::string>& arguments) {
   }
   for (const std::string& failure : failures) fmt::print(stderr, "failed: {}\n", printable(failure));
   const std::size_t done = plan.cases.size() - failures.size();
-  const std::string next = fmt::format(" Next: analyzer {} {}", flags.has("suite") ? "history" : "speedup",
-                                       printable(plan.output.string()));
+  const std::string next =
+      fmt::format(" Next: analyzer {} {}", next_command(flags), printable(plan.output.string()));
   fmt::print(stderr, "{} of {} finished.{}\n", done, count_of(std::ssize(plan.cases), "case"),
              done > 0 ? next : "");
   return failures.empty() ? exit_status::done : exit_status::failed;
@@ -56,4 +62,6 @@ int run_sweep(const std::vector<std::string>& arguments) {
 }  // namespace
 }  // namespace lockstep
 
-int main(int argc, char** argv) { return lockstep::run_program("sweep", argc, argv, lockstep::run_sweep); }
+int main(int argc, char** argv) {
+  return lockstep::run_program("lockstep-sweep", argc, argv, lockstep::run_sweep);
+}

@@ -5,6 +5,7 @@
 #include "models/model.hpp"
 #include "record/methods.hpp"
 #include "trainer/comm/backend.hpp"
+#include "trainer/config/keys.hpp"
 #include "trainer/config/load.hpp"
 #include "trainer/device/device.hpp"
 
@@ -77,6 +78,22 @@ Table list_configs() {
   return table;
 }
 
+Table list_keys() {
+  Table table{{row_label("name"), essential("default"), essential("choices"), essential("meaning")}};
+  Config defaults;
+  for (const Key& key : keys_of(defaults)) {
+    const Json value = key.value();
+    const bool is_set = !value.empty() && value != "";
+    table.add({{"name", key.name},
+               {"default", !is_set             ? Json()
+                           : value.is_string() ? value
+                                               : Json(dump_json(value))},
+               {"choices", or_null(join(key.rule.choices))},
+               {"meaning", key.meaning}});
+  }
+  return table;
+}
+
 }  // namespace
 
 Table listing(const std::string& kind) {
@@ -84,11 +101,12 @@ Table listing(const std::string& kind) {
     std::string_view name;
     Table (*list)();
   };
-  constexpr std::array<Kind, 5> kinds = {{{"models", list_models},
+  constexpr std::array<Kind, 6> kinds = {{{"models", list_models},
                                           {"backends", list_backends},
                                           {"devices", list_devices},
                                           {"aggregations", list_aggregations},
-                                          {"configs", list_configs}}};
+                                          {"configs", list_configs},
+                                          {"keys", list_keys}}};
   return find_named(kinds, kind, "list").list();
 }
 

@@ -93,7 +93,7 @@ ScriptProbe choose_memory_format(const torch::jit::Module& module, const ScriptC
   }
   model.channels_last = false;
   model.warnings.push_back(
-      {"contiguous_input",
+      {Flaw::contiguous_input,
        fmt::format("the model {}, so its images and weights are contiguous (NCHW), which is often slower",
                    reason)});
   return probe_script(module, request, /*channels_last=*/false);
@@ -128,7 +128,7 @@ void check_trace(const torch::jit::Module& module, const ScriptCode& code, const
                                   fmt::join(code.never_training, " and ")));
   if (effects.empty()) return;
   model.warnings.push_back(
-      {"traced_mode",
+      {Flaw::traced_mode,
        fmt::format(
            "the model was traced, and the trace keeps {}; save it with torch.jit.script to get both modes",
            fmt::join(effects, ", and "))});
@@ -137,7 +137,7 @@ void check_trace(const torch::jit::Module& module, const ScriptCode& code, const
 void check_outputs(const ScriptProbe& probe, const ModelRequest& request, Model& model) {
   if (probe.outputs > request.classes) {
     model.warnings.push_back(
-        {"extra_classes",
+        {Flaw::extra_classes,
          fmt::format(
              "the model scores {} classes and the data has {}; all of its head is trained, counted and sent",
              probe.outputs, request.classes)});
@@ -151,7 +151,7 @@ void check_outputs(const ScriptProbe& probe, const ModelRequest& request, Model&
                         first_few(roles.auxiliary));
   }
   if (!roles.ignored.empty()) text += "; the loss leaves out " + first_few(roles.ignored);
-  model.warnings.push_back({"several_outputs", text});
+  model.warnings.push_back({Flaw::several_outputs, text});
 }
 
 void check_usage(const ScriptCode& code, const ScriptProbe& probe, Model& model) {
@@ -164,7 +164,7 @@ void check_usage(const ScriptCode& code, const ScriptProbe& probe, Model& model)
                                   ? "the model branches on values, so a step may skip parameters"
                                   : "no gradient reaches " + first_few(probe.unused_parameters);
   model.warnings.push_back(
-      {"unused_parameters",
+      {Flaw::unused_parameters,
        finding + "; as with DDP's find_unused_parameters, a small all-reduce in each step finds "
                  "the unused ones, which stay as they are"});
 }

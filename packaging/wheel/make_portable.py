@@ -81,14 +81,16 @@ def copy_licences(libraries: list[str], folder: Path) -> None:
             shutil.copytree(texts, target, dirs_exist_ok=True)
 
 
-def add_pytorch_to_version(unpacked: Path) -> None:
+def set_platform(unpacked: Path) -> None:
+    (tags,) = unpacked.glob("*.dist-info/WHEEL")
+    tags.write_text(tags.read_text().replace("linux_x86_64", PLATFORM))
+
+
+def add_pytorch_to_version(unpacked: Path, record: Path) -> None:
     """0.1.0 becomes 0.1.0+torch2.11.0.cu130, so that wheels for different PyTorch builds have different names."""
-    pytorch = json.loads((unpacked / "lockstep_bench/pytorch.json").read_text())["version"]
-    label = "+torch" + re.sub(r"[^a-z0-9]+", ".", pytorch.lower())
+    label = "+torch" + re.sub(r"[^a-z0-9]+", ".", json.loads(record.read_text())["version"].lower())
     (metadata,) = unpacked.glob("*.dist-info/METADATA")
     metadata.write_text(re.sub(r"(?m)^Version: .*", rf"\g<0>{label}", metadata.read_text(), count=1))
-    tags = metadata.with_name("WHEEL")
-    tags.write_text(tags.read_text().replace("linux_x86_64", PLATFORM))
     for folder in [*unpacked.glob("*.dist-info"), *unpacked.glob("*.data")]:
         folder.rename(folder.with_name(folder.stem + label + folder.suffix))
 
@@ -101,7 +103,9 @@ def main() -> None:
         (unpacked,) = scratch.iterdir()
         package = unpacked / "lockstep_bench"
         copy_licences(copy_libraries(package), package / "lib/licenses")
-        add_pytorch_to_version(unpacked)
+        set_platform(unpacked)
+        if (package / "bin/harness").exists():
+            add_pytorch_to_version(unpacked, package / "pytorch.json")
         output_of(sys.executable, "-m", "wheel", "pack", unpacked, "--dest-dir", scratch)
         (wheel,) = scratch.glob("*.whl")
         if wheel.stat().st_size > MOST_BYTES:

@@ -86,12 +86,12 @@ def judge(folder: Path, slowdown: dict[str, object]) -> list[object]:
 
 
 def run_unchanged(folder: Path) -> None:
-    """scripts/ab on a config against itself"""
+    """lockstep-ab on a config against itself"""
     print_table(GATE_COLUMNS, [judge(folder, {}) for _ in range(GATE_TRIALS)])
 
 
 def run_slowdown(folder: Path) -> None:
-    """scripts/ab against a delay of 30% of a step"""
+    """lockstep-ab against a delay of 30% of a step"""
     for _ in range(GATE_TRIALS):
         launch(mpirun(2), folder / "pace", GATED)
     delay_ms = round(300 * statistics.median(run["step_s"] for run in analyze("runs", folder / "pace")), 2)

@@ -95,7 +95,7 @@ cuda_environment() {
   local major=$1 driver
   if [[ -z $major ]]; then
     driver=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null | grep -Eom 1 '^[0-9]+') || driver=580
-    ((driver >= 525)) || fail 1 "driver $driver is too old for CUDA 12, which needs 525 or later; update it, or see docs/building.md for another LibTorch"
+    ((driver >= 525)) || fail 1 "driver $driver is too old for CUDA 12, which needs 525 or later; update it, or see docs/installing.md for another LibTorch"
     major=$((driver >= 580 ? 13 : 12))
   fi
   # The packages must install on a login node too, which has no GPU to ask.

@@ -32,7 +32,7 @@ install_once() {
   shift 3
   if [[ ! -e $folder/.complete ]]; then
     [[ $(uname -sm) == "Linux x86_64" ]] ||
-      fail 1 "the pinned environments are for Linux on x86-64; see docs/building.md for plain CMake"
+      fail 1 "the pinned environments are for Linux on x86-64; see docs/installing.md for plain CMake"
     mkdir -p -- "$cache" || fail 1 "cannot write to $cache; set LOCKSTEP_CACHE to another folder"
     (
       flock 9 || true # Some network file systems have no locks.

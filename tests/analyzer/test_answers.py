@@ -74,7 +74,7 @@ def test_long_and_wide_names_fit_too():
 def test_a_slowdown_is_called_one_and_hours_are_hours():
     Constructed(1, noise=0, slowdown=1000).write(HERE)
     Constructed(2, noise=0, slowdown=1000, transfer_s=1900).write(HERE)
-    assert answer("speedup", ".").startswith("gloo with 2 workers on 2 hosts is 10 times slower than one worker")
+    assert answer("speedup", ".").startswith("resnet20 with 2 workers on 2 hosts is 10 times slower than one worker")
     assert "took 33.3 h where ideal scaling gives 1.67 h" in answer("explain", ".")
 
 
@@ -100,7 +100,7 @@ def test_a_straggler_that_moves_between_repeats_is_no_hosts_fault():
 def test_a_missed_goal_comes_before_the_causes():
     for workers, accuracy in ((1, 0.9), (2, 0.5)):
         Constructed(workers, accuracies=(accuracy,), config={"train.target_accuracy": 80}).write(HERE)
-    assert answer("explain", ".").startswith("gloo with 2 workers on 2 hosts missed the goal")
+    assert answer("explain", ".").startswith("resnet20 with 2 workers on 2 hosts missed the goal")
 
 
 def test_a_loss_that_a_gain_offsets_is_named():
@@ -145,21 +145,3 @@ def test_a_limit_on_what_was_not_measured_is_no_pass():
     Constructed(2).write(HERE)
     done = run("analyzer", "report", ".", "--min-gbps", 1, "--output", "report.html")
     assert (done.stdout, done.stderr[:33]) == ("report.html\n", "CANNOT TELL: no link was measured")
-
-
-def test_the_manual_defines_every_column(real_data):
-    defined = set(re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/columns.md").read_text(), re.MULTILINE))
-    collectives = ROOT / "tests/fixtures/format-2/collectives"
-    for words in [
-        *([command, SWEEP] for command in TABLES),
-        ["predict", SWEEP, "--held-out"],
-        ["compare", SWEEP / "repeat-2", "--baseline", SWEEP / "repeat-3"],
-        ["collectives", collectives, "--predict", 4],
-        ["links", collectives, "--max-latency-us", 1],
-        *(["links", collectives, "--by", row] for row in ("figure", "host")),
-        ["kernels", real_data / "traces/dlrm-8-ranks"],
-        ["kernels", real_data / "traces/dlrm-8-ranks", "--by", "kernel"],
-    ]:
-        head = run("analyzer", *words, "--format", "csv", status=None).stdout.partition("\n")[0].split(",")
-        assert len(head) > 4
-        assert set(head) - defined == set(), words[0]

@@ -243,7 +243,7 @@ def test_a_key_that_an_older_archive_lacks_parts_it_only_from_runs_that_set_the_
     Constructed(2, config={"data.image_size": 64}).write(Path("new"))
     rows = {row["workers"]: row for row in analyze("speedup", ".")}
     assert (rows[1]["repeats"], rows[2]["speedup"], rows[2]["data.image_size"]) == (2, None, 64)
-    assert "one differs in data.image_size" in run("analyzer", "speedup", ".").stdout
+    assert "with 1 worker differs in data.image_size" in run("analyzer", "speedup", ".").stdout
 
 
 def test_predictions_name_a_mix_of_optimizers():

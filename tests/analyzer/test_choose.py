@@ -88,7 +88,7 @@ def test_a_case_that_crashes_is_neither_chosen_nor_proposed():
     launch("allreduce", transfer_s=1)
     launch("fp16", (1, 1), folder="crashed", status="failed")
     assert "Try overlap or powersgd" in answer("explain")
-    assert "2 runs did not finish and are left out, among them gloo with 2 workers" in answer("speedup")
+    assert "2 runs did not finish and are left out, among them resnet20 with 2 workers" in answer("speedup")
     launch("fp16", (1,))
     assert "fp16 aggregation has faster steps, but failed in 2 of 3 launches" in answer()
     assert "from 1 and 3 launches" in answer()

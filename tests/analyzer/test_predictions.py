@@ -161,7 +161,7 @@ def test_runs_on_two_links_are_not_extrapolated_from_and_the_chart_says_so_first
     assert analyze("predict", ".", status=2) == []
     run("analyzer", "report", ".", "--output", "report.html")
     page = json.dumps(page_data("report.html"))
-    assert '"subtitle": ["The simulator cannot reproduce the runs of gloo' in page
+    assert '"subtitle": ["The simulator cannot reproduce the runs of resnet20' in page
     assert '"kind": "predicted"' not in page
 
 

@@ -57,7 +57,7 @@ def test_explain_sums_to_the_gap_and_sees_through_gloos_win(real_data):
     causes = analyze("explain", real_data / CIFAR, "--where", "backend=nccl", "--where", "workers=16")
     assert sum(cause["seconds"] for cause in causes) == pytest.approx(many["total_s"] - lone["total_s"] / 16)
     text = run("analyzer", "explain", real_data / CIFAR).stdout
-    assert "gloo with 16 workers beats nccl only because it took 14 epochs to nccl's 18" in text
+    assert "with 16 workers (gloo) beats nccl only because it took 14 epochs to nccl's 18" in text
     assert "cannot be told apart" in text
 
 

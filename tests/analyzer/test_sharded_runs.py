@@ -93,7 +93,7 @@ def test_sharded_runs_are_set_against_the_plain_one_and_told_apart():
         }
     )
     assert [row["workers"] for row in analyze("runs", "a", "--where", "sharding.mode=none")] == [1]
-    assert "nccl with 4 workers (full sharding, shard group size 2) took" in run("analyzer", "explain", "a").stdout
+    assert "gpt2 with 4 workers (full sharding, shard group size 2) took" in run("analyzer", "explain", "a").stdout
     run("analyzer", "report", "a", "--output", "report.html")
     assert {
         (row["sharding"], row["shard_group_size"], row["workers"]) for row in page_data("report.html")["runs"]

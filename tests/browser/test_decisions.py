@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.nights import date_of
-from support.programs import NETNS, ROOT, SMALL, need_namespaces, run
+from support.programs import NETNS, ROOT, SMALL, flags, need_namespaces, run
 from support.terminal import on_terminal
 
 pytestmark = pytest.mark.timed
@@ -28,33 +28,34 @@ def open_report(page, folder, *more):
 
 
 @pytest.fixture(scope="module")
-def tutorial(tmp_path_factory):
-    """Runs the tutorial's commands as they stand, and gives the folder of its results."""
+def slow_link(tmp_path_factory):
+    """A small ResNet on two test hosts with a link of 10 Mbit/s, with and without fp16 aggregation."""
     need_namespaces()
-    folder = tmp_path_factory.mktemp("tutorial")
-    (folder / "scripts").symlink_to(ROOT / "scripts")
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
-    assert len(blocks) == 5
-    run("bash", "-euc", "\n".join(blocks), cwd=folder)
-    return folder / "results/tutorial"
+    folder = tmp_path_factory.mktemp("slow link")
+    sweep = ["lockstep-sweep", "--config", "resnet.yaml", "--workers", "1,2", "--repeats", 2, "--output", "sweep"]
+    sweep += flags({"train.warmup_steps": 2, "data.synthetic_train_samples": 80})
+    sweep += ["--vary", "aggregation.method=allreduce,fp16", "--launcher", f"{NETNS} launch {{n}}"]
+    run(NETNS, "--hosts", 2, "--rate", "10mbit", *sweep, cwd=folder)
+    run("analyzer", "report", "sweep", cwd=folder)
+    return folder
 
 
 @pytest.mark.exhaustive
-def test_which_setting(tutorial, page):
+def test_which_setting(slow_link, page):
     decision = r"With 2 workers, choose fp16 aggregation: it is (1\.[3-9]|2\.\d) times as fast as plain all-reduce"
-    assert re.match(decision, first_five_lines("choose", tutorial / "sweep"))
-    assert re.match(decision, first_five_lines("choose", tutorial / "sweep", "--where", "workers=2"))
-    page.open(tutorial / "report.html")
+    assert re.match(decision, first_five_lines("choose", slow_link / "sweep"))
+    assert re.match(decision, first_five_lines("choose", slow_link / "sweep", "--where", "workers=2"))
+    page.open(slow_link / "report.html")
     assert page.script(IN_FIRST_SCREEN)
     assert re.match(decision, page.texts(".decision")[0])
 
 
-def test_why_was_scaling_lost(tutorial, page):
-    decision = r"gloo with 2 workers on 2 hosts( \(allreduce\))? loses \d\d% of its time, mostly to network transfer\."
-    assert re.match(decision, first_five_lines("explain", tutorial / "sweep"))
-    assert "times slower than one worker" in first_five_lines("speedup", tutorial / "sweep")
-    assert re.match(decision, open_report(page, tutorial / "sweep", "--where", "aggregation=allreduce")[0])
-    advice = re.findall(r"Try [^.;]*", run("analyzer", "explain", tutorial / "sweep").stdout + page.texts("main")[0])
+def test_why_was_scaling_lost(slow_link, page):
+    decision = r"preact8 with 2 workers on 2 hosts( \(allreduce\))? loses \d\d% of its time, mostly to network trans"
+    assert re.match(decision, first_five_lines("explain", slow_link / "sweep"))
+    assert "times slower than one worker" in first_five_lines("speedup", slow_link / "sweep")
+    assert re.match(decision, open_report(page, slow_link / "sweep", "--where", "aggregation=allreduce")[0])
+    advice = re.findall(r"Try [^.;]*", run("analyzer", "explain", slow_link / "sweep").stdout + page.texts("main")[0])
     assert advice
     assert [sentence for sentence in advice if "fp16" in sentence] == []
     assert "These runs measured fp16 aggregation to be" in page.texts(".answer")[0]

@@ -1,4 +1,4 @@
-"""No check is first run on a user's GPU: each runs its own commands on the stand-in, or docs/gpu.md says why not."""
+"""No check is first run on a user's GPU: each runs its own commands on the stand-in, or the manual says why not."""
 
 import contextlib
 import re
@@ -38,7 +38,7 @@ def test_every_check_of_a_gpu_runs_here_or_the_manual_says_why_not():
     machine = Machine(backends=["mpi"], methods=["allreduce"], gpus=["GPU-0", "GPU-1"])
     groups = {each.group for each in catalog.later_checks(machine)} - {"cpu", "gloo"}
     unchanged = {name for names, plant, _ in ON_STAND_IN if "set" not in plant for name in names.split(",")}
-    section = (ROOT / "docs/gpu.md").read_text().partition("### The checks on the stand-in")[2]
+    section = (ROOT / "docs/testing.md").read_text().partition("## The stand-in GPU")[2]
     assert groups - unchanged == {*WITH_PEERS, "sweep", "recorder"} <= set(re.findall(r"`([\w-]+)`", section))
 
 

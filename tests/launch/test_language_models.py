@@ -121,7 +121,7 @@ def test_gpt2s_published_weights_give_its_loss(real_data):
     except (HfHubHTTPError, LocalEntryNotFoundError) as error:
         pytest.skip(f"openai-community/gpt2 cannot be downloaded: {error}")
     tokens = write_tokens("tokens", np.fromfile(real_data / "text/gpt2-tokens.bin", "<u2"))
-    # The command of docs/language.md.
+    # One step with a learning rate of 0, as docs/models.md advises.
     settings = {
         "model": "gpt2",
         "initial_weights": weights,

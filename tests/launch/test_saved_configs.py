@@ -86,12 +86,12 @@ def test_what_cannot_be_obeyed_is_refused_by_its_key(changes, named):
 
 
 def llama3_refusal(*settings):
-    """Of the command in docs/language.md, on the CPU."""
+    """Of gpt2-gpu.yaml with another model, on the CPU."""
     settings = ["model=llama3-8b", "sharding.mode=full", "device=cpu", "memory_limit_gb=80", *settings]
     return run("harness", "--config", "gpt2-gpu.yaml", *(f"--set={each}" for each in settings), status=2).stderr
 
 
-def test_the_manuals_llama_3_has_its_own_sequence_length_and_is_told_what_fits():
+def test_llama_3_has_its_own_sequence_length_and_is_told_what_fits():
     told = llama3_refusal("train.batch_size=1")
     assert told == llama3_refusal("train.batch_size=1", "train.sequence_length=8192")
     assert told != llama3_refusal("train.batch_size=1", "train.sequence_length=1024")

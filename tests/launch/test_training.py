@@ -7,7 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from support.programs import ENDLESS, PHASES, ROOT, analyze, harness, has_steps, mpirun, run, train, wait_until
+from support.programs import ENDLESS, PHASES, analyze, harness, has_steps, mpirun, run, train, wait_until
 
 BACKENDS = ["gloo", "mpi"]
 
@@ -191,14 +191,14 @@ def test_a_goal_stops_the_run_and_has_a_time_and_a_cost():
     assert min(row["setup_s"], row["evaluation_s"], row["checkpoint_s"]) > 0
 
 
-def test_every_shipped_config_loads_and_the_manual_has_every_key():
+def test_every_shipped_config_loads_and_every_key_is_listed():
     for row in json.loads(run("harness", "--list", "configs", "--format", "json").stdout):
         assert (
             f'name: "{row["name"].removesuffix(".yaml")}"'
             in run("harness", "--config", row["name"], "--print-config").stdout
         )
-    manual = (ROOT / "docs/config.md").read_text()
-    assert [key for key in train(1).manifest["config"] if f"`{key}`" not in manual] == []
+    listed = {row["name"] for row in json.loads(run("harness", "--list", "keys", "--format", "json").stdout)}
+    assert set(train(1).manifest["config"]) <= listed
 
 
 def test_several_threads_repeat_exactly_and_agree_with_one():

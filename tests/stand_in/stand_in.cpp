@@ -1,5 +1,5 @@
 // A stand-in for a GPU, with which tests run the trainer's device path. It computes on the CPU, and follows
-// CUDA's rules for streams, memory and graphs. docs/gpu.md says where it differs.
+// CUDA's rules for streams, memory and graphs. docs/testing.md says where it differs.
 //
 // It defines probe_gpus() and open_gpu(), so a program links it in place of no_cuda.cpp.
 

@@ -48,7 +48,7 @@ std::map<Verdict, double> verdict_rates(const std::string& name,
 /// Three standard errors of a rate that is measured in that many simulations.
 double sampling_slack(double rate) { return 3 * std::sqrt(rate * (1 - rate) / simulations); }
 
-/// The rates are written out, not taken from gate_alpha, since they are what docs/regressions.md promises.
+/// The rates are written out, not taken from gate_alpha, since they are what docs/figures.md promises.
 void expect_false_verdicts(double least_rate, double most_rate, const std::string& name,
                            const std::function<Judgement(Random&)>& simulate) {
   auto rates = verdict_rates(name, simulate);

@@ -1,4 +1,4 @@
-// The rule for a slow link, on simulated clusters. docs/clusters.md quotes the table that this prints.
+// The rule for a slow link, on simulated clusters. docs/figures.md quotes the table that this prints.
 
 #include "analyzer/analysis/inference.hpp"
 

@@ -11,34 +11,11 @@ from pathlib import Path
 import pytest
 
 from support.checking import packed_files, results_in
+from support.installation import PYTHON, Installation
 from support.programs import ROOT, Archive, flags, harness, run
 
 WHEEL = Path(os.environ.get("LOCKSTEP_TEST_WHEEL", ""))
-PYTHON = os.environ.get("LOCKSTEP_TEST_WHEEL_PYTHON", "")
 pytestmark = pytest.mark.skipif(not PYTHON, reason="run these with scripts/test --wheel")
-
-
-class Installation:
-    """A new virtual environment with the wheel, and with hard links to the packages of `beside`."""
-
-    def __init__(self, folder, beside=None):
-        self.folder = folder
-        run(PYTHON, "-m", "venv", "--without-pip", folder)
-        (self.packages,) = folder.glob("lib/python*/site-packages")
-        if beside:
-            run("cp", "--archive", "--link", beside / self.packages.relative_to(folder), self.packages.parent)
-            torchrun = folder / "bin/torchrun"  # The one that pip wrote names the other environment's Python.
-            torchrun.write_text('#!/bin/sh\nexec "${0%/*}/python" -m torch.distributed.run "$@"\n')
-            torchrun.chmod(0o755)
-        run(PYTHON, "-m", "pip", "--python", folder / "bin/python", "install", "--no-index", WHEEL)
-
-    def run(self, program, *words, variables=None, **options):
-        """The environment is not activated, and PATH has no launcher."""
-        variables = {"PATH": "/nowhere", "HOME": str(Path.cwd()), "LOCKSTEP_KEEP_DISTURBED": "1"} | (variables or {})
-        return run(self.folder / "bin" / program, *words, env=variables, **options)
-
-    def analyze(self, *words):
-        return json.loads(self.run("analyzer", *words, "--format", "json").stdout)
 
 
 def built_for():
@@ -50,12 +27,12 @@ def built_for():
 def installed():
     pytorch = Path(os.environ["LOCKSTEP_TEST_PYTORCH"])
     with tempfile.TemporaryDirectory(prefix="with PyTorch", dir=pytorch.parent) as folder:  # On its file system.
-        yield Installation(Path(folder), beside=pytorch)
+        yield Installation(Path(folder), "--no-index", WHEEL, beside=pytorch)
 
 
 @pytest.fixture
 def alone(tmp_path):
-    return Installation(tmp_path / "venv")
+    return Installation(tmp_path / "venv", "--no-index", WHEEL)
 
 
 def test_it_is_small_and_holds_nothing_of_pytorch_or_mpi():

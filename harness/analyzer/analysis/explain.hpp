@@ -9,7 +9,7 @@
 
 namespace lockstep {
 
-/// Why a run took longer than ideal scaling gives; docs/explain.md defines each.
+/// Why a run took longer than ideal scaling gives; docs/explaining.md defines each.
 enum class Cause : std::uint8_t {
   // These take a share of every steady step.
   checkpoints,

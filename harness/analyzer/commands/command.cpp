@@ -30,34 +30,23 @@ bool times_phase(const Run& run, const std::string& name) {
   return phase && *phase < run.training().phase_s.size() && run.training().phase_s[*phase].has_value();
 }
 
+/// Where to turn with files that hold less than a command needs, as a clause to append.
+std::string commands_for(const RunList& runs) {
+  if (runs.empty()) return "";
+  if (std::ranges::all_of(runs, &Run::is<TrainingLog>))
+    return ". A log has only whole steps: `analyzer diagnose` finds its slow spells, and `analyzer plan LOG "
+           "--gpu NAME` says whether its speed is normal";
+  if (std::ranges::all_of(runs, &Run::is<FlightDumps>)) return ". These dumps are for `analyzer diagnose`";
+  if (std::ranges::all_of(runs, &Run::is<CollectiveTrials>))
+    return ". These tests of the network are for `analyzer links` and `analyzer collectives`";
+  return "";
+}
+
 }  // namespace
 
 void print_warning(const std::string& sentence) {
   fmt::print(stderr, "{}",
              wrapped("", "analyzer: warning: " + printable(sentence), terminal_columns(stderr), 2));
-}
-
-Flag baseline_workers_flag() {
-  return {"baseline-workers", "N", "the worker count that speedups are against (default: 1)"};
-}
-
-Flag nightly_gate_flag() {
-  return {"gate", "PERCENT", "a date's steps may be this much slower than its baseline's (default: 5)"};
-}
-
-std::vector<Flag> table_flags(std::vector<Flag> more) {
-  more.push_back({"format", "FORMAT", "table (the default), markdown, csv or json"});
-  more.push_back({"sort", "COLUMN", "sorts by any column; --sort=-COLUMN puts the greatest first"});
-  more.push_back(wide_flag());
-  return more;
-}
-
-std::vector<Flag> with_phase_flags(std::vector<Flag> flags) {
-  flags.push_back({"phases", "A,B,...", "takes shares of these phases only"});
-  flags.push_back(
-      {"custom-compute", "JSON", "further phases that count as compute, as {\"name\": \"label\"}"});
-  flags.push_back({"custom-comm", "JSON", "further phases that count as communication"});
-  return flags;
 }
 
 RunList Call::load(const Names& paths) {
@@ -76,7 +65,7 @@ RunList Call::load(const Names& paths) {
     for (const std::string& other : run.attempt.in_place_of)
       print_warning(
           fmt::format("{} is left out: {} is a fuller or newer record of that launch", other, run.path));
-    if (only_steps && run.has_steps()) keep_steps(run, only_steps->first, only_steps->second);
+    if (only_steps && run.has_steps()) keep_steps(run, *only_steps);
     if ((run.is_users_script() || run.is<TrainingLog>()) && !run.setup.likely_per_host)
       run.setup.likely_per_host = flags.count("workers-per-host", limits::workers);
     // A run without an accuracy keeps its own goal, which is on another metric.
@@ -84,7 +73,8 @@ RunList Call::load(const Names& paths) {
     if (target && run.final_accuracy())
       run.aim_at({run.schema.metrics[*run.schema.metric_with(MetricRole::accuracy)].name, *target / 100});
     if (target && run.has_goal() && !run.final_accuracy())
-      run.warnings.push_back({"own_goal", "it has no accuracy for --target, so its time is to its own goal"});
+      run.warnings.push_back(
+          {Flaw::own_goal, "it has no accuracy for --target, so its time is to its own goal"});
     list.push_back(&run);
   }
   check_for_launch_bound(runs_.back());
@@ -130,7 +120,7 @@ int Call::print(const std::function<Table(const Study&)>& make, const std::strin
     table.parts.clear();
   }
   if (table.rows.empty() && table.lead.empty() && !table.said.contains(no_row_matches))
-    table.warn("there is nothing to show: this command needs " + lacking);
+    table.warn("there is nothing to show: this command needs " + lacking + commands_for(study.all));
   print_table(table, format, flags.has("wide"));
   return table.status;
 }

@@ -5,6 +5,7 @@
 #include "analyzer/formats/load.hpp"
 #include "analyzer/report/table.hpp"
 #include "core/flags.hpp"
+#include "record/step_range.hpp"
 
 namespace lockstep {
 
@@ -58,8 +59,7 @@ class Call {
   void refuse_to_overwrite(const fs::path& file) const;
 
   const Flags& flags;
-  std::optional<std::pair<std::int64_t, std::int64_t>>
-      only_steps;  ///< The first and the last to keep of each run.
+  std::optional<StepWindow> only_steps;  ///< Those to keep of each run.
   bool reads_step_tables = false;
   bool reads_dead_logs = false;
   bool needs_runs = true;  ///< If not, the PATH arguments may be left out.
@@ -84,8 +84,16 @@ struct AnalyzerCommand {
 /// For a warning that belongs to no table.
 void print_warning(const std::string& sentence);
 
-Flag baseline_workers_flag();
-Flag nightly_gate_flag();
+Usage overall_usage(const std::vector<AnalyzerCommand>& commands);
+Usage usage_of(const AnalyzerCommand& command);
+
+Flag shared_flag(std::string_view name);
+std::vector<Flag> with_flags(std::vector<Flag> flags, std::initializer_list<std::string_view> shared);
+std::vector<Flag> with_cluster_flags(std::vector<Flag> flags);
+
+/// From --steps.
+StepWindow asked_steps(const Flags& flags);
+
 std::vector<Flag> with_acceptance_flags(std::vector<Flag> flags);
 AcceptanceLimits acceptance_limits(const Flags& flags);
 

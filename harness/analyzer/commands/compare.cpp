@@ -62,7 +62,12 @@ int run_compare(Call& call) {
   if (std::ranges::any_of(baseline, [](const Run* run) { return !run->attempt.suite.empty(); }))
     options.other_cases = cases_beside(flags.positional(), target);
   const Comparison comparison = compare_runs(target, baseline, options);
-  const Table table = comparison_table(comparison, options.filter, flags.has("all"));
+  std::optional<GateResult> usual_gate;
+  if (!options.gate) {
+    options.gate = usual_nightly_gate;
+    usual_gate = compare_runs(target, baseline, options).gate;
+  }
+  const Table table = comparison_table(comparison, options.filter, flags.has("all"), usual_gate);
   if (format == Format::json) {
     print_json(comparison_json(comparison), table);
   } else {
@@ -74,24 +79,25 @@ int run_compare(Call& call) {
 }  // namespace
 
 AnalyzerCommand compare_command() {
-  return {"compare",
-          "What changed against a baseline; with --gate, whether it is a regression.",
-          {{"baseline", "PATH", "the runs to compare against", true},
-           {"gate", "PERCENT", "exits 3 if steps are slower by more than this, and 4 if it cannot tell"},
-           {"window", "N", "the most dates in a case's baseline (default: 7)"},
-           {"pin", "DATE,...", "takes the baseline from these dates alone", true},
-           {"all", "", "shows every row"},
-           {"measurement", "NAME", "only this phase or measurement", true},
-           {"metric", "NAME", "only wall_time_sec, cpu_time_sec or cuda_time_sec", true},
-           {"stat", "NAME", "only num_samples, min, max, mean, median or std_dev", true},
-           {"format", "FORMAT", "table (the default), markdown, csv or json"},
-           wide_flag(),
-           {"json", "", "the same as --format json"}},
-          {"analyzer compare results/new --baseline results/old",
-           "analyzer compare results/daily/2026-03-02 --baseline results/daily --gate 5 --format markdown",
-           "analyzer compare results/daily/2026-03-09 --baseline results/daily --gate 5 --pin "
-           "2026-03-01,2026-03-02"},
-          run_compare};
+  return {
+      "compare",
+      "What changed against a baseline. With --gate, it exits 3 for a regression, and 4 if it cannot tell.",
+      {{"baseline", "PATH", "the runs to compare against", true},
+       shared_flag("gate"),
+       {"window", "N", "the most dates in a case's baseline (default: 7)"},
+       {"pin", "DATE,...", "takes the baseline from these dates alone", true},
+       {"all", "", "shows every row"},
+       {"measurement", "NAME", "only this phase or measurement", true},
+       {"metric", "NAME", "only wall_time_sec, cpu_time_sec or cuda_time_sec", true},
+       {"stat", "NAME", "only num_samples, min, max, mean, median or std_dev", true},
+       shared_flag("format"),
+       wide_flag(),
+       {"json", "", "the same as --format json"}},
+      {"analyzer compare results/new --baseline results/old",
+       "analyzer compare results/daily/2026-03-02 --baseline results/daily --gate 5 --format markdown",
+       "analyzer compare results/daily/2026-03-09 --baseline results/daily --gate 5 --pin "
+       "2026-03-01,2026-03-02"},
+      run_compare};
 }
 
 }  // namespace lockstep

@@ -47,8 +47,9 @@ std::vector<Flag> with_acceptance_flags(std::vector<Flag> flags) {
       {"expect-hosts", "N|FILE", "how many hosts must have taken part, or a hostfile that names them"});
   flags.push_back(
       {"expect-gpus", "N", "the GPUs that each host must have or, if more than a host holds, the cluster"});
-  flags.push_back(
-      {"min-gbps", "B", "the Gbit/s that every link must reach (default: by its cards and its peers)"});
+  flags.push_back({"min-gbps", "B",
+                   "the Gbit/s that each link must reach: one card's, or all that a log's test used "
+                   "(default: by the cards' rate and the peers)"});
   flags.push_back({"max-latency-us", "L", "the one-way latency in microseconds that no link may exceed"});
   flags.push_back({"min-gflops", "G", "the GFLOP/s that every worker must reach in an fp32 matrix product"});
   return flags;

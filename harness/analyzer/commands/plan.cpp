@@ -56,20 +56,12 @@ int run_plan(Call& call) {
 AnalyzerCommand plan_command() {
   return {"plan",
           "Finds the layouts of a language model that fit, the fastest, and its days and cost.",
-          table_flags(
-              {{"model", "NAME", "a built-in model such as llama3-70b, or a Hugging Face config.json"},
-               {"gpu", "NAME", "such as H100 or A100-40GB, or a JSON file that describes one"},
-               {"workers", "N,...", "the counts of GPUs; 64,128,...,1024 continues the series"},
-               {"global-batch", "SEQUENCES", "in one step of all workers together"},
-               {"sequence-length", "S", "in tokens (default: the model's)"},
-               {"precision", "P", "bf16 (the default), fp16, fp8, fp4, tf32 or fp32"},
+          table_flags(with_cluster_flags(
+              {{"global-batch", "SEQUENCES", "in one step of all workers together (default: as measured)"},
+               {"precision", "P", "bf16, fp16, fp8, fp4, tf32 or fp32 (default: as measured, else bf16)"},
                {"tokens", "T", "how many to train on, such as 15e12"},
                {"gpu-hour-usd", "PRICE", "of one GPU for one hour"},
-               {"workers-per-host", "K", "how many GPUs share a host (default: as measured, or usual)"},
-               {"bandwidth-gbps", "B", "a host's bus bandwidth to others (default: as measured, or usual)"},
-               {"latency-us", "L", "the latency of one hop between hosts"},
-               {"local-gbps", "B", "the bus bandwidth within a host"},
-               {"chart", "FILE", "draws time against cost, as a .png or .svg file"}}),
+               {"chart", "FILE", "draws time against cost, as a .png or .svg file"}})),
           {"analyzer plan --model llama3-70b --gpu H100 --workers 256 --global-batch 1024 --tokens 15e12 "
            "--gpu-hour-usd 2.5",
            "analyzer plan steps.csv nccl-logs --model config.json --gpu B200 --workers 64,128,...,1024 "

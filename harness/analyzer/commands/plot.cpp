@@ -19,11 +19,11 @@ int run_plot(Call& call) {
 
 AnalyzerCommand plot_command() {
   return {"plot",
-          "Writes MLBench's figures, and ours, as images.",
+          "Writes the report's charts, and MLBench's figures, as images.",
           with_phase_flags({{"output", "DIR", "the folder (default: graphs)"},
                             {"format", "FORMAT", "png at 300 dpi (the default), or svg"},
                             {"mlbench", "", "only the figures that MLBench's script draws"},
-                            baseline_workers_flag()}),
+                            shared_flag("baseline-workers")}),
           {"analyzer plot results/sweep --output graphs --format svg"},
           run_plot};
 }

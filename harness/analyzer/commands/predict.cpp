@@ -182,6 +182,8 @@ int run_predict(Call& call) {
         "--model and --sequence-length go with a list of layouts in --at; `analyzer plan` finds layouts");
   Scenarios asked = scenarios_from(call.flags, cases);
   asked.gpu = call.stated_gpu();
+  if (asked.gpu != nullptr && !asked.workers_per_host && call.flags.positional().empty())
+    asked.workers_per_host = asked.gpu->gpus_per_host;
   call.needs_runs = !asked.job.compute_s || !asked.job.gradient_bytes;
   if (call.needs_runs && call.flags.positional().empty())
     throw InputError("name results to predict from, or state the job with --compute-ms and --gradient-mb");
@@ -224,33 +226,25 @@ int run_predict(Call& call) {
 }  // namespace
 
 AnalyzerCommand predict_command() {
-  return {
-      "predict",
-      "Simulates steps on clusters that were not run, with 90% intervals.",
-      table_flags({{"workers", "N,...", "the worker counts; 2,4,...,1024 continues the series"},
-                   {"workers-per-host", "K", "how many workers share a host (default: as measured)"},
-                   {"at", "FILE", "a CSV file of cases: workers, and perhaps hosts, batch_size and a layout"},
-                   {"model", "NAME", "for layouts that give no shape: a built-in model, or a config.json"},
-                   {"sequence-length", "S", "for layouts that give none"},
-                   {"gpu", "NAME", "such as H100, or a JSON file, where the cases and the runs name none"},
-                   {"aggregation", "M,...",
-                    "the methods, such as overlap or fp16+overlap (default: those that were run)"},
-                   {"sharding", "MODE,...", "none, optimizer or full (default: as run)"},
-                   {"shard-group-size", "N", "how many workers share one copy (default: as run)"},
-                   {"batch-size", "B,...", "as train.batch_size (default: those that were run)"},
-                   {"bandwidth-gbps", "B,...", "the links between hosts (default: as measured)"},
-                   {"latency-us", "L", "the latency of one hop between hosts (default: as measured)"},
-                   {"local-gbps", "B", "the links within a host (default: as measured)"},
-                   {"compute-ms", "MS", "one worker's step without communication (default: as measured)"},
-                   {"gradient-mb", "MB", "the size of the float32 gradients (default: as measured)"},
-                   {"backend", "NAME", "for a job that is only stated: nccl (the default), gloo or mpi"},
-                   {"efficiency", "PERCENT", "the threshold to give the worker count for (default: 70)"},
-                   {"held-out", "", "prints only the errors on runs that were left out of the fit"}}),
-      {"analyzer predict results/sweep results/collectives --workers 2,4,...,1024",
-       "analyzer predict results/sweep --workers 64 --bandwidth-gbps 1,10,100 --aggregation overlap,fp16",
-       "analyzer predict steps.csv --at cases.csv",
-       "analyzer predict --compute-ms 120 --gradient-mb 102 --bandwidth-gbps 100 --workers-per-host 8"},
-      run_predict};
+  return {"predict",
+          "Simulates steps on clusters that were not run, with 90% intervals.",
+          table_flags(with_cluster_flags(
+              {{"at", "FILE", "a CSV file of cases: workers, and perhaps hosts, batch_size and a layout"},
+               {"aggregation", "M,...",
+                "the methods, such as overlap or fp16+overlap (default: those that were run)"},
+               {"sharding", "MODE,...", "none, optimizer or full (default: as run)"},
+               {"shard-group-size", "N", "how many workers share one copy (default: as run)"},
+               {"batch-size", "B,...", "as train.batch_size (default: those that were run)"},
+               {"compute-ms", "MS", "one worker's step without communication (default: as measured)"},
+               {"gradient-mb", "MB", "the size of the float32 gradients (default: as measured)"},
+               {"backend", "NAME", "for a job that is only stated: nccl (the default), gloo or mpi"},
+               {"efficiency", "PERCENT", "the threshold to give the worker count for (default: 70)"},
+               {"held-out", "", "prints only the errors on runs that were left out of the fit"}})),
+          {"analyzer predict results/sweep results/collectives --workers 2,4,...,1024",
+           "analyzer predict results/sweep --workers 64 --bandwidth-gbps 1,10,100 --aggregation overlap,fp16",
+           "analyzer predict steps.csv --at cases.csv",
+           "analyzer predict --compute-ms 120 --gradient-mb 102 --bandwidth-gbps 100 --workers-per-host 8"},
+          run_predict};
 }
 
 }  // namespace lockstep

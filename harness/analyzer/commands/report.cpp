@@ -26,11 +26,11 @@ int run_report(Call& call) {
 AnalyzerCommand report_command() {
   return {
       "report",
-      "Writes a dashboard as one HTML file that works offline.",
+      "Writes the answers and their charts as one HTML file that works offline.",
       with_phase_flags(with_acceptance_flags({{"output", "FILE", "the page (default: report.html)"},
                                               {"title", "TEXT", "its heading"},
-                                              baseline_workers_flag(),
-                                              nightly_gate_flag()})),
+                                              shared_flag("baseline-workers"),
+                                              shared_flag("gate")})),
       {"analyzer report results --output report.html", "analyzer report results/acceptance --min-gbps 80"},
       run_report};
 }

@@ -16,16 +16,8 @@ Table tabulate_epochs(const Study& study) { return epoch_table(list_epochs(study
 Table tabulate_workers(const Study& study) { return worker_table(compare_ranks(study)); }
 Table tabulate_causes(const Study& study) { return explain_table(explain_scaling(study)); }
 
-/// From --steps, as in "120-149" or "120-".
 Call& within_steps(Call& call) {
-  if (!call.flags.has("steps")) return call;
-  const Names ends = split(call.flags.text("steps") + " ", '-');
-  const std::optional<std::int64_t> first = parse_integer(ends.front());
-  const std::optional<std::int64_t> last =
-      ends.back().empty() ? std::int64_t{1} << 50 : parse_integer(ends.back());
-  if (ends.size() != 2 || !first || last < first)
-    throw InputError("--steps takes a range such as 120-149, or 120- for all from there on");
-  call.only_steps = {*first, last.value_or(0)};
+  if (call.flags.has("steps")) call.only_steps = asked_steps(call.flags);
   return call;
 }
 
@@ -38,7 +30,11 @@ int print_incidents(Call& call) {
       [&](const Study& study) {
         const std::vector<JobHistory> jobs = diagnose(study);
         has_jobs = !jobs.empty();
-        return by == "part" ? goodput_table(jobs) : incident_table(jobs);
+        if (by == "part") return goodput_table(jobs);
+        Table table = incident_table(jobs);
+        if (Table& shown = table.parts.front(); shown.rows.size() < table.rows.size())
+          shown.title += "; --format csv has all";
+        return table;
       },
       "journals or archives of training, a flight recorder's dumps, or a training log");
   return has_jobs ? status : exit_status::bad_input;
@@ -65,9 +61,8 @@ int print_collectives(Call& call) {
 }  // namespace
 
 std::vector<AnalyzerCommand> table_commands() {
-  const Flag target = {"target", "PERCENT",
-                       "the top-1 accuracy to give the time to (default: the run's goal; 94 for entries)"};
-  const Flag steps = {"steps", "FIRST-LAST", "looks at those steps only, as `diagnose` numbers them"};
+  const Flag target = shared_flag("target");
+  const Flag steps = shared_flag("steps");
   return {
       {"runs",
        "One row for each run: rate, accuracy, time to the goal, cost and warnings.",
@@ -77,7 +72,7 @@ std::vector<AnalyzerCommand> table_commands() {
        [](Call& call) { return call.print(tabulate_runs, "a run"); }},
       {"speedup",
        "Speedup and efficiency for each case and worker count.",
-       with_phase_flags(table_flags({baseline_workers_flag()})),
+       with_phase_flags(table_flags({shared_flag("baseline-workers")})),
        {"analyzer speedup results/sweep --format markdown"},
        [](Call& call) { return call.print(tabulate_speedups, "finished training runs with phase times"); }},
       {"choose",
@@ -103,12 +98,12 @@ std::vector<AnalyzerCommand> table_commands() {
          return within_steps(call).print(tabulate_workers, "training runs with phase times");
        }},
       {"explain",
-       "The distance from ideal scaling, as seconds by cause.",
-       table_flags({baseline_workers_flag(), steps}),
-       {"analyzer explain results/sweep --where workers=8"},
+       "The time that a job loses, by cause, and what to try.",
+       table_flags({shared_flag("baseline-workers"), steps}),
+       {"analyzer explain traces", "analyzer explain results/sweep --where workers=8"},
        [](Call& call) {
-         return within_steps(call).print(tabulate_causes,
-                                         "a run with several workers and its one-worker baseline");
+         return within_steps(call).print(
+             tabulate_causes, "a recorded or profiled job, or the harness's runs at two worker counts");
        }},
       {"diagnose",
        "Hangs, crashes, slow spells, pauses and restarts: which rank, when, and at what cost.",
@@ -120,7 +115,7 @@ std::vector<AnalyzerCommand> table_commands() {
       {"collectives",
        "Latency and bandwidth of each collective by size.",
        table_flags({{"predict", "N,...", "adds predicted rows for these worker counts, with 90% intervals"},
-                    {"workers-per-host", "K", "for those rows (default: as in the largest sweep)"}}),
+                    shared_flag("workers-per-host")}),
        {"analyzer collectives results/collectives --where op=all_reduce",
         "analyzer collectives logs --predict 64,128,...,2048"},
        print_collectives},
@@ -129,7 +124,7 @@ std::vector<AnalyzerCommand> table_commands() {
        "Whether a suite got slower on one date, and what passed and failed.",
        table_flags({{"date", "YYYY-MM-DD", "the date to show (default: the latest)"},
                     {"suite", "NAME", "which suite, if there are several"},
-                    nightly_gate_flag()}),
+                    shared_flag("gate")}),
        {"analyzer history results/daily --date 2026-03-02"},
        [](Call& call) {
          return call.print(

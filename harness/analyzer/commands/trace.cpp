@@ -1,5 +1,7 @@
 #include "analyzer/report/trace.hpp"
 
+#include <cmath>
+
 #include "analyzer/commands/command.hpp"
 #include "core/text.hpp"
 
@@ -16,16 +18,20 @@ int run_trace(Call& call) {
                      runs.size(), printable(runs.back()->path));
   const Run& run = *runs.front();
   const fs::path file = call.output("trace.json");
-  const TracedSteps steps =
-      write_trace(run, {call.flags.number("first-step", 0, 1e15), call.flags.number("steps", 1, 1e15)}, file);
+  StepWindow window = asked_steps(call.flags);
+  if (const std::optional<double> first = call.flags.number("first-step", 0, 1e15)) {
+    if (window.first) throw InputError("--first-step goes with a number of --steps, and not with a range");
+    window.first = static_cast<std::int64_t>(std::ceil(*first));
+  }
+  const TracedSteps steps = write_trace(run, window, file);
   if (run.training().detail == Detail::steps)
     fmt::print(stderr,
                "analyzer: warning: {} records only each step's time in each phase, not their order, so the "
                "trace lays the phases end to end\n",
                printable(run.path));
   if (steps.written < steps.recorded)
-    fmt::print(stderr, "The trace holds {} of {} steps; --first-step and --steps choose which.\n",
-               steps.written, steps.recorded);
+    fmt::print(stderr, "The trace holds {} of {} steps; --steps chooses which.\n", steps.written,
+               steps.recorded);
   fmt::print("{}\n", file.string());
   return exit_status::done;
 }
@@ -36,8 +42,8 @@ AnalyzerCommand trace_command() {
   return {"trace",
           "Writes one run's timeline of all ranks, for Perfetto.",
           {{"output", "FILE", "the trace (default: trace.json)"},
-           {"first-step", "N", "the number of the step that it begins at (default: the first recorded)"},
-           {"steps", "N", "how many steps it holds (default: up to 500,000 slices' worth)"}},
+           {"first-step", "N", "where a number of --steps begins (default: the first recorded)"},
+           shared_flag("steps")},
           {"analyzer trace results/resnet/metrics_gloo-8.zip --output trace.json"},
           run_trace};
 }

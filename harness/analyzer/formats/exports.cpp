@@ -52,7 +52,7 @@ Json warnings_to_json(const Run& run) {
 void add_warnings(Run& run, const Json& warnings) {
   if (!warnings.is_object()) return;
   for (const auto& [name, text] : warnings.items()) {
-    const Flaw flaw = run.warnings.emplace_back(name, as_text(text)).flaw;
+    const Flaw flaw = run.warnings.emplace_back(Warning::stored(name, as_text(text))).flaw;
     if (flaw == Flaw::incomplete || flaw == Flaw::failed) run.status = status_named(name);
   }
 }

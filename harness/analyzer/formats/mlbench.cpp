@@ -28,7 +28,7 @@ void read_name(const fs::path& path, const MlbenchSeries& series, Run& run) {
     run.workers = std::stoi(found[1]);
   } else {
     run.workers = series.ranks();
-    run.warnings.push_back({"unnamed",
+    run.warnings.push_back({Flaw::unnamed,
                             "its name is not metrics_<backend>-<workers>.zip, so the back end is unknown and "
                             "the workers were counted"});
   }
@@ -190,8 +190,8 @@ void read_training(const Members& members, const MlbenchSeries& series, Run& run
     run.mark_unfinished(Status::incomplete, "it has no totals, so it was cut off before its end");
   }
   if (run.epoch_s && std::ssize(run.ranks) < run.workers) {
-    run.warnings.push_back({"missing_ranks", fmt::format("only {} of {} ranks' records are here",
-                                                         run.ranks.size(), run.workers)});
+    run.warnings.push_back({Flaw::missing_ranks, fmt::format("only {} of {} ranks' records are here",
+                                                             run.ranks.size(), run.workers)});
   }
   read_epochs(series, run);
   read_goal(members, run);
@@ -204,7 +204,7 @@ void read_training(const Members& members, const MlbenchSeries& series, Run& run
                           "its totals are sound"});
   if (!run.times_communication())
     run.warnings.push_back(
-        {"unseparated", "communication was not timed apart; it is inside backprop or opt_step"});
+        {Flaw::unseparated, "communication was not timed apart; it is inside backprop or opt_step"});
 }
 
 std::optional<Run> read_mlbench(const fs::path& path) {

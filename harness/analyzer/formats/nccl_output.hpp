@@ -14,7 +14,7 @@
 
 namespace lockstep {
 
-/// docs/nccl-tests.md lists these.
+/// docs/input.md lists these.
 namespace limits {
 constexpr std::size_t nccl_log_bytes = 256 * mebibyte;
 constexpr std::size_t nccl_preamble_bytes = 16 * mebibyte;  ///< Of other output, before the first test.

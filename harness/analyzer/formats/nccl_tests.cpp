@@ -53,8 +53,8 @@ void add_nccl_ranks(const NcclOutput& test, const std::string& place, Run& run) 
   if (const int implied = implied_nccl_ranks(test); implied > listed) {
     run.workers = implied;
     run.warnings.push_back(
-        {"missing_ranks", fmt::format("it lists {}, but its columns show {}; its hosts are unknown",
-                                      count_of(std::ssize(by_rank), "rank"), implied)});
+        {Flaw::missing_ranks, fmt::format("it lists {}, but its columns show {}; its hosts are unknown",
+                                          count_of(std::ssize(by_rank), "rank"), implied)});
     return;
   }
   if (by_rank.empty()) return;
@@ -67,9 +67,10 @@ void add_nccl_ranks(const NcclOutput& test, const std::string& place, Run& run) 
   }
   if (groups.size() == 1) run.workers = listed;
   if (listed > std::ssize(by_rank))
-    run.warnings.push_back({"missing_ranks", fmt::format("only {} of its {} ranks are listed, so it may have "
-                                                         "had more hosts",
-                                                         by_rank.size(), listed)});
+    run.warnings.push_back(
+        {Flaw::missing_ranks, fmt::format("only {} of its {} ranks are listed, so it may have "
+                                          "had more hosts",
+                                          by_rank.size(), listed)});
   // A log gives one version, which may not be that of its other hosts.
   if (hosts.size() == 1) run.ranks.front().checkup.nccl = text_at(test.environment, "nccl_version");
   run.setup.hosts = static_cast<int>(hosts.size());
@@ -160,24 +161,24 @@ void add_nccl_trials(const NcclOutput& test, const std::string& redop, Run& run)
   }
   if (!test.damaged_lines.empty()) timed.unread = "rows that cannot be read";
   if (!test.stray_error.empty()) timed.unread = "an error outside its tests: " + test.stray_error;
-  const auto warn_if = [&](bool applies, const char* name, const std::string& text) {
-    if (applies) run.warnings.push_back({name, text});
+  const auto warn_if = [&](bool applies, Flaw flaw, const std::string& text) {
+    if (applies) run.warnings.emplace_back(flaw, text);
   };
-  warn_if(untimed > 0, "untimed_rows",
+  warn_if(untimed > 0, Flaw::untimed_rows,
           fmt::format("left out {} whose time is not printed and cannot be had from algbw; run without -C 1",
                       count_of(untimed, "row")));
-  warn_if(inconsistent > 0, "inconsistent",
+  warn_if(inconsistent > 0, Flaw::inconsistent,
           fmt::format("in {}, the log's bandwidths do not follow from its size and time for {} on {}; those "
                       "shown are from the time",
                       count_of(inconsistent, "row"), op, count_of(run.workers, "rank")));
-  warn_if(has_old_algbw, "old_algbw",
+  warn_if(has_old_algbw, Flaw::old_algbw,
           "this version left a rank's own part out of algbw; the algbw shown counts it, as current ones do");
-  warn_if(!test.damaged_lines.empty(), "damaged_rows",
+  warn_if(!test.damaged_lines.empty(), Flaw::damaged_rows,
           fmt::format("left out {} that cannot be read, first {} {}",
                       count_of(std::ssize(test.damaged_lines), "row"), test.line > 0 ? "on line" : "result",
                       test.damaged_lines.empty() ? 0 : test.damaged_lines.front()));
-  warn_if(test.only_in_place, "in_place", "the test ran only in place, so those are the times shown");
-  warn_if(run.workers == 1 && !run.trials().empty(), "one_rank",
+  warn_if(test.only_in_place, Flaw::in_place, "the test ran only in place, so those are the times shown");
+  warn_if(run.workers == 1 && !run.trials().empty(), Flaw::one_rank,
           "one rank ran alone, so nothing crossed a link; for more, give -g or build nccl-tests with MPI=1");
 }
 

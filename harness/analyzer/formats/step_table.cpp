@@ -114,7 +114,7 @@ void take_other_columns(const Sheet& sheet, std::vector<Run>& runs) {
   }
   if (unread.empty()) return;
   const Warning warning{
-      "unread_columns",
+      Flaw::unread_columns,
       fmt::format("the columns {} are not read, since the step times do not clearly go by them",
                   join(unread))};
   for (Run& run : runs) run.warnings.push_back(warning);
@@ -149,7 +149,7 @@ bool read_step_table(Candidate& candidate, const ReaderOptions& options) {
   if (!has_jobs) take_other_columns(sheet, runs);
   if (const Names unread = sheet.columns_beside(columns_of_job_tables()); has_jobs && !unread.empty())
     runs.front().warnings.push_back(
-        {"unread_columns", fmt::format("the columns {} are not read", join(unread))});
+        {Flaw::unread_columns, fmt::format("the columns {} are not read", join(unread))});
   candidate.runs = std::move(runs);
   return true;
 }

@@ -56,7 +56,7 @@ void add_logged_figures(const LoggedLaunch& launch, const TrainingLog& log, Run&
     steady_steps += line.steps();
   }
   if (!(steady_s > 0)) {
-    run.warnings.emplace_back("no_steady_steps",
+    run.warnings.emplace_back(Flaw::no_steady_steps,
                               "it logged no steps but its first, which include the start-up");
     return;
   }

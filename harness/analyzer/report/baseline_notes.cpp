@@ -9,10 +9,27 @@ std::string_view name_of(Basis basis) {
   return basis == Basis::throughput ? "throughput" : "time_to_target";
 }
 
-std::string describe_wanted_baseline(const NoBaseline& missing) {
-  return fmt::format("finished allreduce run of its workload with {}{}",
-                     count_of(missing.baseline_workers, "worker"),
-                     missing.near_miss.empty() ? "" : " (one differs in " + join(missing.near_miss) + ")");
+BaselineAdvice::BaselineAdvice(const RunList& finished) {
+  for (const Run* run : finished) counts_[{run->backend, workload_key(*run)}].insert(run->workers);
+}
+
+std::string BaselineAdvice::operator()(const NoBaseline& missing) const {
+  const Run& run = *missing.run;
+  const std::set<int>& counts = counts_.at({run.backend, workload_key(run)});
+  const std::string baseline = count_of(missing.baseline_workers, "worker");
+  if (!missing.near_miss.empty())
+    return fmt::format("the run with {} differs in {}; run it with the same", baseline,
+                       join(missing.near_miss));
+  if (counts.contains(missing.baseline_workers))
+    return fmt::format("no run with {} has the allreduce method; run one", baseline);
+  if (counts.size() > 1)
+    return fmt::format("it was not run with {}; --baseline-workers {} sets it against its smallest run",
+                       baseline, *counts.begin());
+  const bool may_need_several = is_sharded(run) || run.mesh().splits_model() || run.has(Flaw::unknown_layout);
+  return fmt::format("there is no run of it with {}; {}", baseline,
+                     may_need_several
+                         ? "run it with two counts that it fits, and give the smaller as --baseline-workers"
+                         : "run one");
 }
 
 void warn_of_unlike_baseline(Table& table, const std::string& run_name,

@@ -57,7 +57,7 @@ std::string describe_cause(const Explanation& explanation) {
           "communication, at {:.0f}% of {}; these records cannot tell waiting from transfer. {} to split it.",
           percent, unit,
           run.is_users_script() ? "It takes the same collectives from every rank"
-                                : "Run Lockstep with allreduce there");
+                                : "Run the harness on those hosts");
     case Cause::encoding:
       return fmt::format("encoding and decoding gradients, at {:.0f}% of a step. {}.", percent,
                          remedy_for_encoding(tried));

@@ -23,8 +23,8 @@ Names names_of_matches(const std::vector<Match>& matches) {
   Names names;
   for (const Match& match : matches) {
     const Run& run = *match.representative;
-    std::string name =
-        run.is<GivenStatistics>() ? fs::path(run.path).stem().string() : labels.identifier(run);
+    std::string name = run.is<GivenStatistics>() ? fs::path(run.path).stem().string()
+                                                 : labels.identifier(run, /*may_use_path=*/true);
     if (!run.attempt.suite.empty()) {
       name = run.attempt.case_name;
       const std::string machine = match.target.empty() ? "" : match.target.back()->setup.machine;

@@ -1,4 +1,4 @@
-// Names the cases of a comparison, and gives it as the JSON that docs/regressions.md describes.
+// Names the cases of a comparison, and gives it as the JSON that docs/nightly.md describes.
 
 #pragma once
 

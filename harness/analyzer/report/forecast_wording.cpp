@@ -1,5 +1,6 @@
 #include "analyzer/report/forecast_wording.hpp"
 
+#include "analyzer/analysis/prediction/predict.hpp"
 #include "analyzer/report/run_warnings.hpp"
 #include "core/text.hpp"
 
@@ -16,8 +17,8 @@ std::string caveat_text(const ForecastCaveat& caveat, bool knows_bytes) {
              or_state("a collective sweep or --bandwidth-gbps");
     case method_needs_a_run:
       return caveat.subject +
-             " cannot be predicted from these runs; run it with Lockstep on one worker or more, or record it "
-             "on several" +
+             " cannot be predicted from these runs; run it with the harness, or record it on several "
+             "workers" +
              or_state("--gradient-mb if the method does not depend on the tensors' shapes");
     case does_not_fit_cluster:
       return caveat.subject + ", so that case is left out";
@@ -43,7 +44,7 @@ std::string caveat_text(const ForecastCaveat& caveat, bool knows_bytes) {
              "--latency-us";
     case encoding_unknown:
       return caveat.subject +
-             " was not run, so its encoding counts as free; run it, with one worker if need be, to learn "
+             " was not run, so its encoding counts as free; run it at any worker count to learn "
              "where it pays";
     case tensors_unknown:
       return fmt::format("the sizes of the model's tensors are unknown, so it counts as {} equal layers",
@@ -161,9 +162,10 @@ std::string next_measurement(const Forecast& forecast) {
   const std::string where = fmt::format("{} on {}", count_of(widest.cluster.workers, "worker"),
                                         count_of(widest.cluster.hosts, "host"));
   const bool takes_sweeps = widest.time.link.has_value();
-  std::string advice = "repeat a run, since launches differ";
+  std::string advice = forecast.run->path == stated_job_path ? "measure the job, even at a small size"
+                                                             : "repeat a run, since launches differ";
   if (widest.time.largest_doubt == Doubt::batch)
-    advice = widest.batch ? fmt::format("run one worker with a batch of {}", rough(*widest.batch))
+    advice = widest.batch ? fmt::format("run it with a batch of {} for each worker", rough(*widest.batch))
                           : "run with more workers, and so a smaller batch";
   if (widest.time.largest_doubt == Doubt::jitter)
     advice = "run more steps on more workers, to see their rare stalls";

@@ -4,7 +4,9 @@
 #include <set>
 #include <unordered_map>
 
+#include "analyzer/analysis/prediction/predict.hpp"
 #include "analyzer/report/wording.hpp"
+#include "core/files.hpp"
 #include "core/text.hpp"
 
 namespace lockstep {
@@ -20,9 +22,18 @@ const Json& setting_of(const Run& run, const std::string& key) {
 
 std::string in_brackets(const Names& parts) { return parts.empty() ? "" : " (" + join(parts) + ")"; }
 
-std::string backend_and_workers(const Run& run) {
-  const std::string count = run.workers > 0 ? count_of(run.workers, "worker") : "a run";
-  return run.backend.empty() ? count : run.backend + " with " + count;
+std::string with_workers(const std::string& name, const Run& run) {
+  return run.workers > 0 ? name + " with " + count_of(run.workers, "worker") : name;
+}
+
+/// What runs of one job are called wherever they lie. Empty if they have no such name.
+std::string lasting_name(const Run& run) {
+  // The recorder drops a script's ending. A name with a dot is a module's.
+  if (const std::string script = text_at(run.recorded.config, "script.name"); !script.empty())
+    return script.find('.') == std::string::npos ? script + ".py" : script;
+  const bool goes_by_name = run.is_users_script() || run.is<PublishedEntry>() || run.is<CollectiveTrials>();
+  if (goes_by_name && !run.setup.name.empty()) return run.setup.name;
+  return run.is<CollectiveTrials>() ? "" : run.model;
 }
 
 }  // namespace
@@ -36,7 +47,9 @@ Labels::Labels(const RunList& runs, Roles ignored) {
   Names order = {"source"};
   std::unordered_map<std::string, Seen> columns = {{"source", {}}};
   std::size_t complete_configs = 0;
+  std::set<std::string> backends;
   for (const Run* run : runs) {
+    backends.insert(run->backend);
     columns["source"].values.insert(run->source);
     const bool lists_all_keys = run->recorded.config_is_complete;
     complete_configs += lists_all_keys ? 1 : 0;
@@ -60,9 +73,11 @@ Labels::Labels(const RunList& runs, Roles ignored) {
         (column.values.size() > 1 || (key == "model" && columns["source"].values.size() > 1)))
       keys_.push_back(key);
   }
+  backends_differ_ = backends.size() > 1;
   std::set<std::string> seen;
-  ambiguous_ =
-      std::ranges::any_of(runs, [&](const Run* run) { return !seen.insert(identifier(*run)).second; });
+  ambiguous_ = std::ranges::any_of(runs, [&](const Run* run) {
+    return !seen.insert(named(*run, with_workers("", *run), /*with_hosts=*/true, /*in_words=*/false)).second;
+  });
 }
 
 std::vector<Field> Labels::fields() const {
@@ -114,33 +129,51 @@ Names Labels::settings_of_name(const Run& run, bool with_hosts, bool in_words) c
   return parts;
 }
 
-std::string Labels::text(const Run& run) const {
-  const std::string hosts =
-      shows("hosts") && run.setup.hosts ? " on " + count_of(*run.setup.hosts, "host") : "";
-  if (const Mesh mesh = run.mesh(); mesh.splits_model()) {
-    Names parts;
+std::string Labels::named(const Run& run, const std::string& head, bool with_hosts, bool in_words) const {
+  Names parts;
+  if (backends_differ_ && !run.backend.empty()) parts.push_back(run.backend);
+  if (const Mesh mesh = run.mesh(); in_words && mesh.splits_model()) {
     for (const LayoutAxis& axis : layout_axes) {
       if (mesh.size_of(axis) > 1) parts.push_back(fmt::format("{} {}", axis.name, mesh.size_of(axis)));
     }
-    for (const std::string& setting :
-         shortened(settings_of_name(run, /*with_hosts=*/false, /*in_words=*/true))) {
-      if (std::ranges::count(parts, setting) == 0 && setting != run.model) parts.push_back(setting);
-    }
-    return fmt::format("{} with {}{}{}", run.model.empty() ? "the job" : run.model,
-                       count_of(run.workers, "worker"), hosts, in_brackets(parts));
   }
-  return (run.backend.empty() && run.workers > 0 ? "the run with " : "") + backend_and_workers(run) + hosts +
-         in_brackets(shortened(settings_of_name(run, /*with_hosts=*/false, /*in_words=*/true)));
+  Names settings = settings_of_name(run, with_hosts, in_words);
+  std::erase_if(settings, [&](const std::string& setting) {
+    return std::ranges::count(parts, setting) > 0 || setting == lasting_name(run) ||
+           (run.is_users_script() && setting == run.setup.name);
+  });
+  std::ranges::move(in_words ? shortened(settings) : settings, std::back_inserter(parts));
+  return head + in_brackets(parts);
 }
 
-std::string Labels::identifier(const Run& run) const {
-  return backend_and_workers(run) +
-         in_brackets(settings_of_name(run, /*with_hosts=*/true, /*in_words=*/false));
+std::string Labels::text(const Run& run) const {
+  const std::string hosts =
+      shows("hosts") && run.setup.hosts ? " on " + count_of(*run.setup.hosts, "host") : "";
+  return named(run, with_workers(job_name(run), run) + hosts, /*with_hosts=*/false, /*in_words=*/true);
+}
+
+std::string Labels::job(const Run& run) const {
+  return named(run, job_name(run), /*with_hosts=*/false, /*in_words=*/true);
+}
+
+std::string Labels::identifier(const Run& run, bool may_use_path) const {
+  std::string name = may_use_path ? job_name(run) : lasting_name(run);
+  return named(run, with_workers(name.empty() ? "the job" : name, run), /*with_hosts=*/true,
+               /*in_words=*/false);
 }
 
 std::string Labels::series(const Run& run) const {
   return (run.backend.empty() ? "unnamed" : run.backend) +
          in_brackets(settings_of_name(run, /*with_hosts=*/false, /*in_words=*/true));
+}
+
+std::string job_name(const Run& run) {
+  if (std::string name = lasting_name(run); !name.empty()) return name;
+  if (run.path == stated_job_path) return "the job";
+  // MLBench's archives of one job share a folder, and a trace's path is its folder.
+  const std::string folder = text_at(run.identity.workload, "folder");
+  const std::string place = fs::weakly_canonical(fs::absolute(folder.empty() ? run.path : folder)).filename();
+  return (run.is<CollectiveTrials>() ? "the test in " : "the job in ") + place;
 }
 
 std::string source_name(const Run& run) {

@@ -21,21 +21,29 @@ class Labels {
   /// Whether the runs differ in this setting, so that it has a column.
   bool shows(const std::string& key) const;
 
-  /// "gloo with 4 workers (fp16, batch size 64)".
+  /// "resnet20 with 4 workers (gloo, fp16, batch size 64)". The brackets hold what differs between the runs.
   std::string text(const Run& run) const;
 
-  /// The same with config keys in place of words, for the column `case`, which scripts match.
-  std::string identifier(const Run& run) const;
+  /// The same without the worker count.
+  std::string job(const Run& run) const;
 
-  /// The words without the worker count, for a line through the counts.
+  /// text() with config keys in place of words, for the column `case`, which scripts match.
+  std::string identifier(const Run& run, bool may_use_path) const;
+
+  /// "gloo (fp16)", for a line of a chart whose title names the job, and for MLBench's names of figures.
   std::string series(const Run& run) const;
 
  private:
   Names settings_of_name(const Run& run, bool with_hosts, bool in_words) const;
+  std::string named(const Run& run, const std::string& head, bool with_hosts, bool in_words) const;
 
   Names keys_;
+  bool backends_differ_ = false;
   bool ambiguous_ = false;
 };
+
+/// What its owner calls a job: its script, else its model, else the place of its files.
+std::string job_name(const Run& run);
 
 /// The tool that recorded a run, as a sentence spells it.
 std::string source_name(const Run& run);

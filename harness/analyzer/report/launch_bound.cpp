@@ -34,7 +34,7 @@ void check_for_launch_bound(std::span<Run> runs) {
     } catch (const InputError& problem) {
       // The totals may still be sound, and other runs should not be held up by this one.
       run.warnings.push_back(
-          {"damaged_steps",
+          {Flaw::damaged_steps,
            fmt::format("it is unknown whether the run is launch-bound: {}", problem.what())});
     }
     if (run.training().launch_bound && !run.has(Flaw::launch_bound))

@@ -2,6 +2,7 @@
 
 #include <zlib.h>
 
+#include <algorithm>
 #include <boost/archive/iterators/base64_from_binary.hpp>
 #include <boost/archive/iterators/transform_width.hpp>
 #include <set>
@@ -60,6 +61,7 @@ std::string report_page(const Study& study, const std::vector<Answer>& answers, 
     for (const auto& [name, value] : answer.facts) answered.insert(value);
   }
   for (Gallery& gallery : galleries_of(study)) {
+    std::ranges::transform(gallery.findings, gallery.findings.begin(), as_sentence);
     std::erase_if(gallery.findings, [&](const std::string& finding) { return answered.contains(finding); });
     data["galleries"].push_back(gallery_json(gallery));
   }

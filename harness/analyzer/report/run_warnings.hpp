@@ -47,8 +47,16 @@ RunList largest_runs(const RunList& runs);
 
 std::string_view name_of(Basis basis);
 
-/// "finished allreduce run of its workload with 1 worker (one differs in train.batch_size)".
-std::string describe_wanted_baseline(const NoBaseline& missing);
+/// Says why a run has no baseline, and how to get one. It asks for no run that the job could not make, such
+/// as one of a sharded model on a single worker.
+class BaselineAdvice {
+ public:
+  explicit BaselineAdvice(const RunList& finished);
+  std::string operator()(const NoBaseline& missing) const;
+
+ private:
+  std::map<std::pair<std::string, std::string>, std::set<int>> counts_;  ///< By back end and workload.
+};
 
 /// Warns of each setting that makes a speedup more than the workers' doing.
 void warn_of_unlike_baseline(Table& table, const std::string& run_name,

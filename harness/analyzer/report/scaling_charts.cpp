@@ -47,8 +47,9 @@ void add_predicted_points(const Forecast& forecast, const std::string& series, s
 void annotate_forecasts(Json& spec, const Predictions& predictions) {
   using enum ForecastCaveat::Kind;
   std::set<std::string> notes;
+  const Labels labels = forecast_labels(predictions);
   for (const Forecast& forecast : predictions.forecasts) {
-    const std::string& backend = forecast.run->backend;
+    const std::string job = labels.job(*forecast.run);
     for (const Misfit& misfit : forecast.misfits) {
       Json& lines = spec["title"]["subtitle"];
       if (lines.is_null()) lines = Json::array();
@@ -56,7 +57,7 @@ void annotate_forecasts(Json& spec, const Predictions& predictions) {
           lines.begin(),
           fmt::format(
               "The simulator cannot reproduce the runs of {} (off by {:.0f}%), so it does not extrapolate.",
-              backend, 100 * misfit.error));
+              job, 100 * misfit.error));
     }
     for (const ForecastCaveat& caveat : forecast.provenance.caveats) {
       if (caveat.kind == link_within_host)
@@ -67,7 +68,7 @@ void annotate_forecasts(Json& spec, const Predictions& predictions) {
         notes.emplace("The measured workers contended within a host; the lines are for a host each.");
     }
     if (!forecast.unlike_settings.empty())
-      notes.insert(fmt::format("The predictions for {} mix runs that differ in {}.", backend,
+      notes.insert(fmt::format("The predictions for {} mix runs that differ in {}.", job,
                                join(forecast.unlike_settings)));
   }
   for (const std::string& note : notes) annotate(spec, note);

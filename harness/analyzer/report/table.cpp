@@ -19,14 +19,21 @@ std::string Table::unused_name(std::string name, std::string_view prefix) const 
   return name;
 }
 
-void Table::answer(const std::string& sentence) {
+std::string as_sentence(std::string text) {
+  if (text.starts_with("the ")) text.front() = 'T';
+  return text;
+}
+
+void Table::answer(const std::string& text) {
+  const std::string sentence = as_sentence(text);
   if (sentence.empty() || std::ranges::count(lead, sentence) > 0) return;
   said.insert(sentence);
   std::erase(findings, sentence);
   lead.push_back(sentence);
 }
 
-void Table::add_finding(const std::string& sentence) {
+void Table::add_finding(const std::string& text) {
+  const std::string sentence = as_sentence(text);
   if (said.insert(sentence).second) findings.push_back(sentence);
 }
 

@@ -35,6 +35,9 @@ inline Field row_label(std::string name, Unit unit = Unit::plain) {
 
 inline Field detail(std::string name, Unit unit = Unit::number) { return {std::move(name), unit, true}; }
 
+/// Gives a capital to a leading "the". A name that begins a sentence stays as its owner spells it.
+std::string as_sentence(std::string text);
+
 /// An analysis's result as rows of plain values, with its sentences. render.hpp formats it.
 struct Table {
   std::vector<Field> fields = {};
@@ -66,8 +69,8 @@ struct Table {
   std::string unused_name(std::string name, std::string_view prefix) const;
 
   /// Adds a sentence to the lead. It is then not among the findings too.
-  void answer(const std::string& sentence);
-  void add_finding(const std::string& sentence);
+  void answer(const std::string& text);
+  void add_finding(const std::string& text);
   void warn(const std::string& sentence);
 
   /// Rows without a value come last either way.

@@ -86,7 +86,9 @@ Table kernel_table(const KernelUse& use);
 
 /// Its rows are all the measurements, and its status is the gate's. People see only the largest changes,
 /// unless `all_rows` is set; `filter` is what they asked for, and widens those beyond the mean times.
-Table comparison_table(const Comparison& comparison, const ChangeFilter& filter = {}, bool all_rows = false);
+/// `usual_gate` is the verdict at the default gate, for a comparison that was made without one.
+Table comparison_table(const Comparison& comparison, const ChangeFilter& filter = {}, bool all_rows = false,
+                       const std::optional<GateResult>& usual_gate = {});
 
 Table model_speedup_table(const std::vector<ModelSpeedup>& speedups);
 

@@ -123,17 +123,13 @@ double comfortable_steps(const Run& run, std::int64_t step) {
 TracedSteps write_trace(const Run& run, const StepWindow& window, const fs::path& path) {
   const std::vector<std::int64_t> numbers = run.timeline().steps(run.ranks.front().rank).number;
   if (numbers.empty()) throw InputError("{}: rank {} recorded no step", run.path, run.ranks.front().rank);
-  const auto first =
-      window.first ? std::ranges::lower_bound(numbers, *window.first, {},
-                                              [](std::int64_t number) { return static_cast<double>(number); })
-                   : numbers.begin();
-  if (first == numbers.end())
-    throw InputError("--first-step: {} has only {} steps, numbered from {} to {}", run.path, numbers.size(),
+  std::span<const std::int64_t> kept = window.of(numbers);
+  if (kept.empty())
+    throw InputError("{} has only {} steps, numbered from {} to {}", run.path, numbers.size(),
                      numbers.front(), numbers.back());
-  const double wanted = window.count ? std::ceil(*window.count) : comfortable_steps(run, *first);
-  const auto count =
-      static_cast<std::ptrdiff_t>(std::min(wanted, static_cast<double>(numbers.end() - first)));
-  const StepFilter range = [&](std::int64_t step) { return step >= *first && step <= first[count - 1]; };
+  if (!window.count && !window.last)
+    kept = StepWindow{.count = std::llround(comfortable_steps(run, kept.front()))}.of(kept);
+  const StepFilter range = [&](std::int64_t step) { return step >= kept.front() && step <= kept.back(); };
 
   if (path.has_parent_path()) make_folder(path.parent_path());
   AtomicFile file(path);
@@ -144,7 +140,7 @@ TracedSteps write_trace(const Run& run, const StepWindow& window, const fs::path
   }
   file.write("\n]}\n");
   file.commit();
-  return {count, std::ssize(numbers)};
+  return {std::ssize(kept), std::ssize(numbers)};
 }
 
 }  // namespace lockstep

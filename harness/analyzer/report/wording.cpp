@@ -142,22 +142,4 @@ std::string setting_text(const std::string& key, const Json& value) {
                      units.contains(key) ? units.at(key) : "");
 }
 
-std::string warning_words(const std::string& name) {
-  static const Phrases phrases = {{"debug", "a debug build"},
-                                  {"disturbed", "other processes on its processors"},
-                                  {"failed", "a run that failed"},
-                                  {"incomplete", "a record that is cut short"},
-                                  {"flipped_bit", "a bit flipped on purpose"},
-                                  {"gpu_unused", "a GPU left unused"},
-                                  {"host_timed", "phases timed by the host's clock"},
-                                  {"unseparated", "communication not timed apart"},
-                                  {"injected", "an injected delay"},
-                                  {"launch_bound", "a GPU that waits for its host"},
-                                  {"oversubscribed", "more workers than processors"},
-                                  {"rehearsal", "timed waits in place of compute"},
-                                  {"resharded", "a start from another worker count's checkpoint"},
-                                  {"synthetic", "synthetic data"}};
-  return phrase_for(name, phrases);
-}
-
 }  // namespace lockstep

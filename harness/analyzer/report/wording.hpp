@@ -58,7 +58,4 @@ std::string setting_words(const std::string& key);
 /// "batch size 64", "delay 5 ms", or the words alone for a switch that is on.
 std::string setting_text(const std::string& key, const Json& value);
 
-/// What a warning says of a run, in a few words: "more workers than processors" for `oversubscribed`.
-std::string warning_words(const std::string& name);
-
 }  // namespace lockstep

@@ -23,7 +23,11 @@ def refuse(program: str, message: str) -> NoReturn:
 def binary_of(program: str) -> Path:
     path = PACKAGE / "bin" / program
     if not path.is_file():
-        refuse(program, "this Lockstep was built with LOCKSTEP_TRAINER=OFF, and has only the analyzer")
+        refuse(
+            program,
+            "this installation has only the analyzer and the recorder. For the harness, install the wheel that "
+            "`scripts/wheel --torch VERSION` builds in a checkout of Lockstep",
+        )
     return path
 
 
@@ -106,5 +110,6 @@ def ab() -> NoReturn:
 def check() -> NoReturn:
     from .check.main import main  # The other commands should not pay for importing it.
 
+    binary_of("harness")
     use_sibling_commands()
     sys.exit(main())

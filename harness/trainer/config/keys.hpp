@@ -27,6 +27,7 @@ struct Key {
   std::variant<std::string*, bool*, std::int64_t*, double*, std::optional<std::int64_t>*,
                std::optional<double>*, std::vector<double>*, std::vector<std::string>*>
       field;
+  std::string_view meaning;  ///< For `harness --list keys` and the manual.
   Rule rule = {};
 
   /// Throws an InputError that gives the problem alone; the caller knows the place.

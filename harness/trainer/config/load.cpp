@@ -58,7 +58,7 @@ std::string unknown_key(const std::string& name, const Names& keys) {
   for (const std::string& key : keys) {
     if (!section.empty() && key.starts_with(section)) siblings.push_back(key.substr(section.size()));
   }
-  if (siblings.empty()) return message + "; harness --config resnet.yaml --print-config shows every key";
+  if (siblings.empty()) return message + "; harness --list keys shows every key";
   return fmt::format("{}; this section has {}", message, join(siblings));
 }
 

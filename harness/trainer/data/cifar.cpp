@@ -173,7 +173,7 @@ std::optional<Dataset> read_cifar(const fs::path& path) {
   add(layout->test, dataset.test, 10'000);
   if (!odd_counts.empty()) {
     dataset.warnings.push_back(
-        {"cifar_image_count",
+        {Flaw::cifar_image_count,
          fmt::format("the number of images is not that of CIFAR-{}, so the accuracy is not comparable with "
                      "published figures: {}. If a copy was cut short, fetch the dataset again",
                      layout->classes, join(odd_counts))});
@@ -181,8 +181,9 @@ std::optional<Dataset> read_cifar(const fs::path& path) {
   for (const auto& [name, bytes] : files) unused.add(name);
   if (unused.count() > 0) {
     dataset.warnings.push_back(
-        {"files_left_out", fmt::format("Left out {} beside those read as CIFAR-{} ({})",
-                                       count_of(unused.count(), "file"), layout->classes, unused.names())});
+        {Flaw::files_left_out,
+         fmt::format("Left out {} beside those read as CIFAR-{} ({})", count_of(unused.count(), "file"),
+                     layout->classes, unused.names())});
   }
   return dataset;
 }

@@ -117,7 +117,7 @@ void warn_of_other_data(Dataset& dataset, const fs::path& folder, const fs::path
   FileTally tally;
   for (const std::string& file : unused.files) tally.add(file);
   dataset.warnings.push_back(
-      {"other_data",
+      {Flaw::other_data,
        fmt::format("the dataset was read as {} from {}, which leaves out {}{} of other data ({}); to train "
                    "on those, name a folder that holds only them",
                    dataset.name,

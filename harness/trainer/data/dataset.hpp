@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/files.hpp"
+#include "record/warning.hpp"
 #include "trainer/config/config.hpp"
 
 namespace lockstep {
@@ -21,12 +22,6 @@ struct Split {
   std::int64_t size() const { return std::ssize(labels); }
 };
 
-/// Something that the user should know about how the data was read. It goes into the archive.
-struct DataWarning {
-  std::string name;
-  std::string text;
-};
-
 struct Dataset {
   std::string name;
   bool synthetic = false;
@@ -35,7 +30,7 @@ struct Dataset {
   std::int64_t width = 32;
   Split train;
   Split test;
-  std::vector<DataWarning> warnings = {};
+  std::vector<Warning> warnings = {};
 
   std::int64_t image_bytes() const { return height * width * channels; }
 

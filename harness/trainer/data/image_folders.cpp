@@ -24,19 +24,20 @@ Image read_image_file(const fs::path& path) {
   }
 }
 
-void warn_of_files(Dataset& dataset, const std::string& name, const std::set<std::string>& paths,
+void warn_of_files(Dataset& dataset, Flaw flaw, const std::set<std::string>& paths,
                    std::string_view problem) {
   FileTally tally;
   for (const std::string& path : paths) tally.add(path);
   if (tally.count() > 0)
     dataset.warnings.push_back(
-        {name, fmt::format("in {}, {} ({})", count_of(tally.count(), "image"), problem, tally.names())});
+        {flaw, fmt::format("in {}, {} ({})", count_of(tally.count(), "image"), problem, tally.names())});
 }
 
 void warn_of_listing(Dataset& dataset, const ImageListing& listing) {
-  if (!listing.left_out.empty()) dataset.warnings.push_back({"files_left_out", describe_left_out(listing)});
+  if (!listing.left_out.empty())
+    dataset.warnings.push_back({Flaw::files_left_out, describe_left_out(listing)});
   if (!listing.class_doubts.empty())
-    dataset.warnings.push_back({"doubtful_classes", join(listing.class_doubts, ". ")});
+    dataset.warnings.push_back({Flaw::doubtful_classes, join(listing.class_doubts, ". ")});
   std::vector<bool> trained(listing.classes.size());
   for (const LabelledImage& image : listing.train) trained[image.label] = true;
   FileTally empty;
@@ -45,13 +46,13 @@ void warn_of_listing(Dataset& dataset, const ImageListing& listing) {
   }
   if (empty.count() > 0) {
     dataset.warnings.push_back(
-        {"empty_classes", fmt::format("there is no training image in {} of the {} classes ({})",
-                                      empty.count(), trained.size(), empty.names())});
+        {Flaw::empty_classes, fmt::format("there is no training image in {} of the {} classes ({})",
+                                          empty.count(), trained.size(), empty.names())});
   }
   if (listing.classes.size() == 1) {
     dataset.warnings.push_back(
-        {"one_class", fmt::format("the only class is '{}', so the accuracy is always 100%",
-                                  printable(listing.classes.front()))});
+        {Flaw::one_class, fmt::format("the only class is '{}', so the accuracy is always 100%",
+                                      printable(listing.classes.front()))});
   }
 }
 
@@ -97,9 +98,9 @@ Dataset read_images(const ImageListing& listing, std::optional<std::int64_t> sid
     if (image.damaged) damaged.insert(file.path);
     if (image.clipped) clipped.insert(file.path);
   });
-  warn_of_files(dataset, "damaged_images", damaged,
+  warn_of_files(dataset, Flaw::damaged_images, damaged,
                 "part of the data is corrupt and the decoder filled it in");
-  warn_of_files(dataset, "clipped_images", clipped,
+  warn_of_files(dataset, Flaw::clipped_images, clipped,
                 "grey values of more than 8 bits were cut to whole numbers from 0 to 255, as Pillow does; "
                 "save them with 8 bits");
   return dataset;

@@ -5,7 +5,7 @@
 
 namespace lockstep {
 
-/// Whether a folder has training and test images in one of the layouts of docs/datasets.md.
+/// Whether a folder has training and test images in one of the layouts of docs/models.md.
 bool holds_image_folders(const fs::path& folder, SplitNames accepted);
 
 /// Which images train and which test. With data.test_fraction, the folder may also be one of classes alone.

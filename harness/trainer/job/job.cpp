@@ -226,17 +226,19 @@ void Job::record_start() {
                             {"environment", environment}});
   // A rehearsal sleeps through its compute, so its ranks can share processors.
   if (!placement_.oversubscribed.empty() && config_.task != "rehearse")
-    task_->warn("oversubscribed", placement_.oversubscribed + ", so the times show contention, not scaling");
-  if (is_debug_build()) task_->warn("debug", "this is a debug build, so its times are not the product's");
+    task_->warn(Flaw::oversubscribed,
+                placement_.oversubscribed + ", so the times show contention, not scaling");
+  if (is_debug_build()) task_->warn(Flaw::debug, "this is a debug build, so its times are not the product's");
   if (placement_.gpu_unused)
-    task_->warn("gpu_unused",
+    task_->warn(Flaw::gpu_unused,
                 "a GPU is present, but this build has no CUDA; build with scripts/build --cuda");
   if (const InjectConfig& inject = config_.inject; inject.delay_ms > 0) {
-    task_->warn("injected", fmt::format("{} ms were injected into {} on {}", inject.delay_ms, inject.phase,
-                                        inject.rank ? fmt::format("rank {}", *inject.rank) : "every rank"));
+    task_->warn(Flaw::injected,
+                fmt::format("{} ms were injected into {} on {}", inject.delay_ms, inject.phase,
+                            inject.rank ? fmt::format("rank {}", *inject.rank) : "every rank"));
   }
   if (config_.inject.flip_bit)
-    task_->warn("flipped_bit",
+    task_->warn(Flaw::flipped_bit,
                 fmt::format("inject.flip_bit planted a fault on rank {}", config_.inject.rank.value_or(0)));
   journal_->flush();
 }
@@ -285,7 +287,7 @@ std::optional<Stop> Job::rehearse(const std::string& where) {
   require_alike(session_, config_.rehearse.model.empty() ? "rehearse.from" : "rehearse.model",
                 setup["model"]);
   journal_->event("setup", setup);
-  task_->warn("rehearsal", "the collectives are real, but timed waits stood in for all compute");
+  task_->warn(Flaw::rehearsal, "the collectives are real, but timed waits stood in for all compute");
   task_->say(fmt::format("{}: {}", printable(text_at(setup["model"], "name")), where));
   if (!config_.rehearse.from.empty() && (config_.rehearse.compute_ms || config_.rehearse.gradient_mb))
     task_->say("rehearse.from is set, so rehearse.compute_ms and rehearse.gradient_mb are not used");

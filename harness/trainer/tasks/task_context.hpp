@@ -2,6 +2,7 @@
 
 #include "core/time.hpp"
 #include "record/journal.hpp"
+#include "record/warning.hpp"
 #include "trainer/comm/communicator.hpp"
 #include "trainer/comm/session.hpp"
 #include "trainer/config/config.hpp"
@@ -27,8 +28,8 @@ struct TaskContext {
     if (session.rank() == 0) fmt::print(stderr, "{}\n", line);
   }
 
-  void warn(const std::string& name, const std::string& text) const {
-    journal.event("warning", {{"name", name}, {"text", text}});
+  void warn(Flaw flaw, const std::string& text) const {
+    journal.event("warning", {{"name", name_of(flaw)}, {"text", text}});
   }
 
   /// The delay that the config asks of this rank, if any.

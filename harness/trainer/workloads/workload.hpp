@@ -99,14 +99,13 @@ class Workload {
 };
 
 struct WorkloadContext {
-  using Warn = std::function<void(const std::string& name, const std::string& text)>;
+  using Warn = std::function<void(Flaw flaw, const std::string& text)>;
 
   const Config& config;
   Device& device;
   int workers = 1;
   LoadOptions loading = {};
-  Warn warn = [](const std::string&, const std::string&) {
-  };  ///< Records a reason to doubt the run's figures.
+  Warn warn = [](Flaw, const std::string&) {};  ///< Records a reason to doubt the run's figures.
 };
 
 struct WorkloadEntry {

@@ -8,7 +8,7 @@
 namespace lockstep {
 namespace {
 
-/// No GPU sustains its data sheet's figures. docs/accepting.md says how far sound ones are from these floors.
+/// No GPU sustains its data sheet's figures. docs/figures.md says how far sound ones are from these floors.
 constexpr double least_share_of_peak = 0.5;
 constexpr double least_share_if_power_capped = 0.3;
 constexpr double least_share_of_memory = 0.6;

@@ -72,7 +72,7 @@ struct TrainingPlan {
 /// Throws an InputError that names the flag for what is neither stated nor measured.
 TrainingPlan plan_layouts(const LayoutEvidence& evidence, const PlanQuestion& question);
 
-/// Every layout worth trying of the job's model, sequence length and precision. docs/planning.md has the
+/// Every layout worth trying of the job's model, sequence length and precision. docs/methods.md has the
 /// rules.
 void for_each_layout(ParallelJob job, std::int64_t global_batch,
                      const std::function<void(const ParallelJob&)>& visit);

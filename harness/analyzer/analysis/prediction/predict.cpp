@@ -21,7 +21,7 @@ std::vector<Evidence> stated_evidence(const RunList& runs, const Scenarios& scen
   std::vector<Evidence> all;
   for (const std::string& backend : backends) {
     const auto& job = predictions.stated_runs.emplace_back(std::make_shared<Run>(
-        Run{.path = "stated numbers", .kind = Training{.detail = Detail::steps}, .backend = backend}));
+        Run{.path = stated_job_path, .kind = Training{.detail = Detail::steps}, .backend = backend}));
     all.emplace_back(*job, RunList(),
                      runs_where(sweeps, [&](const Run& run) { return run.backend == backend; }));
   }

@@ -7,6 +7,9 @@
 
 namespace lockstep {
 
+/// The path of the run that stands for a job that was only stated in numbers.
+constexpr const char* stated_job_path = "stated numbers";
+
 // Tests the simulator: each measured case is predicted from the other runs.
 
 /// Times are of a step or, for a run without steps, of an epoch. Errors are fractions of the measured time.

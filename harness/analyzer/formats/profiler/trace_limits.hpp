@@ -2,7 +2,7 @@
 
 #include "core/limits.hpp"
 
-/// Bounds on one profiler trace, whose size as a file has none. docs/traces.md lists them.
+/// Bounds on one profiler trace, whose size as a file has none. docs/input.md lists them.
 namespace lockstep::limits {
 
 constexpr std::size_t trace_value_bytes = 32 * mebibyte;  ///< An event, or a member beside the events.

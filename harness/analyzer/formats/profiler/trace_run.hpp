@@ -1,4 +1,4 @@
-// PyTorch profiler traces as runs. docs/traces.md describes the rules for users.
+// PyTorch profiler traces as runs. docs/input.md describes the rules for users.
 //
 //   event_stream -> events -> host_steps, gpu_queue, traced_collectives -> rank_trace     for each file
 //   jobs -> gloo_groups -> job_steps -> trace_run, trace_warnings                           for all files

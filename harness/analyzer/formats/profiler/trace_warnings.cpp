@@ -37,17 +37,17 @@ void warn_of_ranks(const Run& run, const Job& job, Warnings& warnings) {
   const RankTrace& first = *job.front().begin()->second;
   if (!first.rank) {
     warnings.push_back(
-        {"unknown_rank",
+        {Flaw::unknown_rank,
          "the trace has collectives but no distributedInfo, so its rank and the number of ranks "
          "are unknown, and it is shown alone as rank 0; a name such as rank3.json gives the rank"});
   } else if (run.workers == 0) {
     warnings.push_back(
-        {"unknown_workers",
+        {Flaw::unknown_workers,
          fmt::format("the traces do not say how many ranks the job had, so some may be missing{}",
                      first.rank_is_from_name ? "; their ranks are from the files' names" : "")});
   } else if (std::ssize(run.ranks) < run.workers) {
     warnings.push_back(
-        {"missing_ranks",
+        {Flaw::missing_ranks,
          fmt::format("only {} of {} ranks' traces are here (missing: {}), so the figures are of "
                      "those alone, and waiting cannot be told from transfer",
                      run.ranks.size(), run.workers, missing_ranks_text(run))});
@@ -59,7 +59,7 @@ void warn_of_ranks(const Run& run, const Job& job, Warnings& warnings) {
   }
   if (apart_s > 0) {
     warnings.push_back(
-        {"clocks_apart",
+        {Flaw::clocks_apart,
          fmt::format("by their own clocks the ranks' traces lie up to {} s apart. They are taken as "
                      "one job on hosts whose clocks differ; if they are not, give each job a folder",
                      rough(apart_s))});
@@ -69,14 +69,14 @@ void warn_of_ranks(const Run& run, const Job& job, Warnings& warnings) {
 void warn_of_steps(const Run& run, const Traces& traces, const JobSteps& steps, Warnings& warnings) {
   if (steps.unshared > 0) {
     warnings.push_back(
-        {"unshared_steps", fmt::format("{} left out, which not all of the ranks traced",
-                                       count_of(static_cast<std::int64_t>(steps.unshared), "step"))});
+        {Flaw::unshared_steps, fmt::format("{} left out, which not all of the ranks traced",
+                                           count_of(static_cast<std::int64_t>(steps.unshared), "step"))});
   }
   if (!steps.evaluating.empty()) {
-    warnings.push_back(
-        {"evaluation", fmt::format("{} fetched batches that were not trained on, as an evaluation does, and "
-                                   "so counted as warm-up",
-                                   count_of(std::ssize(steps.evaluating), "step"))});
+    warnings.push_back({Flaw::evaluation,
+                        fmt::format("{} fetched batches that were not trained on, as an evaluation does, and "
+                                    "so counted as warm-up",
+                                    count_of(std::ssize(steps.evaluating), "step"))});
   }
   if (!steps.damaged.empty()) {
     std::int64_t lost = 0;
@@ -92,7 +92,7 @@ void warn_of_steps(const Run& run, const Traces& traces, const JobSteps& steps, 
                                             : "profile fewer steps at a time")});
   }
   if (!run.step_s) {
-    warnings.push_back({"no_steps",
+    warnings.push_back({Flaw::no_steps,
                         "no training step was found, so only `analyzer kernels` has figures; profile with "
                         "ProfilerActivity.CPU and a schedule, and call the profiler's step() in the loop"});
     return;
@@ -102,20 +102,20 @@ void warn_of_steps(const Run& run, const Traces& traces, const JobSteps& steps, 
                            : marks == StepMarks::backward ? "each backward pass"
                                                           : "each request for a batch";
     warnings.push_back(
-        {"inferred_steps", fmt::format("the traces have no ProfilerStep, so a step is taken to end "
-                                       "with {}; a schedule makes the profiler mark them",
-                                       boundary)});
+        {Flaw::inferred_steps, fmt::format("the traces have no ProfilerStep, so a step is taken to end "
+                                           "with {}; a schedule makes the profiler mark them",
+                                           boundary)});
   }
   for (const RankTrace* trace : traces) {
     if (!trace->unfinished_step) continue;
     warnings.push_back(
-        {"unfinished_step",
+        {Flaw::unfinished_step,
          fmt::format("step {} is left out, since the profiler stopped within it", *trace->unfinished_step)});
     break;
   }
   if (const double count = run.ranks.front().steady.steps; count < steps_to_judge_ranks) {
     warnings.push_back(
-        {"few_steps",
+        {Flaw::few_steps,
          fmt::format("the figures rest on {}, so they may not be typical{}; profile "
                      "at least {}",
                      count_of(static_cast<std::int64_t>(count), "step"),
@@ -132,7 +132,7 @@ void warn_of_communication(const Run& run, const Traces& traces, const JobSteps&
          "communication is not timed; profile with ProfilerActivity.CUDA too"});
   } else if (!run.times_communication()) {
     warnings.push_back(
-        {"no_collectives", "the traced steps hold no collective, so communication is not timed"});
+        {Flaw::no_collectives, "the traced steps hold no collective, so communication is not timed"});
   } else if (in_any(&RankTrace::groups_unknown)) {
     warnings.push_back(
         {Flaw::unknown_groups,
@@ -140,7 +140,7 @@ void warn_of_communication(const Run& run, const Traces& traces, const JobSteps&
          "waiting cannot be told from transfer"});
   } else if (!collectives_agree(steps)) {
     warnings.push_back(
-        {"unmatched_collectives",
+        {Flaw::unmatched_collectives,
          "the ranks' traces do not hold the same collectives in each step, so waiting cannot be "
          "told from transfer"});
   }
@@ -148,8 +148,8 @@ void warn_of_communication(const Run& run, const Traces& traces, const JobSteps&
   if (!std::ranges::all_of(steps.ranks.begin()->second.steps, [&](const TracedStep& step) {
         return std::ranges::all_of(step.collectives, has_size);
       })) {
-    warnings.push_back(
-        {"unknown_sizes", "the traces do not give every collective's bytes; record_shapes=True adds them"});
+    warnings.push_back({Flaw::unknown_sizes,
+                        "the traces do not give every collective's bytes; record_shapes=True adds them"});
   }
 }
 
@@ -178,19 +178,14 @@ void warn_of_profiler(const Traces& traces, Warnings& warnings) {
   for (const RankTrace* trace : traces) badly_timed += trace->badly_timed;
   if (badly_timed > 0) {
     warnings.push_back(
-        {"badly_timed_events", fmt::format("{} left out for a missing or impossible time",
-                                           count_of(static_cast<std::int64_t>(badly_timed), "event"))});
+        {Flaw::badly_timed_events, fmt::format("{} left out for a missing or impossible time",
+                                               count_of(static_cast<std::int64_t>(badly_timed), "event"))});
   }
   const RankTrace& first = *traces.front();
-  const std::string pace =
-      first.steps.empty()
-          ? ""
-          : fmt::format(" ({} events a step)", rough(std::round(static_cast<double>(first.events) /
-                                                                static_cast<double>(first.steps.size()))));
   warnings.push_back(
-      {"profiler_overhead",
+      {Flaw::profiler_overhead,
        fmt::format(
-           "the times hold the profiler's own cost on the host{}{}, so the job is faster without it", pace,
+           "the times hold the profiler's own cost on the host{}, so the job is faster without it",
            first.costly_options.empty() ? "" : ", which is raised by " + join(first.costly_options))});
 }
 

@@ -77,8 +77,8 @@ void remark_on_figures(const ClusterCheck& check, Remarks& remarks) {
                                  : fmt::format("{} is slow: {}.", subject, shortfall_text(*figure)));
   }
   if (named > most_named)
-    remarks.details.push_back(
-        fmt::format("{} more are slow; `--by figure` lists every figure.", named - most_named));
+    remarks.details.push_back(fmt::format(
+        "{} more are slow; `analyzer links --by figure` lists every figure.", named - most_named));
   if (!below_limit.empty())
     remarks.reasons.push_back(fmt::format("the compute of {} is below {} GFLOP/s",
                                           count_of(std::ssize(below_limit), "worker"),

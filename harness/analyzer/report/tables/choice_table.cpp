@@ -244,6 +244,9 @@ std::string nothing_to_choose(const Choices& choices) {
         "same machine. The table has the rate of each.",
         listed(words, "and"));
   }
+  if (std::ranges::all_of(choices.used, &Run::is_users_script))
+    return "There is nothing to choose between, since each worker count has one case. Record the script with "
+           "each setting that you consider, three times and in turns.";
   return "There is nothing to choose between, since each worker count has one case. Run a sweep with --vary, "
          "such as --vary aggregation.method=allreduce,overlap,fp16.";
 }

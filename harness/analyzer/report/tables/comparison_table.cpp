@@ -133,7 +133,8 @@ void answer_with_verdict(Table& table, const std::vector<ComparedCase>& cases, c
   }
 }
 
-void answer_without_gate(Table& table, const Comparison& comparison) {
+void answer_without_gate(Table& table, const Comparison& comparison,
+                         const std::optional<GateResult>& usual_gate) {
   const auto distance = [](const ComparedCase& each) {
     return each.figures.throughput_change ? std::abs(std::log1p(*each.figures.throughput_change)) : -1;
   };
@@ -152,7 +153,11 @@ void answer_without_gate(Table& table, const Comparison& comparison) {
                              count_of(count(ChangeKind::increased), "figure"), count(ChangeKind::decreased),
                              count(ChangeKind::unchanged)));
   }
-  if (!comparison.cases.empty()) table.answer("For a verdict that allows for noise, add --gate 5.");
+  if (!usual_gate || comparison.cases.empty()) return;
+  table.answer(
+      fmt::format("Allowing for noise, the verdict at a gate of {:g}% is {}; --gate gives its grounds and an "
+                  "exit status.",
+                  100 * usual_gate->gate, name_of(usual_gate->verdict)));
 }
 
 void add_verdicts(Table& table, const std::vector<ComparedCase>& cases, const GateResult& gate,
@@ -171,7 +176,7 @@ void add_verdicts(Table& table, const std::vector<ComparedCase>& cases, const Ga
     if (verdict.step_time->design == LaunchDesign::sequential) {
       table.warn(
           "the launches were not interleaved and the baseline has one date, so the interval leaves drift "
-          "out; use scripts/ab, or give baselines of several dates");
+          "out; use lockstep-ab, or give baselines of several dates");
     }
     if (verdict.headline_judged) continue;
     const MetricInfo* metric = each.figures.headline_metric;
@@ -202,7 +207,8 @@ void warn_of_omissions(Table& table, const std::vector<LeftOut>& left_out) {
 
 }  // namespace
 
-Table comparison_table(const Comparison& comparison, const ChangeFilter& filter, bool all_rows) {
+Table comparison_table(const Comparison& comparison, const ChangeFilter& filter, bool all_rows,
+                       const std::optional<GateResult>& usual_gate) {
   Table table = measurement_list("", comparison.measurements);
   table.parts = {compared_case_list(comparison),
                  all_rows ? measurement_list("Measurements", comparison.measurements)
@@ -223,7 +229,7 @@ Table comparison_table(const Comparison& comparison, const ChangeFilter& filter,
     add_verdicts(table, comparison.cases, *comparison.gate,
                  only_tests ? "the time of a collective" : "steady step time");
   if (!comparison.gate) {
-    answer_without_gate(table, comparison);
+    answer_without_gate(table, comparison, usual_gate);
     open_with_doubts(table, comparison.used, Claim::speed);
   }
   if (comparison.across_tools)

@@ -32,7 +32,7 @@ std::string best_result_sentence(const RunList& runs, const Labels& labels) {
   const Run& best = *std::ranges::max(alike, {}, [&](const Run* run) {
     return (metric.better == Better::higher ? 1 : -1) * *value_of(*run);
   });
-  return fmt::format("{} ended with {}{}{}.", best.is<PublishedEntry>() ? best.setup.name : labels.text(best),
+  return fmt::format("{} ended with {}{}{}.", best.is<PublishedEntry>() ? job_name(best) : labels.text(best),
                      describe_metric(metric, *value_of(best)),
                      best.total_s ? " after " + duration_text(*best.total_s) + " of training" : "",
                      alike.size() > 1 ? fmt::format(", the best of {} runs", alike.size()) : "");

@@ -88,11 +88,6 @@ void tell_outcome(Table& table, const Labels& labels, const Explanation& explana
                " records whole epochs, so waiting, transfer and encoding cannot be told apart");
 }
 
-void tell_outcome(Table& table, const Labels& labels, const NoBaseline& missing) {
-  table.warn(fmt::format("{} cannot be explained without a {}; `analyzer workers` needs none",
-                         labels.series(*missing.run), describe_wanted_baseline(missing)));
-}
-
 void tell_outcome(Table& table, const Labels& labels, const UntimedCommunication& lacking) {
   table.warn(labels.text(*lacking.run) + " cannot be explained: " +
              (lacking.run->has(Flaw::unknown_layout) ? "its layout is unknown; give --layout"
@@ -137,8 +132,16 @@ Table explain_table(const Explanations& explanations) {
   if (!explained.empty()) answer_for_largest_case(table, labels, explanations, explained);
   for (const OddBaseline& odd : explanations.odd_baselines)
     table.add_finding(describe_odd_baseline(odd, labels));
-  for (const auto& outcome : explanations.outcomes)
-    std::visit([&](const auto& each) { tell_outcome(table, labels, each); }, outcome);
+  const BaselineAdvice advice(explanations.finished);
+  const auto tell = [&]<class Outcome>(const Outcome& each) {
+    if constexpr (std::is_same_v<Outcome, NoBaseline>) {
+      table.warn(fmt::format("{} cannot be explained without a baseline: {}. `analyzer workers` needs none",
+                             labels.job(*each.run), advice(each)));
+    } else {
+      tell_outcome(table, labels, each);
+    }
+  };
+  for (const auto& outcome : explanations.outcomes) std::visit(tell, outcome);
   for (const WonByEpochs& win : explanations.wins_by_epochs) table.add_finding(describe_win(win, labels));
   const RunList largest = largest_runs(explanations.finished);
   open_with_doubts(

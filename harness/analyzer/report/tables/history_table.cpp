@@ -113,7 +113,8 @@ std::function<std::string(const Run&)> case_namer(const RunList& suite_runs) {
   const Labels labels(runs_where(suite_runs, [](const Run& run) { return run.attempt.case_name.empty(); }),
                       {Role::software});
   return [labels](const Run& run) {
-    return run.attempt.case_name.empty() ? labels.identifier(run) : run.attempt.case_name;
+    return run.attempt.case_name.empty() ? labels.identifier(run, /*may_use_path=*/false)
+                                         : run.attempt.case_name;
   };
 }
 

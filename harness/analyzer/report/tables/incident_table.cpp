@@ -168,8 +168,7 @@ Table incident_table(const std::vector<JobHistory>& jobs) {
       incident_rows(incidents, jobs.size() > 1 || (jobs.size() == 1 && jobs.front().attempts.size() > 1));
   Table shown = table;
   if (shown.rows.size() > rows_for_people) {
-    shown.title = fmt::format("The {} costliest of {} incidents; --format csv has all", rows_for_people,
-                              shown.rows.size());
+    shown.title = fmt::format("The {} costliest of {} incidents", rows_for_people, shown.rows.size());
     shown.rows.resize(rows_for_people);
   }
   table.parts = {shown};

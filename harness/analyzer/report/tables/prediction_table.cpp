@@ -216,7 +216,8 @@ void describe_forecast(Table& table, const std::string& name, const Forecast& fo
     table.add_finding(fmt::format("{}: {}.", name, error_summary(forecast.held_out, "held-out case")));
   }
   table.add_finding(fmt::format("{}: {}", name, join(source_sentences(forecast.provenance), " ")));
-  table.add_finding(fmt::format("{}: {}", name, next_measurement(forecast)));
+  if (const std::string advice = next_measurement(forecast); !table.said.contains(advice))
+    table.add_finding(fmt::format("{}: {}", name, advice));
   if (!forecast.unlike_settings.empty())
     table.warn(fmt::format("{}: these predictions mix runs that differ in {}; choose one value with --where",
                            name, join(forecast.unlike_settings)));
@@ -233,10 +234,6 @@ void name_unusable_runs(Table& table, const std::vector<std::pair<const Run*, Un
                            alike.size() == 1 ? "is" : "are", reason));
 }
 
-std::string forecast_name(const Labels& labels, const Run& run) {
-  return run.is<StepTableRow>() && run.backend.empty() && run.model.empty() ? run.path : labels.series(run);
-}
-
 /// The first row with the most workers, and the measurement that would firm its forecast up.
 void answer_with_largest_cluster(Table& table, const Labels& labels, const Predictions& predictions,
                                  const std::vector<PredictionRow>& rows) {
@@ -246,7 +243,7 @@ void answer_with_largest_cluster(Table& table, const Labels& labels, const Predi
   const auto text = [&](double seconds) {
     return counts_steps(*row.run) ? step_text(seconds) : duration_text(seconds, time.seconds);
   };
-  const std::string name = forecast_name(labels, *row.run);
+  const std::string name = labels.job(*row.run);
   table.answer(fmt::format(
       "Predicted, not measured: {} of {} with {}{} takes {} on {} (90% interval: {} to {}){}.",
       counts_steps(*row.run) ? "a step" : "an epoch", name, describe(row.method->sync),
@@ -260,7 +257,7 @@ void answer_with_largest_cluster(Table& table, const Labels& labels, const Predi
         caveat.kind == ForecastCaveat::Kind::straggler)
       table.answer("Take care: " + caveat_text(caveat, forecast.knows_bytes) + ".");
   }
-  table.answer(fmt::format("{}: {}", name, next_measurement(forecast)));
+  table.answer(next_measurement(forecast));
 }
 
 }  // namespace
@@ -315,7 +312,7 @@ Table prediction_table(const Predictions& predictions) {
   if (!rows.empty()) answer_with_largest_cluster(table, labels, predictions, rows);
   HeldOut shown{predictions.candidates};
   for (const Forecast& forecast : predictions.forecasts) {
-    describe_forecast(table, forecast_name(labels, *forecast.run), forecast, predictions.efficiency);
+    describe_forecast(table, labels.job(*forecast.run), forecast, predictions.efficiency);
     // A step table has too many cases to list unasked.
     if (!forecast.run->times_only_whole_steps())
       std::ranges::copy(forecast.held_out, std::back_inserter(shown.cases));

@@ -73,9 +73,7 @@ void answer_with_best_run(Table& table, const RunList& runs, const Labels& label
   if (count(Status::running) > 0)
     table.answer(fmt::format("{} of {} still running.", count(Status::running), all));
   if (const auto unfinished = count(Status::incomplete) + count(Status::failed); unfinished > 0)
-    table.answer(fmt::format(
-        "{} of {} did not finish; `analyzer diagnose`, and the column error in --format json, say why.",
-        unfinished, all));
+    table.answer(fmt::format("{} of {} did not finish; `analyzer diagnose` says why.", unfinished, all));
   const RunList rated = runs_where(finished, [](const Run& run) { return run.samples_per_s.has_value(); });
   std::set<std::string> workloads;
   for (const Run* run : rated) workloads.insert(workload_key(*run));

@@ -74,7 +74,8 @@ bool ends_like_baseline(const CaseSpeedup& each) {
       [](const Difference& unlike) { return unlike.key == "train.max_steps"; });
 }
 
-void answer_for_most_workers(Table& table, const Speedups& speedups, const Labels& labels) {
+void answer_for_most_workers(Table& table, const Speedups& speedups, const Labels& labels,
+                             const BaselineAdvice& advice) {
   const auto ratio_of = [](const CaseSpeedup* each) {
     return each->speedup ? each->speedup : each->throughput_speedup;
   };
@@ -83,12 +84,11 @@ void answer_for_most_workers(Table& table, const Speedups& speedups, const Label
     if (ratio_of(&each) && each.run()->workers != speedups.baseline_workers) scaled.push_back(&each);
   }
   if (scaled.empty()) {
-    if (!speedups.cases.empty())
-      table.answer(fmt::format(
-          "There is no speedup to give: that takes a plain all-reduce run with {}, and a run of the "
-          "same workload with another count.",
-          count_of(speedups.baseline_workers, "worker")));
-    return;
+    if (speedups.cases.empty()) return;
+    const CaseSpeedup& first = speedups.cases.front();
+    return table.answer(fmt::format(
+        "There is no speedup to give for {}: {}.", labels.job(*first.run()),
+        first.no_baseline ? advice(*first.no_baseline) : "it is the baseline; run it with more workers"));
   }
   const CaseSpeedup& best = *std::ranges::max(scaled, {}, [&](const CaseSpeedup* each) {
     return std::tuple(each->run()->workers, ends_like_baseline(*each), each->speedup.has_value(),
@@ -138,12 +138,11 @@ Table speedup_table(const Speedups& speedups, const RunList& warned_of) {
   const Labels labels(speedups.finished);
   Table table = speedup_columns(speedups, labels).table_of(speedups.cases);
   table.lead_restates_rows = true;
-  answer_for_most_workers(table, speedups, labels);
+  const BaselineAdvice advice(speedups.finished);
+  answer_for_most_workers(table, speedups, labels, advice);
   for (const CaseSpeedup& each : speedups.cases) {
-    if (each.no_baseline) {
-      table.warn(fmt::format("{} has no speedup: there is no {}; run one, or give --baseline-workers",
-                             labels.series(*each.run()), describe_wanted_baseline(*each.no_baseline)));
-    }
+    if (each.no_baseline)
+      table.warn(fmt::format("{} has no speedup: {}", labels.job(*each.run()), advice(*each.no_baseline)));
     warn_of_unlike_baseline(table, labels.text(*each.run()), each.unlike);
     if (each.sharded_baseline) warn_of_sharded_baseline(table, *each.run());
   }

@@ -44,7 +44,7 @@ def describe_exit(program: str, status: int, output: str) -> str:
     """The program's own error if it gave one, and else how it ended with its last line."""
     lines = output.strip().splitlines()
     for line in lines:
-        if line.startswith(("harness: error: ", "analyzer: error: ", "sweep: error: ", "failed: ")):
+        if line.startswith(("harness: error: ", "analyzer: error: ", "lockstep-sweep: error: ", "failed: ")):
             return line
     ending = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
     return f"{program} {ending}" + (f": {lines[-1]}" if lines else "")

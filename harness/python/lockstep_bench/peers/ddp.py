@@ -16,7 +16,7 @@ KEPT_PAGES = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
 
 
 class DdpJob(NamedTuple):
-    # "tutorial", "tuned" or "compiled" (see docs/performance.md), or torch.compile's mode "reduce-overhead".
+    # "tutorial", "tuned" or "compiled" (see docs/figures.md), or torch.compile's mode "reduce-overhead".
     # A language model takes "tuned", "compiled", "fsdp2" or "fsdp2-compiled".
     variant: str
     model: str

@@ -180,7 +180,7 @@ class LinkTrials {
     if (!times.from.at(end.place).wrong_values) return;
     wrong_message_ = fmt::format("a message to rank {} on {} arrived with wrong values", end.peer,
                                  task_.rank_hardware[end.peer].host);
-    task_.warn(std::string(name_of(Flaw::wrong_values)), wrong_message_);
+    task_.warn(Flaw::wrong_values, wrong_message_);
   }
 
   /// The cards that a link used: by the back end's word, else by the cards' counters, else as was meant.

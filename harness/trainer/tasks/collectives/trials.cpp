@@ -96,7 +96,7 @@ class Trials {
     task_.session.agree([&] {
       if (known.holds()) return;
       const std::string problem = fmt::format("{} of {} {} elements gave wrong values", op, elements, dtype);
-      task_.warn(std::string(name_of(Flaw::wrong_values)), problem);
+      task_.warn(Flaw::wrong_values, problem);
       throw RunError("{}; check the network and the hosts' memory", problem);
     });
     known.operation.input.zero_();  // Summed in place again and again, any other value would overflow.

@@ -61,7 +61,7 @@ Json describe_graphs(const std::vector<PhaseInfo>& phases, std::size_t count, do
 void warn_of_eager_compute(const TaskContext& task, const Plan& plan) {
   if (!plan.method().lossy || plan.method().local) return;
   task.warn(
-      "eager_compression",
+      Flaw::eager_compression,
       fmt::format("cuda_graphs does not capture how the method {} encodes and decodes gradients, so the "
                   "host still launches those kernels one by one",
                   plan.method().name));

@@ -26,9 +26,8 @@ std::unique_ptr<Workload> load_workload(const TaskContext& task) {
       static_cast<void>(std::fputs((line + "\n").c_str(), stderr));
     };
 
-  return make_workload(
-      {task.config, task.device, task.group.size(), options,
-       [&task](const std::string& name, const std::string& text) { task.warn(name, text); }});
+  return make_workload({task.config, task.device, task.group.size(), options,
+                        [&task](Flaw flaw, const std::string& text) { task.warn(flaw, text); }});
 }
 
 }  // namespace lockstep

@@ -243,7 +243,7 @@ void Trainer::restore(const Snapshot& snapshot, const EarlierTraining& earlier) 
   if (!earlier.resharded_from) return;
   evaluated_step_ = -1;  // The new record has no evaluation yet, and must end with one.
   task_.warn(
-      "resharded",
+      Flaw::resharded,
       fmt::format("this run went on from step {} of a run on {} with other shards. It records only the steps "
                   "since then, so its times are not those of a whole run",
                   step_, count_of(*earlier.resharded_from, "worker")));

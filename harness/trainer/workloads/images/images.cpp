@@ -27,8 +27,8 @@ constexpr std::int64_t scored_places = 5;
 
 Dataset load_images(const WorkloadContext& context) {
   Dataset dataset = load_dataset(context.config, context.loading);
-  for (const DataWarning& warning : dataset.warnings) {
-    context.warn(warning.name, warning.text);
+  for (const Warning& warning : dataset.warnings) {
+    context.warn(warning.flaw, warning.text);
     context.loading.say("warning: " + warning.text);  // Now, since the summary may be hours away.
   }
   return dataset;
@@ -60,8 +60,8 @@ class Images : public Workload {
           "needs an evaluation, but a traced model has no evaluation mode; save it with torch.jit.script");
     }
     if (dataset_.synthetic)
-      context.warn("synthetic", "the data is synthetic, so its accuracy says nothing about a real task");
-    for (const auto& [name, text] : model_.warnings) context.warn(name, text);
+      context.warn(Flaw::synthetic, "the data is synthetic, so its accuracy says nothing about a real task");
+    for (const Warning& warning : model_.warnings) context.warn(warning.flaw, warning.text);
     warn_of_split_batch_norm(context);
   }
 
@@ -208,7 +208,7 @@ class Images : public Workload {
         std::ranges::none_of(model_.current_buffers(), is_batch_norm))
       return;
     context.warn(
-        "batch_norm",
+        Flaw::batch_norm,
         "batch norm uses each worker's own part of the batch, as in PyTorch without SyncBatchNorm, so the "
         "loss and the accuracy differ by worker count although the global batch is the same");
   }

@@ -38,11 +38,11 @@ class Language : public Workload {
     if (!config_.initial_weights.empty()) use_initial_weights(model_, config_.model, config_.initial_weights);
     model_.id += sizes.variant;
     if (corpus_.kind == CorpusKind::synthetic)
-      context.warn("synthetic", "the data is synthetic, so its loss says nothing about a real task");
+      context.warn(Flaw::synthetic, "the data is synthetic, so its loss says nothing about a real task");
     if (corpus_.kind == CorpusKind::text && !config_.initial_weights.empty() &&
         !find_language_model(config_.model)->fits_data) {
       context.warn(
-          "character_tokens",
+          Flaw::character_tokens,
           "a text file's tokens are its characters, so weights that were trained with a tokenizer do "
           "not understand it; for those, give train.bin and val.bin from that tokenizer");
     }
