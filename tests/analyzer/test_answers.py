@@ -97,6 +97,20 @@ def test_a_straggler_that_moves_between_repeats_is_no_hosts_fault():
     assert "Check that host" in answer("explain", "metrics_gloo-1.zip", "1")
 
 
+def test_a_job_that_did_not_finish_is_sent_to_diagnose():
+    Constructed(2, status="failed").write(HERE)
+    assert "none of these runs has finished. `analyzer diagnose`" in run("analyzer", "explain", ".").stdout
+
+
+def test_the_page_asks_for_no_baseline_of_runs_that_have_one_size():
+    Constructed(2).write(HERE)
+    run("analyzer", "report", ".")
+    assert "no speedup" not in str(page_data("report.html")["galleries"][0]["warnings"])
+    Constructed(4).write(HERE)
+    run("analyzer", "report", ".")
+    assert "no speedup" in str(page_data("report.html")["galleries"][0]["warnings"])
+
+
 def test_a_missed_goal_comes_before_the_causes():
     for workers, accuracy in ((1, 0.9), (2, 0.5)):
         Constructed(workers, accuracies=(accuracy,), config={"train.target_accuracy": 80}).write(HERE)

@@ -46,7 +46,7 @@ def test_one_launch_of_each_decides_only_a_large_difference():
     launch("allreduce", (1,))
     launch("fp16", (0.9,))
     assert "there is no clear difference between fp16 aggregation and plain all-reduce" in answer()
-    assert "--repeats 3" in answer()
+    assert "launch each case three times" in answer()
     launch("powersgd", (0.6,))
     assert "choose powersgd aggregation" in answer()
 

@@ -1,6 +1,7 @@
 """`plan`, and `predict` for layouts."""
 
 import json
+import re
 import shlex
 import statistics
 import tarfile
@@ -203,6 +204,20 @@ def test_a_lone_slow_job_slows_every_layout_and_is_given_no_cause():
 def test_a_step_beyond_the_peak_is_refused():
     steps = table("steps.csv", CASE | {"hosts": 2, "batch_size": 128, "step_s": 7})
     assert "cannot have taken 7" in said("plan", steps, status=2)
+
+
+def test_a_length_that_is_only_the_models_limit_is_pointed_out():
+    write("model/config.json", json.dumps(CONFIG | {"max_position_embeddings": 131072}))
+    question = ["plan", "--model", "model", "--gpu", "H100", "--global-batch", 128, "--workers", 64]
+    assert said(*question).startswith("This takes every sequence to have 131,072 tokens")
+    assert "--sequence-length" not in said(*question, "--sequence-length", 4096)
+    assert "--sequence-length" not in said("plan", *LLAMA_8B, "--workers", 16)
+
+
+def test_the_flags_for_a_safer_layout_make_it_the_pick():
+    question = ["plan", "--model", "llama3-8b", "--gpu", "H100", "--global-batch", 512, "--workers", 16]
+    layout, flags = re.search(r"margin of 10% is (.*) \(.*; for its settings, add (.*)\.", said(*question)).groups()
+    assert f"the fastest layout is {layout}, on 16" in said(*question, *flags.split())
 
 
 def test_where_narrows_the_search_and_so_the_answer_but_keeps_the_evidence():

@@ -37,7 +37,10 @@ def test_only_the_gathers_that_hold_up_a_pass_count_and_a_late_rank_makes_the_ot
 def test_one_slow_rank_of_two_is_not_blamed_on_the_phase_that_it_is_slow_in():
     Job(1, "none").write("a")
     Job(2, late_s={0: 0.001, 1: 0.02}).write("a")
-    assert "which counts as data loading: rank 1 takes 19.0 ms" in run("analyzer", "explain", "a").stdout
+    said = run("analyzer", "explain", "a").stdout
+    assert "is a straggler: rank 1 takes 19.0 ms" in said and "extra time under data loading" in said
+    for text in (said, run("analyzer", "workers", "a").stdout):
+        assert "Check that rank's share of the data" in text and "run without it" not in text
 
 
 def test_ranks_that_sit_out_different_gathers_wait_for_the_network_and_not_for_each_other():

@@ -5,7 +5,7 @@ import pytest
 from selenium.webdriver import ActionChains, Keys
 
 from benchmarks.constructed import Constructed
-from support.programs import ROOT, run, wait_until
+from support.programs import ROOT, page_data, run, wait_until
 from support.speech_job import SpeechJob
 
 HOSTILE = "</script><img src=x onerror=document.title='hacked'>"
@@ -106,6 +106,13 @@ def test_every_chart_draws_marks_and_clear_labels_in_both_themes_and_fits_a_phon
     assert page.script("return document.documentElement.scrollWidth") <= 375
     assert page.script(CUT_OFF) == []
     assert page.script(COLLISIONS) == []
+
+
+def test_a_calm_script_goes_by_its_name_and_its_step_times_have_axes(page, tmp_path):
+    run("analyzer", "report", ROOT / "tests/fixtures/h100/recorded/1f1b", "--output", tmp_path / "report.html")
+    page.open(tmp_path / "report.html", "view=workers")
+    assert page.texts("[data-chart^=incidents] .role-axis-title") == ["Step", "Step time (ms)"]
+    assert page_data(tmp_path / "report.html")["galleries"][0]["name"] == "on_gpu.py"
 
 
 def test_the_workload_and_run_choosers(page, report):

@@ -81,6 +81,7 @@ def test_every_flag_in_a_command_exists_even_if_the_command_cannot_run_here(page
             assert {word for word in shlex.split(ours[2]) if word.startswith("--")} <= known, command
 
 
+@pytest.mark.timed
 @pytest.mark.exhaustive
 def test_the_demo_ends_by_finding_its_planted_fault():
     said = " ".join(run(ROOT / "scripts/demo").stdout.partition("$ analyzer workers")[2].split())

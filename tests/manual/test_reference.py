@@ -50,8 +50,8 @@ def test_the_readme_indexes_every_page():
 
 
 def test_help_lists_every_command_under_a_question():
-    known = re.search(r"(?:are|one of):? (.*)", run("analyzer", "zzzzzzzz", status=2).stderr)[1]
-    assert sorted(reference.analyzer_commands()) == sorted(re.findall(r"\w+", known.replace(" or ", " ")))
+    known = re.search(r"valid: (.*)\)", run("analyzer", "zzzzzzzz", status=2).stderr)[1]
+    assert sorted(reference.analyzer_commands()) == sorted(known.split(", "))
 
 
 def test_a_flag_means_the_same_in_every_command():
@@ -160,4 +160,5 @@ def test_the_page_names_no_flag_that_report_lacks(real_data):
         said = str(
             [data["answers"], data["warnings"], [(each["findings"], each["warnings"]) for each in data["galleries"]]]
         )
-        assert set(re.findall(r"--[a-z][a-z-]+", re.sub(r"`analyzer [^`]*`", "", said))) <= known, path
+        advice = re.sub(r"`analyzer [^`]*`|script arguments [^),]*", "", said)
+        assert set(re.findall(r"--[a-z][a-z-]+", advice)) <= known, path

@@ -39,6 +39,9 @@ std::string commands_for(const RunList& runs) {
   if (std::ranges::all_of(runs, &Run::is<FlightDumps>)) return ". These dumps are for `analyzer diagnose`";
   if (std::ranges::all_of(runs, &Run::is<CollectiveTrials>))
     return ". These tests of the network are for `analyzer links` and `analyzer collectives`";
+  if (std::ranges::none_of(runs, &Run::complete))
+    return ", and none of these runs has finished. `analyzer diagnose` says why a job hung or ended, and "
+           "`analyzer workers` reads its steps so far";
   return "";
 }
 

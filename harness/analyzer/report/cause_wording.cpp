@@ -17,8 +17,10 @@ std::string describe_cause(const Explanation& explanation) {
   const double percent = 100 * largest.share_of_step;
   const char* unit = run.has_steps() ? "a step" : "an epoch";
   if (largest.is_stragglers_own) {
-    return fmt::format("a straggler's own time, which counts as {}: {}. Check that host, or run without it.",
-                       cause_words(largest.lost.cause), describe_straggler(*largest.straggler));
+    return fmt::format(
+        "a straggler: {}. {}. The table has that rank's extra time under {}, and the others' under waiting.",
+        describe_straggler(*largest.straggler), remedy_for_straggler(*largest.straggler),
+        cause_words(largest.lost.cause));
   }
   switch (largest.lost.cause) {
     case Cause::compute:
@@ -32,9 +34,9 @@ std::string describe_cause(const Explanation& explanation) {
       if (!largest.straggler)
         return "waiting for a straggler, but not the same one in most launches, so no one host is at fault. "
                "Look for other jobs on the hosts; `analyzer workers` names the slow rank of each launch.";
-      return fmt::format("waiting for a straggler{}: {}. Check that host, or run without it.",
+      return fmt::format("waiting for a straggler{}: {}. {}.",
                          largest.includes_stragglers_own ? ", together with that rank's own extra time" : "",
-                         describe_straggler(*largest.straggler));
+                         describe_straggler(*largest.straggler), remedy_for_straggler(*largest.straggler));
     case Cause::waiting_jitter:
       return fmt::format(
           "waiting for whichever rank happens to be last, at {:.0f}% of a step; the network is not at fault. "

@@ -36,6 +36,7 @@ std::string describe_odd_baseline(const OddBaseline& odd, const Labels& labels);
 // What to try against each cause of lost time. A remedy is one that the run's strategy accepts, and that no
 // run beside it has measured. Each is a sentence without its full stop.
 std::string remedy_for_slow_compute(const Run& run, const TriedSettings& tried);
+std::string remedy_for_straggler(const Straggler& straggler);
 std::string remedy_for_slow_loading(const Run& run, const TriedSettings& tried);
 std::string remedy_for_jitter(const Run& run, const TriedSettings& tried);
 std::string remedy_for_transfer(const Run& run, const TriedSettings& tried);

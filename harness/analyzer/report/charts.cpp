@@ -68,8 +68,10 @@ std::string workload_name(const Run& run, const Labels& labels) {
   if (times_collectives(run)) return "Collectives";
   if (run.is<PublishedEntry>()) return "DAWNBench entries";
   Names parts;
+  const bool has_script = !text_at(run.recorded.config, "script.name").empty();
+  if (has_script) parts.push_back(job_name(run));
   for (const char* key : {"model", "data", "folder"}) {
-    if (run.identity.workload.contains(key))
+    if (!has_script && run.identity.workload.contains(key))
       parts.push_back(key == std::string_view("folder")
                           ? fs::weakly_canonical(text_at(run.identity.workload, key)).filename().string()
                           : text_at(run.identity.workload, key));
@@ -79,6 +81,8 @@ std::string workload_name(const Run& run, const Labels& labels) {
     parts.push_back(run.setup.name.empty() ? fs::path(run.path).filename().string() : run.setup.name);
   const Json label = labels.of(run);
   for (const auto& [key, value] : run.identity.settings.items()) {
+    // A script's other settings are digests of its layers, which would tell its owner nothing.
+    if (run.is_users_script() && !key.starts_with("train.")) continue;
     if (label.contains(key) && has_role(key, {Role::workload, Role::kernels}) && !value.is_null() &&
         key != "model" && key != "data" && key != "goal")
       parts.push_back(setting_text(key, value));

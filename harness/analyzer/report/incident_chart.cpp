@@ -36,6 +36,8 @@ Json incident_chart(const Run& run, const JobHistory& job, const std::string& na
                     {"what", describe_incident(each)}});
   }
   Json spec = chart_spec("incidents", "Step time over the run: " + name, {&run}, rows);
+  // An empty legend would take the axes with it.
+  if (rows.size() == drawn) spec["layer"].erase(0);
   if (stride > 1) annotate(spec, fmt::format("Each point is the slowest of {} timings.", stride));
   return spec;
 }
@@ -52,8 +54,12 @@ void add_incident_charts(Gallery& gallery) {
       const std::string& name = names.at(run);
       gallery.charts.push_back({"incidents_" + slug(name), "workers", incident_chart(*run, job, name), name});
     }
+    // A sweep's launches have many small pauses, which would bury what matters.
+    const Run& last = *attempts.back();
+    if (attempts.size() == 1 && last.complete() && !last.is_users_script() && !has_costly_slowdowns(&last))
+      continue;
     if (const Names findings = incident_findings(job); !findings.empty())
-      gallery.findings.push_back(fmt::format("{}: {}", names.at(attempts.back()), join(findings, " ")));
+      gallery.findings.push_back(fmt::format("{}: {}", names.at(&last), join(findings, " ")));
   }
 }
 

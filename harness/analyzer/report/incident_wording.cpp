@@ -241,7 +241,12 @@ std::string remedy_for(const Incident& incident) {
       [[fallthrough]];
     case killed:
     case gpu_stuck:
-      return "Check that host's system log, for the out-of-memory killer and for Xid errors.";
+      return "Check the system log of that rank's host, for the out-of-memory killer and for Xid errors.";
+    case never_came:
+      return incident.run->is<FlightDumps>()
+                 ? "A dump does not show where that rank went instead. Read its output, or run the job under "
+                   "the recorder, which notes its stack."
+                 : "";
     default:
       return "";
   }
@@ -263,6 +268,14 @@ Names describe_slowdowns(const std::vector<Incident>& incidents) {
   Names all;
   for (const auto& [lost_s, sentence] : sentences) all.push_back(sentence);
   return all;
+}
+
+bool has_costly_slowdowns(const Run* run) {
+  constexpr double least_share = 0.05;
+  double lost_s = 0;
+  for (const Incident& each : slowdowns_of(*run)->incidents)
+    lost_s += each.ranks.empty() ? 0 : each.lost_s.value_or(0);
+  return run->workers > 1 && lost_s > least_share * run->total_s.value_or(0);
 }
 
 std::string describe_worst_slowdown(const Run& run) {

@@ -94,6 +94,14 @@ std::string remedy_for_slow_loading(const Run& run, const TriedSettings& tried) 
                      {"lighter augmentation"}});
 }
 
+std::string remedy_for_straggler(const Straggler& straggler) {
+  const Run& run = *straggler.run;
+  if (straggler.pace.uniform || run.schema.phases[straggler.pace.slow_phase].role != PhaseRole::data)
+    return "Check that host, or run without it";
+  return fmt::format("Check that rank's share of the data, and its host's disk{}",
+                     run.is_users_script() ? "; more num_workers in the DataLoader may hide the delay" : "");
+}
+
 std::string remedy_for_jitter(const Run& run, const TriedSettings& tried) {
   if (run.has(Flaw::oversubscribed)) return oversubscribed_remedy;
   const Remedy accumulation{"gradient accumulation (train.accumulate)",

@@ -164,7 +164,12 @@ void add_speedup_charts(const Study& study, const SpeedupPoints& points, Gallery
 void add_scaling_charts(const Study& study, Gallery& gallery) {
   const std::vector<Series> lines = series_in(runs_where(study.runs, is_finished_training));
   if (lines.empty()) return;
-  const Speedups speedups = speedups_of(study);
+  Speedups speedups = speedups_of(study);
+  // Runs of one size were not made to measure scaling, so nobody misses their baseline.
+  if (std::ranges::all_of(study.runs,
+                          [&](const Run* run) { return run->workers == study.runs.front()->workers; })) {
+    for (CaseSpeedup& each : speedups.cases) each.no_baseline.reset();
+  }
   gallery.speedups = speedup_table(speedups, study.runs);
   gallery.warnings = gallery.speedups.warnings;
   std::map<const Run*, const CaseSpeedup*> by_first_repeat;

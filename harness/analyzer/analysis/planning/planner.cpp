@@ -6,6 +6,7 @@
 #include <set>
 
 #include "analyzer/analysis/runs.hpp"
+#include "catalog/model_shapes.hpp"
 #include "core/limits.hpp"
 #include "core/parallel.hpp"
 #include "core/stats.hpp"
@@ -219,6 +220,10 @@ TrainingPlan plan_layouts(const LayoutEvidence& evidence, const PlanQuestion& qu
   const std::vector<ExpectedStep> rehearsals = evidence.expected_rehearsals();
   const std::vector<ParallelJob> jobs = jobs_at_hand(evidence, rehearsals);
   TrainingPlan plan{asked_job(evidence, question, jobs)};
+  const NamedShape* known = shape_called(plan.asked.job.model);
+  plan.length_is_models_limit =
+      !evidence.stated().sequence_length && !agreed(jobs, &ParallelJob::sequence_length) &&
+      (known == nullptr || known->shape.positions != plan.asked.job.sequence_length);
   std::vector<int> counts = question.workers;
   if (counts.empty())
     counts = {needed({}, agreed(jobs, &ParallelJob::workers), "--workers, one or more counts of GPUs")};

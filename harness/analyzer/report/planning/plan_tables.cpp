@@ -145,10 +145,11 @@ Table plan_table(const TrainingPlan& plan, const LayoutEvidence& evidence, const
   if (const auto fastest = fastest_by_workers(plan); fastest.size() > 1)
     table.parts.push_back(
         table_of_plans(fastest, budget, "Predicted: the fastest layout on each count of GPUs"));
-  table.parts.push_back(table_of_plans(
-      shown, budget,
-      fmt::format("Predicted: the fastest layouts on {} GPUs; --format csv lists all {} that fit",
-                  all.front()->job.workers, grouped_digits(static_cast<double>(all.size())))));
+  table.parts.push_back(
+      table_of_plans(shown, budget,
+                     fmt::format("Predicted: the fastest layouts on {}; --format csv lists all {} that fit",
+                                 count_of(all.front()->job.workers, "GPU"),
+                                 grouped_digits(static_cast<double>(all.size())))));
   table.listing = split(launch_settings(plan, model_argument), '\n');
   return table;
 }
@@ -237,7 +238,7 @@ Json plan_chart(const TrainingPlan& plan, const TrainingBudget& budget) {
   std::vector<Json> rows;
   for (const LayoutForecast* each : fastest_by_workers(plan)) {
     Json& row = rows.emplace_back(
-        Json{{"label", grouped_digits(each->job.workers) + " GPUs"}, {"workers", each->job.workers}});
+        Json{{"label", count_of(each->job.workers, "GPU")}, {"workers", each->job.workers}});
     for (const auto& [suffix, seconds] :
          {std::pair("", each->step.seconds), std::pair("_low", each->step.low_s),
           std::pair("_high", each->step.high_s)}) {

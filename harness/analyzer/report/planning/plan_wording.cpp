@@ -67,7 +67,8 @@ std::string no_fit_text(const NoFit& none, const TrainingPlan& plan) {
   Names remedies;
   if (none.enough_workers) remedies.push_back(gpus_text(*none.enough_workers, gpu));
   if (needed_gib > gpu.memory_gib && needed_gib <= gpu_with_most_memory().memory_gib)
-    remedies.push_back(fmt::format("{} GPUs of at least {} GiB", none.workers, std::ceil(needed_gib)));
+    remedies.push_back(
+        fmt::format("{} of at least {} GiB", count_of(none.workers, "GPU"), std::ceil(needed_gib)));
   return fmt::format(
       "No layout of {} fits on {}. The leanest ({}) needs about {} GiB of a GPU's {}, of which {} are for "
       "the parameters, gradients and optimizer. {}",
@@ -106,6 +107,22 @@ const LayoutForecast* first_other(const TrainingPlan& plan,
   return found == plan.layouts.end() ? nullptr : &*found;
 }
 
+/// The flags that rule out every layout ahead of `job`, which is one of the plan's.
+std::string conditions_for(const ParallelJob& job, const TrainingPlan& plan) {
+  const Json wanted = columns_of(job);
+  std::vector<Json> ahead;
+  for (const LayoutForecast& each : plan.layouts) {
+    if (&each.job == &job) break;
+    if (each.job.workers == job.workers) ahead.push_back(columns_of(each.job));
+  }
+  Names flags;
+  for (const char* key : {"tp", "pp", "vpp", "cp", "ep", "batch_size", "sharding", "recompute"}) {
+    if (std::erase_if(ahead, [&](const Json& other) { return other.at(key) != wanted.at(key); }) > 0)
+      flags.push_back(fmt::format("--where {}={}", key, as_text(wanted.at(key))));
+  }
+  return join(flags, " ");
+}
+
 std::string memory_text(const TrainingPlan& plan) {
   const LayoutForecast& best = plan.layouts.front();
   const double room_gib = best.cluster.gpu->memory_gib;
@@ -119,11 +136,11 @@ std::string memory_text(const TrainingPlan& plan) {
   if (has_margin(best)) return text;
   text += " That is within the estimate's error";
   const LayoutForecast* safer = first_other(plan, has_margin);
-  return text +
-         (safer == nullptr
-              ? "."
-              : fmt::format("; the fastest with a margin of {} is {}, whose settings --where can give.",
-                            percent(thin_margin), slower_text(*safer, best)));
+  return text + (safer == nullptr
+                     ? "."
+                     : fmt::format("; the fastest with a margin of {} is {}; for its settings, add {}.",
+                                   percent(thin_margin), slower_text(*safer, best),
+                                   conditions_for(safer->job, plan)));
 }
 
 std::string parts_text(const StepParts& parts, double step_s) {
@@ -154,12 +171,11 @@ std::string rivals_text(const TrainingPlan& plan) {
 std::string scaling_text(const std::vector<const LayoutForecast*>& fastest, const LayoutForecast& best) {
   const auto gpu_s = [](const LayoutForecast* each) { return each->step.seconds * each->job.workers; };
   const LayoutForecast* cheapest = std::ranges::min(fastest, {}, gpu_s);
-  if (cheapest == &best)
-    return fmt::format("{} GPUs are also the cheapest of these counts.", best.job.workers);
+  if (cheapest == &best) return "That is also the cheapest of these counts.";
   return fmt::format(
-      "{} GPUs are the cheapest: they cost {} less, and take {} times as long, with a margin of {} in "
+      "It is cheapest on {}, where it costs {} less and takes {} times as long, with a margin of {} in "
       "memory.",
-      cheapest->job.workers, percent(1 - gpu_s(cheapest) / gpu_s(&best)),
+      count_of(cheapest->job.workers, "GPU"), percent(1 - gpu_s(cheapest) / gpu_s(&best)),
       amount_text(cheapest->step.seconds / best.step.seconds),
       percent(std::max(0.0, 1 - cheapest->memory_gib() / cheapest->cluster.gpu->memory_gib)));
 }
@@ -281,6 +297,11 @@ void answer_plan(Table& table, const TrainingPlan& plan, const TrainingBudget& b
       judge_job(table, step, *step.expected, plan);
     }
   }
+  if (plan.length_is_models_limit)
+    table.answer(
+        fmt::format("This takes every sequence to have {} tokens, the most that the model allows. If you "
+                    "train on shorter ones, give --sequence-length.",
+                    grouped_digits(static_cast<double>(plan.asked.job.sequence_length))));
   if (!plan.layouts.empty()) {
     const LayoutForecast& best = plan.layouts.front();
     table.answer(

@@ -192,7 +192,7 @@ Names reservations(const Choice& choice) {
         "It changes the gradients, so check that it still reaches your goal on real data.");
   if (choice.chosen == choice.reference) {
     if (choice.spread_is_assumed && challenger_of(choice).speed.standing() == Standing::unclear)
-      sentences.emplace_back("To narrow the interval, add launches, as with a sweep's --repeats 3 or more.");
+      sentences.emplace_back("To narrow the interval, launch each case three times or more.");
     return sentences;
   }
   if (&fastest != &winner && fastest.speed.standing() == Standing::better)
@@ -216,8 +216,8 @@ void warn_of_weak_evidence(Table& table, const Choice& choice) {
         "on a GPU, 10% on the CPU, and 15% for the time to the goal; give each case 3 launches that count");
   if (choice.ran_in_turn)
     table.warn(
-        "one case's repeats all ran before another's, so the intervals leave out the machine's drift; one "
-        "sweep with --vary and --repeats interleaves them");
+        "one case's repeats all ran before another's, so the intervals leave out the machine's drift; launch "
+        "the cases in turns, as one sweep does");
   for (const Contender& each : choice.ranking) {
     const Names keys =
         keys_in(with_roles(differences(settings_of(each.run()), settings_of(choice.plain().run())),

@@ -72,14 +72,6 @@ bool matters(const Straggler& straggler) {
          (all.size() > 1 && compare_ranks(*straggler.run).replays->straggler_s >= least_s);
 }
 
-bool has_costly_slowdowns(const Run* run) {
-  constexpr double least_share = 0.05;
-  double lost_s = 0;
-  for (const Incident& each : slowdowns_of(*run)->incidents)
-    lost_s += each.ranks.empty() ? 0 : each.lost_s.value_or(0);
-  return run->workers > 1 && lost_s > least_share * run->total_s.value_or(0);
-}
-
 /// For runs on GPUs.
 void add_queue_columns(Columns<RankFigures>& columns) {
   columns
@@ -204,22 +196,24 @@ Table worker_table(const std::vector<RunRanks>& compared) {
   Table table = columns.table_of(rows);
   Names headlines;
   const RunRanks* blamed = nullptr;
+  std::string remedy;
   for (const RunRanks& each : compared) {
     const std::string name = labels.text(*each.run);
     for (const std::string& finding : straggler_findings(each, name)) table.add_finding(finding);
     if (const auto first = std::ranges::max_element(each.stragglers, {}, &Straggler::cost_s);
         first != each.stragglers.end() && matters(*first)) {
       headlines.push_back(straggler_findings(each, name).front());
-      if (blamed == nullptr) blamed = &each;
+      if (blamed == nullptr) {
+        blamed = &each;
+        remedy = remedy_for_straggler(*first);
+      }
     }
     warn_of_what_ranks_lack(table, each, name);
   }
   const auto could_tell = [](const RunRanks& each) { return each.judged || each.run->workers == 1; };
   if (!headlines.empty()) {
     table.answer(headlines.front());
-    table.answer(table.findings.empty()
-                     ? "Check that host, or run without it."
-                     : "Check that host, and those of the other slow ranks under the table.");
+    table.answer(remedy + (table.findings.empty() ? "." : ". Other slow ranks are under the table."));
   } else if (!table.findings.empty()) {
     table.answer("No slow rank lengthens the step; those under the table cost almost nothing.");
   } else if (const auto slowed = std::ranges::find_if(runs, has_costly_slowdowns); slowed != runs.end()) {
