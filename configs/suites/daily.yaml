@@ -4,10 +4,11 @@ config: resnet.yaml
 time_limit_s: 300
 workers: [2]
 backends: [auto]
+repeats: 3 # One short launch is too often slow by chance.
 tags: { owner: platform }
 set:
   train.batch_size: 16
-  train.max_steps: 20
+  train.max_steps: 60
   data.synthetic_test_samples: 128
 
 cases:

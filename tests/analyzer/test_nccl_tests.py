@@ -94,6 +94,9 @@ def test_links_names_the_eight_slow_pairs_of_17_hosts_and_none_of_10(logs, real_
         ("005", "016"): ("failed", True),
         ("007", "016"): ("failed", True),
     }
+    said = run("analyzer", "links", logs / "pairs-17-hosts", status=3).stdout
+    assert "Of those logs, cnode2-008 is in 3; cnode2-016 is in 2." in said
+    assert "Run the missing sendrecv on cnode2-002 and cnode2-008;" in said
     assert [row["slow"] for row in analyze("links", logs / "pairs-10-hosts")] == [False] * 45
     assert all(row["slow"] for row in analyze("links", logs / "pairs-10-hosts", "--min-gbps", 400, status=3))
 

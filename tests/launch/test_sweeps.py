@@ -71,7 +71,7 @@ def test_a_suite_with_a_bad_a_crashing_and_a_hanging_case_finishes_and_shows_the
     assert analyze("compare", "out/2026-03-02", "--baseline", "out", "--gate", 5, status=3)["verdict"] == "regression"
 
 
-@pytest.mark.parametrize(("suite", "cases"), [("daily", 10), ("monthly", 306)])
+@pytest.mark.parametrize(("suite", "cases"), [("daily", 30), ("monthly", 306)])
 def test_the_shipped_suites_list_their_cases(suite, cases):
     done = run(ROOT / "scripts/sweep", "--suite", suite, "--launcher", "no-such-launcher", status=2)
     assert f"[1/{cases}]" in done.stderr

@@ -82,9 +82,9 @@ struct GroundsWording {
       return fmt::format("the change is too near the gate of {:g}% for more launches to settle it",
                          100 * gate);
     const bool needs_dates = judgement.design == LaunchDesign::drift && judgement.low;
-    return fmt::format("it needs {} {} more launch{} on each side{}", judgement.low ? "about" : "at least",
+    return fmt::format("it needs {} {} more launch{}{}", judgement.low ? "about" : "at least",
                        judgement.more_launches, judgement.more_launches == 1 ? "" : "es",
-                       needs_dates ? ", on further dates" : "");
+                       needs_dates ? ", best on further dates" : " on each side");
   }
 
   std::string operator()(grounds::NoCommonSize /*unused*/) const {

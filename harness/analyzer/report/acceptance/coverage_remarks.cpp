@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 #include <set>
 #include <utility>
 
@@ -22,6 +23,15 @@ void remark_on_unfinished(const ClusterCheck& check, Remarks& remarks) {
                            : "the launch did not finish, or some ranks' records are missing");
     remarks.details.push_back(fmt::format("Did not finish: {}.", first_few(files, 6)));
   }
+  std::map<std::string, int> logs_of_host;
+  for (const Run* run : check.is_of_logs() ? unfinished : RunList()) {
+    for (const std::string& host : hosts_of(*run)) ++logs_of_host[host];
+  }
+  Names recurring;
+  for (const auto& [host, logs] : logs_of_host) {
+    if (logs > 1) recurring.push_back(fmt::format("{} is in {}", host, logs));
+  }
+  if (!recurring.empty()) remarks.details.push_back(fmt::format("Of those logs, {}.", first_few(recurring)));
   if (const RunList& partly = check.gaps.partly_read; !partly.empty())
     remarks.gaps.push_back(fmt::format(
         "{} has {}{}", partly.front()->path, partly.front()->as<CollectiveTrials>().unread,
@@ -78,8 +88,9 @@ void remark_on_missed_tests(const Gaps& gaps, Remarks& remarks) {
         fmt::format("{} {} not judged by {}",
                     count_of(std::ssize(places), missed.by.front().size() == 1 ? "host" : "pair"),
                     places.size() == 1 ? "was" : "were", test));
-    remarks.details.push_back(
-        fmt::format("Repeat the test of {} on {}.", missed.example->path, first_few(places)));
+    remarks.details.push_back(fmt::format("Run the missing {} on {}. The others ran it as in {}.",
+                                          tested_op(*missed.example), first_few(places),
+                                          missed.example->path));
   }
 }
 

@@ -230,9 +230,12 @@ Names history_answer(const History& history, const NightlyVerdicts& verdicts) {
   }
   if (verdict == Verdict::regression) {
     lines.emplace_back(
-        "`analyzer compare` on that date shows what changed in the phases, the config and the environment.");
+        "`analyzer compare HISTORY/DATE --baseline HISTORY` shows what changed in the phases, the config and "
+        "the environment.");
   } else if (cases.at(deciding.front()).step_time.value_or(Judgement()).more_launches > 0) {
-    lines.emplace_back("More launches of each case, with the suite's repeats, or more dates will settle it.");
+    lines.emplace_back(
+        "To settle it, raise `repeats` in the suite and run that date's sweep again, which adds only the new "
+        "launches.");
   }
   return lines;
 }
