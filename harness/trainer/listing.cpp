@@ -83,7 +83,7 @@ Table list_keys() {
   Config defaults;
   for (const Key& key : keys_of(defaults)) {
     const Json value = key.value();
-    const bool is_set = !value.empty() && value != "";
+    const bool is_set = !value.empty() && !as_text(value).empty();
     table.add({{"name", key.name},
                {"default", !is_set             ? Json()
                            : value.is_string() ? value

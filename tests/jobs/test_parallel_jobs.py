@@ -110,11 +110,11 @@ def test_any_worker_count_of_ddp_can_be_the_baseline():
     assert large["speedup"] == pytest.approx(large["samples_per_s"] / small["samples_per_s"])
 
 
-def test_the_report_draws_the_schedule_and_the_mesh_and_calls_the_job_by_its_model_and_layout():
+def test_the_report_draws_the_schedule_and_the_mesh_and_calls_the_job_by_its_script_and_layout():
     launch("1f1b_replicas", "recorded", *QUICK)
     run("analyzer", "report", "out", "--output", "report.html")
     charts = {each["name"].split("_")[0]: each["spec"] for each in page_data("report.html")["galleries"][0]["charts"]}
-    assert charts["mesh"]["title"]["text"] == "The mesh: Sequential with 4 workers (dp 2, pp 2)"
+    assert charts["mesh"]["title"]["text"] == "The mesh: parallel.py with 4 workers (dp 2, pp 2)"
     assert [(cell["row"], cell["column"]) for cell in charts["mesh"]["data"]["values"]] == [
         (f"pp {stage}", f"dp {replica}") for stage in (0, 1) for replica in (0, 1)
     ]

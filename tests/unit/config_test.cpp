@@ -121,8 +121,8 @@ TEST(Names, NothingIsGuessedWhenNothingIsNear) {
   const std::map<std::string, std::string> remedies = {
       {"data.num_workers=4", "this section has path, image_size"},
       {"optimizer.amsgrad=1", "learning_rate"},
-      {"dropout=0.1", "--print-config"},
-      {"wandb.name=a", "--print-config"},
+      {"dropout=0.1", "--list keys"},
+      {"wandb.name=a", "--list keys"},
       {"optimizer.name=lamb", "(valid: sgd, adam, adamw)"},
       {"backend=ucc", "gloo"}};
   for (const auto& [setting, remedy] : remedies)

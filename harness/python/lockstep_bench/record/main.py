@@ -36,7 +36,9 @@ def parse_arguments() -> argparse.Namespace:
         allow_abbrev=False,
     )
     parser.add_argument("--output", type=Path, metavar="DIR", help="where the archive goes (default: results/SCRIPT)")
-    parser.add_argument("--tag", action="append", metavar="TEXT", help="labels the run in the analyzer's tables (repeatable)")
+    parser.add_argument(
+        "--tag", action="append", metavar="TEXT", help="labels the run in the analyzer's tables (repeatable)"
+    )
     parser.add_argument(
         "--warmup-steps", type=int, default=3, metavar="N", help="first steps that are not steady (default: 3)"
     )
