@@ -234,8 +234,8 @@ Names history_answer(const History& history, const NightlyVerdicts& verdicts) {
         "the environment.");
   } else if (cases.at(deciding.front()).step_time.value_or(Judgement()).more_launches > 0) {
     lines.emplace_back(
-        "To settle it, raise `repeats` in the suite and run that date's sweep again, which adds only the new "
-        "launches.");
+        "Run that date's sweep again with more repeats, which adds only the new launches. If it would take "
+        "too many, this machine is too noisy for that gate.");
   }
   return lines;
 }
