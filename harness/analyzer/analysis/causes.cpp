@@ -79,7 +79,8 @@ void separate_pauses(const Run& run, Account& account) {
   for (const Worker& worker : run.ranks)
     longest_saving_s = std::max(longest_saving_s, worker.steady.checkpoint_s);
   move_waiting(longest_saving_s - account.pace_of(Cause::checkpoints), Cause::checkpoints);
-  for (const Incident& each : slowdowns_of(run)->incidents) {
+  const std::shared_ptr<const Slowdowns> slowdowns = slowdowns_of(run);
+  for (const Incident& each : slowdowns->incidents) {
     if (each.cause == Incident::Cause::checkpoint) continue;
     const double lost_s = each.lost_s.value_or(0);
     if (each.cause == Incident::Cause::network) {

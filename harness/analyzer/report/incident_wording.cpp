@@ -273,7 +273,8 @@ Names describe_slowdowns(const std::vector<Incident>& incidents) {
 bool has_costly_slowdowns(const Run* run) {
   constexpr double least_share = 0.05;
   double lost_s = 0;
-  for (const Incident& each : slowdowns_of(*run)->incidents)
+  const std::shared_ptr<const Slowdowns> slowdowns = slowdowns_of(*run);
+  for (const Incident& each : slowdowns->incidents)
     lost_s += each.ranks.empty() ? 0 : each.lost_s.value_or(0);
   return run->workers > 1 && lost_s > least_share * run->total_s.value_or(0);
 }
