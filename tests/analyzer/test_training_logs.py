@@ -88,6 +88,8 @@ def test_a_spell_and_a_pause_are_found_and_a_checkpoint_is_neither():
     parts = {row["part"]: row["seconds"] for row in analyze("diagnose", log, "--by", "part")}
     assert [parts[name] for name in ("useful_steps", "incidents", "start_up")] == pytest.approx([400, 55, 60], rel=0.04)
     assert parts["checkpoints"] == pytest.approx(80, abs=3)
+    run("analyzer", "report", log, "--output", "report.html")
+    assert "steps 40 to 59" in str(page_data("report.html")["galleries"][0]["findings"])
 
 
 @pytest.mark.parametrize(

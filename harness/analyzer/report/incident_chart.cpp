@@ -42,6 +42,15 @@ Json incident_chart(const Run& run, const JobHistory& job, const std::string& na
   return spec;
 }
 
+/// A sweep's launches have many small pauses, which would bury the findings that matter.
+bool is_calm_benchmark(const Run& run, const JobHistory& job) {
+  constexpr double least_share = 0.05;
+  double lost_s = 0;
+  for (const Incident& each : job.incidents) lost_s += each.lost_s.value_or(0);
+  return run.is<Training>() && !run.is_users_script() && run.complete() &&
+         lost_s <= least_share * run.total_s.value_or(0);
+}
+
 }  // namespace
 
 void add_incident_charts(Gallery& gallery) {
@@ -54,10 +63,8 @@ void add_incident_charts(Gallery& gallery) {
       const std::string& name = names.at(run);
       gallery.charts.push_back({"incidents_" + slug(name), "workers", incident_chart(*run, job, name), name});
     }
-    // A sweep's launches have many small pauses, which would bury what matters.
     const Run& last = *attempts.back();
-    if (attempts.size() == 1 && last.complete() && !last.is_users_script() && !has_costly_slowdowns(&last))
-      continue;
+    if (attempts.size() == 1 && is_calm_benchmark(last, job)) continue;
     if (const Names findings = incident_findings(job); !findings.empty())
       gallery.findings.push_back(fmt::format("{}: {}", names.at(&last), join(findings, " ")));
   }

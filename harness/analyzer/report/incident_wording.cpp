@@ -270,15 +270,6 @@ Names describe_slowdowns(const std::vector<Incident>& incidents) {
   return all;
 }
 
-bool has_costly_slowdowns(const Run* run) {
-  constexpr double least_share = 0.05;
-  double lost_s = 0;
-  const std::shared_ptr<const Slowdowns> slowdowns = slowdowns_of(*run);
-  for (const Incident& each : slowdowns->incidents)
-    lost_s += each.ranks.empty() ? 0 : each.lost_s.value_or(0);
-  return run->workers > 1 && lost_s > least_share * run->total_s.value_or(0);
-}
-
 std::string describe_worst_slowdown(const Run& run) {
   const Names sentences = describe_slowdowns(slowdowns_of(run)->incidents);
   return sentences.empty() ? "" : sentences.front() + " `analyzer diagnose` lists each.";

@@ -18,9 +18,6 @@ std::string describe_incident(const Incident& incident);
 /// What to do about it. Empty if the sentence above says all.
 std::string remedy_for(const Incident& incident);
 
-/// Whether spells and pauses of some ranks took enough of the run to be worth a sentence.
-bool has_costly_slowdowns(const Run* run);
-
 /// The run's costliest spell or series of pauses, and where to find the rest. Empty without any.
 std::string describe_worst_slowdown(const Run& run);
 

@@ -72,6 +72,15 @@ bool matters(const Straggler& straggler) {
          (all.size() > 1 && compare_ranks(*straggler.run).replays->straggler_s >= least_s);
 }
 
+bool has_costly_slowdowns(const Run* run) {
+  constexpr double least_share = 0.05;
+  double lost_s = 0;
+  const std::shared_ptr<const Slowdowns> slowdowns = slowdowns_of(*run);
+  for (const Incident& each : slowdowns->incidents)
+    lost_s += each.ranks.empty() ? 0 : each.lost_s.value_or(0);
+  return run->workers > 1 && lost_s > least_share * run->total_s.value_or(0);
+}
+
 /// For runs on GPUs.
 void add_queue_columns(Columns<RankFigures>& columns) {
   columns
