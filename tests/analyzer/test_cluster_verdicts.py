@@ -57,6 +57,16 @@ def test_gpus_that_multiply_in_fp16_are_judged_by_that_product(monkeypatch):
     assert drained(answer(slow)) == "gpu003"
 
 
+def test_a_worker_with_a_head_start_fails_only_if_it_ends_below_its_peers():
+    def ending_at(end):
+        shares = [1.3] * 3 + [1] * 6 + [end] * 3
+        return changed(worker_share=lambda rank, test, window: shares[window] if rank == 19 else 1)
+
+    assert answer(ending_at(1), status=0).startswith("PASS")
+    said = answer(ending_at(0.8))
+    assert ("Rank 19 on gpu003 slows down" in said, drained(said)) == (True, "gpu003"), said
+
+
 def test_a_lone_unknown_gpu_does_not_pass_on_its_copies():
     cluster = Cluster(1, 1)
     cluster.edit = lambda rank, events: (events["start"]["environment"].update(gpu="X9"), events.pop("cards"))

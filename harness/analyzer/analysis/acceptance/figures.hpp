@@ -9,6 +9,11 @@ namespace lockstep {
 struct Figure {
   /// A product is in GFLOP/s, and a collective of several hosts in Gbit/s. The others are in GB/s.
   enum class Test : std::uint8_t { product, memory, to_device, to_host, host_collective, cluster_collective };
+  /// The rates over the first quarter of a soak, and over the last.
+  struct SoakEnds {
+    double start;
+    double end;
+  };
 
   const Run* run = nullptr;
   Test test = Test::product;
@@ -16,12 +21,13 @@ struct Figure {
   Names hosts = {};
   std::optional<int> rank = {};  ///< For one worker's.
   double rate = 0;
+  std::optional<SoakEnds> soak = {};
   std::string kind = {};  ///< Equal for peers.
 
   Expectation expectation = {};
   Outcome outcome = Outcome::unjudged;
-  std::optional<double> faded_to =
-      {};  ///< The share of its early rate that it ended at, if that is too little.
+  /// The share of its early rate that it ended at, if that is too little.
+  std::optional<double> faded_to = {};
 
   bool fails() const { return outcome == Outcome::slow || faded_to.has_value(); }
 };

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "analyzer/analysis/acceptance/figures.hpp"
@@ -29,12 +30,32 @@ double sustained_seconds(std::vector<double> seconds) {
   return mean(seconds);
 }
 
-/// The rate over the last quarter of a soak, as a share of that over the first.
-double share_at_end(const std::vector<double>& seconds) {
+/// Absent if there are too few windows to tell the ends apart.
+std::optional<Figure::SoakEnds> soak_ends(double amount, const std::vector<double>& seconds) {
   const std::ptrdiff_t quarter = std::ssize(seconds) / 4;
-  if (quarter < 3) return 1;
-  return median({seconds.begin(), seconds.begin() + quarter}) /
-         median({seconds.end() - quarter, seconds.end()});
+  if (quarter < 3) return std::nullopt;
+  return Figure::SoakEnds{divide(amount, median({seconds.begin(), seconds.begin() + quarter})).value_or(0),
+                          divide(amount, median({seconds.end() - quarter, seconds.end()})).value_or(0)};
+}
+
+std::vector<std::vector<Figure*>> peer_groups(std::vector<Figure>& figures) {
+  std::map<std::tuple<Figure::Test, std::string, std::string>, std::vector<Figure*>> groups;
+  for (Figure& figure : figures) groups[{figure.test, figure.variant, figure.kind}].push_back(&figure);
+  const auto values = std::views::values(groups);
+  return {values.begin(), values.end()};
+}
+
+/// A worker that began ahead of its peers and fell back to their rate has no fault.
+void mark_fading(std::vector<Figure*> peers) {
+  std::erase_if(peers, [](const Figure* figure) { return !figure->soak; });
+  if (peers.empty()) return;
+  std::vector<double> starts;
+  for (const Figure* figure : peers) starts.push_back(figure->soak.value().start);
+  const double usual_start = usual_rate(starts, least_steady_share(*peers.front()));
+  for (Figure* figure : peers) {
+    const auto [start, end] = figure->soak.value();
+    if (end < least_steady_share(*figure) * std::min(start, usual_start)) figure->faded_to = end / start;
+  }
 }
 
 void hold_to_hardware(Figure& figure, const Worker& worker) {
@@ -63,9 +84,7 @@ std::optional<Figure::Test> worker_test_of(const Trial& trial) {
 
 void judge_beside_peers(std::vector<Figure>& figures,
                         const std::function<double(const Figure&)>& least_share) {
-  std::map<std::tuple<Figure::Test, std::string, std::string>, std::vector<Figure*>> groups;
-  for (Figure& figure : figures) groups[{figure.test, figure.variant, figure.kind}].push_back(&figure);
-  for (const auto& [key, group] : groups) {
+  for (const std::vector<Figure*>& group : peer_groups(figures)) {
     std::vector<double> rates;
     std::set<std::pair<Names, std::optional<int>>> members;
     for (const Figure* figure : group) {
@@ -94,14 +113,14 @@ std::vector<Figure> worker_figures(const Run& run, std::optional<double> min_gfl
     figure.variant = is_product ? trial.dtype : "";
     figure.hosts = {worker->host};
     figure.rank = trial.rank;
-    figure.rate =
-        divide((is_product ? trial.flops : trial.bytes) / 1e9, sustained_seconds(trial.seconds)).value_or(0);
+    const double amount = (is_product ? trial.flops : trial.bytes) / 1e9;
+    figure.rate = divide(amount, sustained_seconds(trial.seconds)).value_or(0);
+    figure.soak = soak_ends(amount, trial.seconds);
     figure.kind = worker->checkup.kind;
     if (min_gflops && figure.variant == "fp32") figure.expectation.set_limit(*min_gflops, *min_gflops);
     hold_to_hardware(figure, *worker);
-    if (const double share = share_at_end(trial.seconds); share < least_steady_share(figure))
-      figure.faded_to = share;
   }
+  std::ranges::for_each(peer_groups(figures), mark_fading);
   judge_beside_peers(figures, least_steady_share);
   return figures;
 }
