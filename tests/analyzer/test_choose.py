@@ -51,6 +51,17 @@ def test_one_launch_of_each_decides_only_a_large_difference():
     assert "choose powersgd aggregation" in answer()
 
 
+def test_every_case_that_ties_with_the_plain_one_is_named():
+    launch("allreduce")
+    launch("fp16", (0.99, 1.01, 0.98))
+    launch("overlap", (1.005, 0.99, 1.01))
+    launch("topk", (2, 2.02, 1.98))
+    said = " ".join(answer().split())
+    assert "there is no clear difference between fp16 aggregation and plain all-reduce" in said
+    assert "There is also no clear difference between plain all-reduce and overlap aggregation." in said
+    assert "topk" not in said
+
+
 def test_equal_cases_are_seldom_called_different():
     random = np.random.default_rng(7)
     for trial in range(40):

@@ -191,6 +191,14 @@ Names reservations(const Choice& choice) {
     sentences.emplace_back(
         "It changes the gradients, so check that it still reaches your goal on real data.");
   if (choice.chosen == choice.reference) {
+    Names tied;
+    for (const Contender& each : choice.ranking) {
+      if (&each != &winner && &each != &challenger_of(choice) && each.speed.standing() == Standing::unclear)
+        tied.push_back(contender_name(choice, each));
+    }
+    if (!tied.empty())
+      sentences.push_back(fmt::format("There is also {} between {} and {}.", no_clear_difference,
+                                      contender_name(choice, winner), name_some(tied)));
     if (choice.spread_is_assumed && challenger_of(choice).speed.standing() == Standing::unclear)
       sentences.emplace_back("To narrow the interval, launch each case three times or more.");
     return sentences;
