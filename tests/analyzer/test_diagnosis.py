@@ -3,10 +3,11 @@
 import random
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from benchmarks.constructed import PHASE_S, Constructed
-from support.programs import analyze, run
+from support.programs import analyze, page_data, run
 
 STEP_S = sum(PHASE_S.values())
 HERE = Path()
@@ -114,3 +115,20 @@ def test_an_excess_that_is_spread_over_phases_is_given_whole():
     delays = {(1, phase): 0.03 * STEP_S for phase in ("batch_load", "init", "opt_step")}
     (slow,) = stragglers(Constructed(2, delays_s=delays).write(HERE))
     assert slow["excess_ms"] == pytest.approx(90 * STEP_S, rel=0.1)
+
+
+def test_a_spell_of_slow_transfers_blames_no_rank_and_is_among_the_reports_findings():
+    transfer_s = np.full(200, 0.005)
+    transfer_s[80:120] += 0.1
+    Constructed(4, steps=200, transfer_s=transfer_s).write(Path("run"))
+    (spell,) = analyze("diagnose", "run")
+    assert (spell["kind"], spell["cause"], spell["first_step"], spell["last_step"]) == (
+        "slow_spell",
+        "network",
+        80,
+        119,
+    )
+    assert not spell["ranks"] and not stragglers("run")
+    assert spell["lost_s"] == pytest.approx(4, rel=0.02)
+    run("analyzer", "report", "run", "--output", "report.html")
+    assert "the collectives themselves were slow" in str(page_data("report.html")["galleries"][0]["findings"])
