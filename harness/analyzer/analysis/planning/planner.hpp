@@ -59,8 +59,8 @@ struct TrainingPlan {
   std::vector<NoFit> no_fits = {};
   bool is_narrowed = false;  ///< Whether only some layouts were wanted.
   bool unfused_attention = false;
-  bool length_is_models_limit =
-      false;  ///< No length was stated, measured, or known from the model's training.
+  /// No length was stated, measured, or known from the model's training.
+  bool length_is_models_limit = false;
 
   // Of the first layout.
   StepParts parts = {};

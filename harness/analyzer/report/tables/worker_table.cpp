@@ -156,6 +156,10 @@ std::string describe_waiting(const std::vector<RunRanks>& compared, const Labels
       mean_text(&RankFigures::transfer_s));
 }
 
+std::string straggler_finding(const Straggler& straggler, const std::string& run_name) {
+  return fmt::format("{}: {}.", run_name, describe_straggler(straggler));
+}
+
 }  // namespace
 
 std::string describe_straggler(const Straggler& straggler) {
@@ -184,8 +188,7 @@ Names straggler_findings(const RunRanks& ranks, const std::string& run_name) {
   std::ranges::stable_sort(costliest_first, std::greater(), &Straggler::cost_s);
   Names findings;
   for (const Straggler& straggler : costliest_first) {
-    if (findings.size() < named_stragglers)
-      findings.push_back(fmt::format("{}: {}.", run_name, describe_straggler(straggler)));
+    if (findings.size() < named_stragglers) findings.push_back(straggler_finding(straggler, run_name));
   }
   return findings;
 }
@@ -203,26 +206,20 @@ Table worker_table(const std::vector<RunRanks>& compared) {
     add_queue_columns(columns);
   add_axis_columns(columns, runs);
   Table table = columns.table_of(rows);
-  Names headlines;
-  const RunRanks* blamed = nullptr;
-  std::string remedy;
+  const Straggler* blamed = nullptr;
   for (const RunRanks& each : compared) {
     const std::string name = labels.text(*each.run);
     for (const std::string& finding : straggler_findings(each, name)) table.add_finding(finding);
     if (const auto first = std::ranges::max_element(each.stragglers, {}, &Straggler::cost_s);
-        first != each.stragglers.end() && matters(*first)) {
-      headlines.push_back(straggler_findings(each, name).front());
-      if (blamed == nullptr) {
-        blamed = &each;
-        remedy = remedy_for_straggler(*first);
-      }
-    }
+        first != each.stragglers.end() && matters(*first) && blamed == nullptr)
+      blamed = &*first;
     warn_of_what_ranks_lack(table, each, name);
   }
   const auto could_tell = [](const RunRanks& each) { return each.judged || each.run->workers == 1; };
-  if (!headlines.empty()) {
-    table.answer(headlines.front());
-    table.answer(remedy + (table.findings.empty() ? "." : ". Other slow ranks are under the table."));
+  if (blamed != nullptr) {
+    table.answer(straggler_finding(*blamed, labels.text(*blamed->run)));
+    table.answer(remedy_for_straggler(*blamed) +
+                 (table.findings.empty() ? "." : ". Other slow ranks are under the table."));
   } else if (!table.findings.empty()) {
     table.answer("No slow rank lengthens the step; those under the table cost almost nothing.");
   } else if (const auto slowed = std::ranges::find_if(runs, has_costly_slowdowns); slowed != runs.end()) {
@@ -236,7 +233,8 @@ Table worker_table(const std::vector<RunRanks>& compared) {
   } else if (!compared.empty()) {
     table.answer("These records cannot show whether a rank is slow; the warnings say why.");
   }
-  table.answer(describe_waiting(blamed == nullptr ? compared : std::vector{*blamed}, labels));
+  table.answer(
+      describe_waiting(blamed == nullptr ? compared : std::vector{compare_ranks(*blamed->run)}, labels));
   for (const RunRanks& each : compared) {
     for (const std::string& finding : idle_findings(each, labels.text(*each.run)))
       compared.size() == 1 ? table.answer(finding) : table.add_finding(finding);
