@@ -113,7 +113,26 @@ def test_a_slow_rank_that_costs_more_than_the_bubble_is_the_headline():
     causes = causes_in_a_step(path)
     (cost_s,) = (row["cost_s"] for row in analyze("workers", path) if row["straggler"])
     assert causes["waiting_straggler"] < causes["pipeline_bubble"] < cost_s
-    assert "to waiting for a straggler." in run("analyzer", "explain", path).stdout.splitlines()[0]
+    assert "to a straggler." in run("analyzer", "explain", path).stdout.splitlines()[0]
+
+
+@pytest.mark.parametrize("healthy", [[[0.1]] * 2, [[0.1]] * 5, [[0.1, 0.15]] * 3])
+def test_a_slow_ranks_extra_compute_is_lost_time_and_no_part_of_the_ideal(healthy):
+    slow = write_archive("slow", *pipeline([*healthy[1:], [*healthy[0][:-1], 0.6]]))
+    before, after = analyze("explain", slow), analyze("explain", write_archive("healthy", *pipeline(healthy)))
+    assert before[0]["ideal_s"] == pytest.approx(after[0]["ideal_s"], rel=1e-3)
+    extra_s = 4 * (0.6 - healthy[0][-1]) / (len(healthy) * len(healthy[0]))
+    causes = causes_in_a_step(slow)
+    assert (causes["compute"], causes["residual"]) == pytest.approx((extra_s, 0), abs=1e-3)
+    stated_s = float(re.search(r"The largest cause, at ([\d.]+) s", run("analyzer", "explain", slow).stdout)[1])
+    assert stated_s == pytest.approx(before[0]["total_s"] - after[0]["total_s"], rel=0.01)
+
+
+def test_a_slow_rank_that_differs_between_launches_costs_its_whole_delay():
+    for launch, replicas_s in enumerate([[[0.6], [0.1]], [[0.1], [0.6]]]):
+        write_archive(f"launch{launch}", *pipeline(replicas_s))
+    said = " ".join(run("analyzer", "explain", ".").stdout.split())
+    assert f"at {12 * 4 * 0.5:.0f} s, is waiting for a straggler, but not the same one in most launches" in said
 
 
 def test_a_slow_rank_that_costs_nothing_is_no_headline():

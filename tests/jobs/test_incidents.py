@@ -125,6 +125,23 @@ def test_pauses_are_told_apart(settings, ranks, cause):
     assert causes["checkpoints" if cause == "checkpoint" else "incidents"] > 0.8
 
 
+@pytest.mark.parametrize(
+    ("settings", "cause", "words"),
+    [
+        ({"fault": "slow", "rank": 2, "at": list(range(4, 74, 6)), "delay_s": 0.4}, "incidents", "spells and pauses"),
+        ({"save_every": 6, "save_s": 0.4}, "checkpoints", "saving checkpoints"),
+    ],
+)
+def test_frequent_pauses_of_one_rank_are_not_put_down_to_its_host(settings, cause, words):
+    finished(steps=74, **settings)
+    rows = analyze("explain", "out", *LAYOUT)
+    assert {row["cause"]: row["seconds"] for row in rows}[cause] == pytest.approx(12 * 0.4, rel=0.15)
+    assert rows[0]["ideal_s"] > 0.8 * 74 * 0.02  # The script sleeps that long, so no pause was taken off twice.
+    assert f"{words}." in run("analyzer", "explain", "out", *LAYOUT).stdout.splitlines()[0]
+    answer = said("workers", "out", *LAYOUT)
+    assert "stalls that come now and then" in answer and "run without it" not in answer
+
+
 def test_a_restart_costs_its_downtime_and_its_repeated_steps():
     trial = restart_trial(100, steps=150)
     truth, parts = trial["truth"], trial["parts"]

@@ -69,16 +69,22 @@ void separate_pauses(const Run& run, Account& account) {
       seconds[to] += moved_s;
       wanted_s -= moved_s;
     }
+    return wanted_s;
   };
-  const auto move_waiting = [&](double wanted_s, Cause to) {
+  const auto move_waiting = [&](double wanted_s, const std::vector<int>& for_ranks, Cause to) {
+    // A rank that pauses often enough has been found as a straggler.
+    if (std::ranges::any_of(compare_ranks(run).stragglers, [&](const Straggler& each) {
+          return each.pace.fitful && std::ranges::count(for_ranks, each.worker->rank) > 0;
+        }))
+      wanted_s = move(wanted_s, {Cause::waiting_straggler}, to);
     move(wanted_s, {Cause::waiting_jitter, Cause::communication_unsplit, Cause::work_imbalance}, to);
   };
   const double saving_s = run.steady_mean([](const Totals& totals) { return totals.checkpoint_s; });
   move(saving_s, {Cause::fixed_cost, Cause::compute}, Cause::checkpoints);
-  double longest_saving_s = 0;
-  for (const Worker& worker : run.ranks)
-    longest_saving_s = std::max(longest_saving_s, worker.steady.checkpoint_s);
-  move_waiting(longest_saving_s - account.pace_of(Cause::checkpoints), Cause::checkpoints);
+  const Worker& saver =
+      *std::ranges::max_element(run.ranks, {}, [](const Worker& each) { return each.steady.checkpoint_s; });
+  move_waiting(saver.steady.checkpoint_s - account.pace_of(Cause::checkpoints), {saver.rank},
+               Cause::checkpoints);
   const std::shared_ptr<const Slowdowns> slowdowns = slowdowns_of(run);
   for (const Incident& each : slowdowns->incidents) {
     if (each.cause == Incident::Cause::checkpoint) continue;
@@ -88,7 +94,49 @@ void separate_pauses(const Run& run, Account& account) {
       continue;
     }
     if (each.phase) move(each.own_s, {cause_of_phase(run.schema.phases[*each.phase])}, Cause::incidents);
-    move_waiting(lost_s - each.own_s, Cause::incidents);
+    move_waiting(lost_s - each.own_s, each.ranks, Cause::incidents);
+  }
+}
+
+/// A rank's compute and fixed cost in a step, less what is booked as saving, pauses or an idle GPU.
+double own_step_s(const Run& run, const Worker& worker) {
+  const Totals& steady = worker.steady;
+  double seconds = steady.seconds - steady.seconds_in(run.schema.phases_with(PhaseRole::data)) -
+                   steady.checkpoint_s - steady.starved_s.value_or(0);
+  const std::optional<CommunicationTotals>& parts = steady.communication;
+  seconds -= parts ? parts->encode_s + parts->exposed_s + parts->decode_s
+                   : steady.seconds_in(run.schema.phases_with(PhaseRole::communication));
+  const std::shared_ptr<const Slowdowns> slowdowns = slowdowns_of(run);
+  for (const Incident& each : slowdowns->incidents) {
+    if (each.cause != Incident::Cause::checkpoint && each.phase &&
+        run.schema.phases[*each.phase].role != PhaseRole::data &&
+        std::ranges::count(each.ranks, worker.rank) > 0)
+      seconds -= each.own_s * static_cast<double>(run.ranks.size()) / static_cast<double>(each.ranks.size());
+  }
+  return seconds / steady.steps;
+}
+
+/// See Account::stragglers_pace.
+void add_stragglers_pace(const Run& run, double steady_work, Account& account) {
+  constexpr double least_part_of_excess = 0.1;  // Less is noise, as beside a slow loader.
+  const RunRanks& compared = compare_ranks(run);
+  if (compared.stragglers.empty()) return;
+  const double to_pace = run.ranks.front().steady.steps / static_cast<double>(run.ranks.size()) / steady_work;
+  for (const std::vector<std::size_t>& peers : run.peers()) {
+    std::vector<double> others_s;
+    for (const std::size_t at : peers) {
+      if (!compared.ranks[at].is_straggler()) others_s.push_back(own_step_s(run, run.ranks[at]));
+    }
+    if (others_s.empty()) continue;
+    const double usual_s = median(others_s);
+    for (const Straggler& each : compared.stragglers) {
+      if (std::ranges::none_of(peers, [&](std::size_t at) { return &run.ranks[at] == each.worker; }))
+        continue;
+      const bool is_fixed = cause_of_phase(run.schema.phases[each.pace.slow_phase]) == Cause::fixed_cost;
+      const double excess_s = own_step_s(run, *each.worker) - usual_s;
+      if (excess_s > least_part_of_excess * each.pace.total_excess_s)
+        account.stragglers_pace[is_fixed ? Cause::fixed_cost : Cause::compute] += excess_s * to_pace;
+    }
   }
 }
 
@@ -201,6 +249,9 @@ std::optional<Account> account_for(const Run& run) {
   account.host_bound = run.training().launch_bound;
   account.host_sets_pace = a_host_sets_the_pace(run);
   account.gpu_pace = gpu_pace_of(run, account, steady_work);
+  // Where hosts set the pace, the ideal is the GPUs' work, which has no slow host's excess.
+  if (run.has_steps() && !(account.host_bound && account.gpu_pace))
+    add_stragglers_pace(run, steady_work, account);
   account.warmup_s -= warmup_work * account.whole_pace();
   return account;
 }
@@ -252,6 +303,10 @@ Gap gap_to_own_work(const Account& run) {
       idle_pace -= cause == Cause::data_loading ? 0 : seconds;
   }
   Gap gap{.ideal_s = run.work * (own_pace - idle_pace)};
+  for (const auto& [cause, pace] : run.stragglers_pace) {
+    gap.causes.push_back({cause, run.work * pace});
+    gap.ideal_s -= run.work * pace;
+  }
   gap.gap_s = run.total_s - gap.ideal_s;
   for (const Cause cause : paced_causes) {
     if (cause == Cause::encoding && run.pace_of(cause) == 0) continue;

@@ -1,6 +1,7 @@
 #include "analyzer/analysis/explain.hpp"
 
 #include <algorithm>
+#include <array>
 #include "analyzer/analysis/shares.hpp"
 #include "core/stats.hpp"
 
@@ -115,14 +116,13 @@ Explanation combine_repeats(const Case& each, const AccountedRepeats& repeats) {
     return explanation;
   if (-gain.seconds > notable_offset * loss.seconds || !explanation.lost_time()) explanation.gain = gain;
   const std::optional<Straggler> straggler = lasting_straggler(shown, repeats);
-  explanation.largest = LargestCause{.lost = loss,
-                                     .straggler = straggler,
-                                     .is_stragglers_own = straggler && makes_up_most_of(*straggler, loss)};
-  if (!straggler || explanation.largest->is_stragglers_own || loss.cause == Cause::waiting_straggler)
-    return explanation;
-  if (const double whole_s = lost_to_straggler(*straggler, shown, explanation.gap); whole_s > loss.seconds)
-    explanation.largest = LargestCause{
-        .lost = {Cause::waiting_straggler, whole_s}, .straggler = straggler, .includes_stragglers_own = true};
+  explanation.largest = LargestCause{.lost = loss, .straggler = straggler};
+  if (!straggler) return explanation;
+  const double whole_s = lost_to_straggler(*straggler, shown, explanation.gap);
+  if (whole_s > loss.seconds || makes_up_most_of(*straggler, loss)) {
+    explanation.largest->lost = {Cause::waiting_straggler, std::max(whole_s, loss.seconds)};
+    explanation.largest->with_own = cause_of_phase(shown.run->schema.phases[straggler->pace.slow_phase]);
+  }
   return explanation;
 }
 
@@ -157,6 +157,13 @@ Explanation explain_alone(const Case& each, AccountedRepeats repeats) {
   explanation.straggler =
       lasting_straggler(*std::ranges::find(repeats, explanation.run, &AccountedRepeat::run), repeats);
   if (!explanation.largest) return explanation;
+  // Without a baseline all three are stragglers' doing, also where no one straggler makes up most of them.
+  constexpr std::array by_stragglers = {Cause::waiting_straggler, Cause::compute, Cause::fixed_cost};
+  if (LostTime& lost = explanation.largest->lost;
+      !explanation.largest->with_own && std::ranges::count(by_stragglers, lost.cause) > 0) {
+    lost = {Cause::waiting_straggler};
+    for (const Cause cause : by_stragglers) lost.seconds += seconds_lost_to(cause, explanation.gap);
+  }
   explanation.largest->share_of_step = median_of_repeats(repeats, [&](const AccountedRepeat& one) {
     return seconds_lost_to(explanation.largest->lost.cause, one.gap) / one.account.work /
            one.account.whole_pace();

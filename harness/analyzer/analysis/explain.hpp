@@ -44,6 +44,8 @@ struct Account {
   double restarts_s = 0;              ///< What the earlier attempts of its job lost.
   double total_s = 0;
   std::optional<Straggler> straggler = {};  ///< The one that the others wait for longest.
+  /// The part of the compute and the fixed cost that stragglers take beyond their peers.
+  std::map<Cause, double> stragglers_pace = {};
 
   /// Whether some of the compute and the fixed cost is a host's time to issue the work. If so, `gpu_pace` is
   /// what the GPUs need for those two, where the records show it.
@@ -86,7 +88,8 @@ void add_residual(Gap& gap);
 /// `scale` is the baseline's workers over the run's. With `to_goal`, needing more work is a cause too.
 Gap explain_gap(const Account& run, const Account& baseline, double scale, bool to_goal);
 
-/// For a run without a baseline. The ideal is its own compute and fixed cost, with nothing to wait for.
+/// For a run without a baseline. The ideal is its own compute and fixed cost, with nothing to wait for and
+/// no rank slower than its peers.
 Gap gap_to_own_work(const Account& run);
 
 /// The cause that lost a run the most time, with the evidence for it.
@@ -95,8 +98,8 @@ struct LargestCause {
   double share_of_step = 0;  ///< Of the run's own steady step.
   double slowdown = 0;       ///< A worker's time in this cause for a sample, over the baseline's.
   std::optional<Straggler> straggler = {};  ///< Only one that was slow in most of the repeats.
-  bool is_stragglers_own = false;  ///< Whether most of it is the straggler's slow phase, and not all ranks'.
-  bool includes_stragglers_own = false;  ///< Whether it is the largest only with the straggler's own excess.
+  /// For waiting_straggler: the cause that has the straggler's own excess, if `lost` includes that.
+  std::optional<Cause> with_own = {};
 };
 
 /// Another case with the same workload and workers, the winner of `choice`, is clearly faster than `own`.

@@ -72,6 +72,7 @@ Blocks excesses(Blocks blocks) {
 struct Excess {
   double seconds = 0;
   bool clear = false;
+  bool fitful = false;
 };
 
 /// In a short run a block is a step or two, and one long pause of any rank would drown a steady excess.
@@ -141,6 +142,7 @@ Pace pace_from(const Run& run, const Worker& worker, const std::vector<Excess>& 
   pace.excess_s = pace.uniform ? std::max(pace.total_excess_s, worst->seconds) : worst->seconds;
   pace.spread = !pace.uniform && !worst->clear;
   if (pace.spread) pace.excess_s = pace.total_excess_s;
+  pace.fitful = (pace.spread ? excess.back() : *worst).fitful;
   return pace;
 }
 
@@ -276,8 +278,11 @@ void judge_peers(const Run& run, const StepNumbers& steps, const std::vector<std
   for (const Measure& measure : measures) {
     const std::vector<Excess> steady = judge_blocks(measure.medians, floor_s, alpha);
     const std::vector<Excess> fitful = judge_blocks(measure.means, floor_s, alpha);
-    for (std::size_t rank = 0; rank < by_rank.size(); ++rank)
-      by_rank[rank].push_back(fitful[rank].clear && !steady[rank].clear ? fitful[rank] : steady[rank]);
+    for (std::size_t rank = 0; rank < by_rank.size(); ++rank) {
+      Excess& excess =
+          by_rank[rank].emplace_back(fitful[rank].clear && !steady[rank].clear ? fitful[rank] : steady[rank]);
+      excess.fitful = steady[rank].seconds < excess.seconds / 2;
+    }
   }
   for (std::size_t peer = 0; peer < peers.size(); ++peer)
     paces[peers[peer]].emplace(pace_from(run, run.ranks[peers[peer]], by_rank[peer])).own_work_s =

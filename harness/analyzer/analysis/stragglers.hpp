@@ -10,6 +10,7 @@ struct Pace {
   bool straggler = false;
   bool uniform = false;        ///< Slower in all its compute, as a throttled card is.
   bool spread = false;         ///< Slower in the sum of its phases, but not clearly in any one.
+  bool fitful = false;         ///< Most of its excess is in stalls that come now and then.
   std::size_t slow_phase = 0;  ///< For a straggler, a place in the schema's phases.
   double excess_s = 0;         ///< In a step: in the slow phase or, if uniform or spread, in all.
   double total_excess_s = 0;

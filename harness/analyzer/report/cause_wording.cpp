@@ -16,11 +16,11 @@ std::string describe_cause(const Explanation& explanation) {
   const TriedSettings& tried = explanation.tried;
   const double percent = 100 * largest.share_of_step;
   const char* unit = run.has_steps() ? "a step" : "an epoch";
-  if (largest.is_stragglers_own) {
+  if (largest.with_own) {
     return fmt::format(
         "a straggler: {}. {}. The table has that rank's extra time under {}, and the others' under waiting.",
         describe_straggler(*largest.straggler), remedy_for_straggler(*largest.straggler),
-        cause_words(largest.lost.cause));
+        cause_words(*largest.with_own));
   }
   switch (largest.lost.cause) {
     case Cause::compute:
@@ -34,9 +34,8 @@ std::string describe_cause(const Explanation& explanation) {
       if (!largest.straggler)
         return "waiting for a straggler, but not the same one in most launches, so no one host is at fault. "
                "Look for other jobs on the hosts; `analyzer workers` names the slow rank of each launch.";
-      return fmt::format("waiting for a straggler{}: {}. {}.",
-                         largest.includes_stragglers_own ? ", together with that rank's own extra time" : "",
-                         describe_straggler(*largest.straggler), remedy_for_straggler(*largest.straggler));
+      return fmt::format("waiting for a straggler: {}. {}.", describe_straggler(*largest.straggler),
+                         remedy_for_straggler(*largest.straggler));
     case Cause::waiting_jitter:
       return fmt::format(
           "waiting for whichever rank happens to be last, at {:.0f}% of a step; the network is not at fault. "
@@ -204,7 +203,7 @@ std::string explanation_headline(const Explanation& explanation, const Labels& l
   return fmt::format("{} loses {:.0f}% of its time, {} to {}.", name,
                      100 * explanation.gap.gap_s / explanation.total_s,
                      2 * largest->lost.seconds > explanation.gap.gap_s ? "mostly" : "above all",
-                     largest->is_stragglers_own ? "a straggler" : cause_words(largest->lost.cause));
+                     largest->with_own ? "a straggler" : cause_words(largest->lost.cause));
 }
 
 std::string describe_explanation(const Explanation& explanation, const Labels& labels) {

@@ -97,7 +97,9 @@ std::string remedy_for_slow_loading(const Run& run, const TriedSettings& tried) 
 std::string remedy_for_straggler(const Straggler& straggler) {
   const Run& run = *straggler.run;
   if (straggler.pace.uniform || run.schema.phases[straggler.pace.slow_phase].role != PhaseRole::data)
-    return "Check that host, or run without it";
+    return straggler.pace.fitful ? "Look for what only that rank or its host does now and then, such as "
+                                   "logging or saving; `analyzer diagnose` lists the long stalls"
+                                 : "Check that host, or run without it";
   return fmt::format("Check that rank's share of the data, and its host's disk{}",
                      run.is_users_script() ? "; more num_workers in the DataLoader may hide the delay" : "");
 }

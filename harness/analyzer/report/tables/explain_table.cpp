@@ -71,8 +71,7 @@ void tell_outcome(Table& table, const Labels& labels, const Explanation& explana
     warn_of_sharded_baseline(table, run);
   table.add_finding(describe_explanation(explanation, labels));
   const std::optional<LargestCause>& largest = explanation.largest;
-  const bool names_straggler =
-      largest && (largest->is_stragglers_own || largest->lost.cause == Cause::waiting_straggler);
+  const bool names_straggler = largest && largest->lost.cause == Cause::waiting_straggler;
   if (explanation.straggler && !names_straggler)
     table.add_finding(fmt::format("{}: {}.", name, describe_straggler(*explanation.straggler)));
   for (const std::string& finding :

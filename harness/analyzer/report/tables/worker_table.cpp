@@ -171,7 +171,8 @@ std::string describe_straggler(const Straggler& straggler) {
                       : run->mesh()[Axis::pipeline] > 1 ? "the others of its stage"
                                                         : "the others";
   const std::string price =
-      cost_s ? "; with it as fast as they are, " + step_without(compare_ranks(*run), *cost_s) : "";
+      (pace.fitful ? ", as the mean of stalls that come now and then" : "") +
+      (cost_s ? "; with it as fast as they are, " + step_without(compare_ranks(*run), *cost_s) : "");
   if (worker->queues) {
     return fmt::format("{} takes {:.2f} ms a step longer than {} {}{}", rank, 1000 * pace.excess_s, peers,
                        describe_slow_queue(straggler, phase), price);
