@@ -129,12 +129,12 @@ void add_stragglers_pace(const Run& run, double steady_work, Account& account) {
     }
     if (others_s.empty()) continue;
     const double usual_s = median(others_s);
-    for (const Straggler& each : compared.stragglers) {
-      if (std::ranges::none_of(peers, [&](std::size_t at) { return &run.ranks[at] == each.worker; }))
-        continue;
-      const bool is_fixed = cause_of_phase(run.schema.phases[each.pace.slow_phase]) == Cause::fixed_cost;
-      const double excess_s = own_step_s(run, *each.worker) - usual_s;
-      if (excess_s > least_part_of_excess * each.pace.total_excess_s)
+    for (const std::size_t at : peers) {
+      if (!compared.ranks[at].is_straggler()) continue;
+      const Pace& pace = compared.ranks[at].pace.value();
+      const bool is_fixed = cause_of_phase(run.schema.phases[pace.slow_phase]) == Cause::fixed_cost;
+      const double excess_s = own_step_s(run, run.ranks[at]) - usual_s;
+      if (excess_s > least_part_of_excess * pace.total_excess_s)
         account.stragglers_pace[is_fixed ? Cause::fixed_cost : Cause::compute] += excess_s * to_pace;
     }
   }
